@@ -1,0 +1,1 @@
+"""Tollway, an LLM gateway."""

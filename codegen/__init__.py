@@ -1,0 +1,1 @@
+"""Turns openapi.json into generated/."""

@@ -1,0 +1,1 @@
+"""A black-box suite that checks a deployment against the contract."""

@@ -1,0 +1,1 @@
+"""The gateway's work. Nothing here knows the HTTP server."""

@@ -1,0 +1,1 @@
+"""Teams, keys, prices, holds, limits and the request log."""

@@ -1,0 +1,197 @@
+"""tollway.toml: its keys, and clear complaints about it."""
+
+import difflib
+import tomllib
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from .errors import SetupError
+
+
+def _midnight(value: object) -> object:
+    return datetime.combine(value, time()) if type(value) is date else value
+
+
+def _web_address(url: str) -> str:
+    try:
+        HttpUrl(url)
+    except ValidationError:
+        raise ValueError("should be an address such as http://127.0.0.1:8000/v1") from None
+    return url.rstrip("/")
+
+
+Rate = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=6)]
+Dollars = Annotated[Decimal, Field(ge=0, decimal_places=12)]
+Positive = Annotated[int, Field(gt=0, strict=True)]
+Seconds = Annotated[float, Field(gt=0)]
+Url = Annotated[str, AfterValidator(_web_address)]
+Moment = Annotated[
+    datetime,
+    BeforeValidator(_midnight),
+    AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC)),
+]
+Capability = Literal["tools", "reasoning", "vision", "audio", "files"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ServerConfig(Section):
+    public_url: Url | None = None
+    trusted_proxies: list[IPvAnyNetwork] = []
+
+
+class UpstreamConfig(Section):
+    kind: str = "openai-compatible"
+    base_url: Url | None = None
+    api_key_env: str | None = None
+    connect_timeout: Seconds = 10
+    first_token_timeout: Seconds = 600
+    silence_timeout: Seconds = 300
+    # kind = "embedded"
+    source: str | None = None
+    context_window: Positive | None = None
+    threads: Positive | None = None
+
+
+class RouteConfig(Section):
+    upstream: str
+    model: str | None = None
+    weight: Positive | None = None
+
+
+class PriceConfig(Section):
+    input: Rate = Decimal(0)
+    output: Rate = Decimal(0)
+    cached_input: Rate | None = None
+    cache_write: Rate | None = None
+
+
+class ModelConfig(Section):
+    routes: Annotated[list[RouteConfig], Field(min_length=1)]
+    task: Literal["chat"] = "chat"
+    name: str | None = None
+    best_for: str = ""
+    owned_by: str | None = None
+    aliases: list[str] = []
+    fallbacks: list[str] = []
+    tokenizer: str | None = None
+    context_window: Positive | None = None
+    max_output_tokens: Positive | None = None
+    safety_margin: Annotated[int, Field(ge=0, strict=True)] = 16
+    supports: list[Capability] | None = None
+    extra_fields: list[str] = []
+    price: PriceConfig | None = None
+    deprecated_at: Moment | None = None
+    sunset_at: Moment | None = None
+
+    @model_validator(mode="after")
+    def _price_is_whole(self) -> Self:
+        missing = {"input", "output"} - self.price.model_fields_set if self.price else None
+        if missing:
+            raise ValueError(f'price needs {" and ".join(sorted(missing))}; write "0" for free')
+        return self
+
+
+class RoutingConfig(Section):
+    retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
+    backoff: Annotated[float, Field(ge=0)] = 0.25
+    failures_before_cooldown: Positive = 5
+    cooldown: Seconds = 15
+
+
+class TrialConfig(Section):
+    enabled: StrictBool = False
+    pool: Dollars = Decimal("5.00")
+
+
+class Config(Section):
+    server: ServerConfig = ServerConfig()
+    upstreams: dict[str, UpstreamConfig] = {}
+    models: dict[str, ModelConfig] = {}
+    routing: RoutingConfig = RoutingConfig()
+    trial: TrialConfig = TrialConfig()
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        taken = set(self.models)
+        for model_id, model in self.models.items():
+            for route in model.routes:
+                _require(route.upstream, list(self.upstreams), f"models.{model_id}.routes", "upstream")
+            for fallback in model.fallbacks:
+                _require(fallback, list(self.models), f"models.{model_id}.fallbacks", "model")
+            for alias in model.aliases:
+                if alias in taken:
+                    raise ValueError(f"models.{model_id}.aliases: {alias!r} is taken; choose another name")
+                taken.add(alias)
+        return self
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """The mend for a name that is not among the known ones."""
+    near = difflib.get_close_matches(word[:200], known, n=3)
+    if near:
+        return f"did you mean {' or '.join(map(repr, near))}?"
+    return f"choose from {', '.join(known[:30])}" if known else "none is defined"
+
+
+def _require(name: str, known: list[str], key: str, kind: str) -> None:
+    if name not in known:
+        raise ValueError(f"{key}: there is no {kind} {name!r}; {suggestion(name, known)}")
+
+
+def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
+    schema = Config.model_json_schema()
+    node = schema
+    for step in location[:-1]:
+        node = node.get("properties", {}).get(step) or node.get("items") or node["additionalProperties"]
+        node = node.get("anyOf", [node])[0]
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+    return list(node["properties"])
+
+
+def parse_config(document: dict[str, Any], origin: str) -> Config:
+    try:
+        return Config.model_validate(document)
+    except ValidationError as invalid:
+        # A misspelt key also shows as a missing one; the misspelling is the better clue.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    location = error["loc"]
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        problem = f"unknown key; {suggestion(str(location[-1]), _keys_beside(location))}"
+        if isinstance(error["input"], dict) and location[0] == "models":
+            problem += ' (an id with a dot needs quotes: [models."glm-5.2"])'
+    elif error["type"] == "missing":
+        problem = "this key is required; add it"
+    key = ".".join(map(str, location))
+    raise SetupError(f"{origin}: {key}: {problem}" if key else f"{origin}: {problem}")
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path}: not valid TOML: {error}") from None
+    return parse_config(document, str(path))

@@ -1,0 +1,241 @@
+"""Requests, answers and stream events, in no dialect's shape."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+
+
+@dataclass(slots=True, frozen=True)
+class CacheMark:
+    """Asks a provider that caches on request to keep the prompt up to here."""
+
+    ttl: str | None = None
+
+
+@dataclass(slots=True, frozen=True)
+class Seal:
+    """A provider's opaque proof or copy of its reasoning. It goes back only to its issuer."""
+
+    issuer: str
+    data: Json
+
+
+@dataclass(slots=True)
+class Logprob:
+    token: str
+    logprob: float
+    bytes: list[int] | None = None
+    alternatives: list["Logprob"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    cache: CacheMark | None = None
+    logprobs: list[Logprob] | None = None
+
+
+@dataclass(slots=True)
+class Media:
+    """Either base64 `data` or a `url`, which only an upstream ever fetches."""
+
+    kind: Literal["image", "audio", "file"]
+    media_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    filename: str | None = None
+    detail: str | None = None
+    cache: CacheMark | None = None
+
+
+@dataclass(slots=True)
+class Reasoning:
+    text: str
+    seal: Seal | None = None
+
+
+@dataclass(slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # JSON text, as the model wrote it
+    cache: CacheMark | None = None
+
+
+@dataclass(slots=True)
+class ToolResult:
+    call_id: str
+    content: list[Text | Media]
+    is_error: bool = False
+    cache: CacheMark | None = None
+
+
+Part = Text | Media | Reasoning | ToolCall | ToolResult
+OutputPart = Text | Reasoning | ToolCall
+
+
+@dataclass(slots=True)
+class Message:
+    """Tool results stand in `tool` messages, and nothing else does. A system message may stand anywhere."""
+
+    role: Role
+    parts: list[Part]
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class Tool:
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+    cache: CacheMark | None = None
+
+
+@dataclass(slots=True, frozen=True)
+class ToolChoice:
+    mode: Literal["auto", "none", "required"]
+    name: str | None = None  # with `required`: the one tool to call
+
+
+@dataclass(slots=True)
+class OutputFormat:
+    """The answer must be JSON: any object, or one that matches `schema`."""
+
+    schema: Json | None = None
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+
+
+@dataclass(slots=True)
+class Thinking:
+    """Effort `none` turns thinking off. Anything else, no effort included, turns it on."""
+
+    effort: Effort | None = None
+    budget: int | None = None
+
+
+@dataclass(slots=True)
+class Request:
+    model: str
+    messages: list[Message]
+    tools: list[Tool] = field(default_factory=list)
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    max_tokens: int | None = None
+    n: int = 1
+    stream: bool = False
+    stop: list[str] = field(default_factory=list)
+    # temperature, top_p, top_k, seed, frequency_penalty, presence_penalty, logit_bias: those that are set
+    sampling: Json = field(default_factory=dict)
+    logprobs: int | None = None  # how many alternatives to give per token; None for no logprobs at all
+    output_format: OutputFormat | None = None
+    thinking: Thinking | None = None  # None leaves the model's default
+    cache: CacheMark | None = None  # for the prompt as a whole
+    # The caller's whole body, from which a model's `extra_fields` are copied upstream.
+    source: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True, frozen=True)
+class Usage:
+    """The three kinds of input do not overlap. `output` includes `reasoning`."""
+
+    input: int = 0
+    cached_input: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cached_input + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
+
+@dataclass(slots=True)
+class Choice:
+    parts: list[OutputPart] = field(default_factory=list)
+    finish: FinishReason | None = None
+    stop_sequence: str | None = None
+
+
+@dataclass(slots=True)
+class Answer:
+    """Filled in as events arrive. `choices` and `usage` are final only after the last one."""
+
+    id: str  # the Inference-Id
+    model: str  # the public id, never the upstream's
+    created: int
+    choices: list[Choice]
+    usage: Usage = Usage()
+
+
+# Events, as callers get them: within a choice, one part ends before the next one starts.
+
+
+@dataclass(slots=True)
+class PartStart:
+    choice: int
+    part: OutputPart  # still empty, but for a call's id and name
+
+
+@dataclass(slots=True)
+class PartDelta:
+    choice: int
+    part: OutputPart  # as it started
+    text: str  # more text, reasoning or arguments
+    logprobs: list[Logprob] | None = None
+
+
+@dataclass(slots=True)
+class PartEnd:
+    choice: int
+    part: OutputPart  # whole
+
+
+Event = PartStart | PartDelta | PartEnd
+
+
+# Fragments, as upstreams give them: in any order. The assembler makes events of them.
+
+
+@dataclass(slots=True)
+class TextFragment:
+    choice: int
+    text: str
+    logprobs: list[Logprob] | None = None
+
+
+@dataclass(slots=True)
+class ReasoningFragment:
+    choice: int
+    text: str
+    seal: Seal | None = None  # ends the reasoning part
+
+
+@dataclass(slots=True)
+class CallFragment:
+    choice: int
+    index: int | None
+    id: str | None = None
+    name: str | None = None
+    arguments: str = ""
+
+
+@dataclass(slots=True)
+class Finish:
+    choice: int
+    reason: FinishReason
+    stop_sequence: str | None = None
+
+
+# Each Usage is a running total, and replaces the one before.
+Fragment = TextFragment | ReasoningFragment | CallFragment | Finish | Usage

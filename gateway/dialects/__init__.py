@@ -1,0 +1,1 @@
+"""One codec per dialect, between its wire format and the conversation model."""

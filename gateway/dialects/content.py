@@ -1,0 +1,63 @@
+"""Small conversions that several dialects share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, get_args
+
+import orjson
+
+from ..conversation import Effort, Json, Media, Thinking
+from ..errors import BadRequest, Unsupported
+
+_EFFORTS: tuple[Effort, ...] = get_args(Effort)
+_BUDGETS: dict[Effort, int] = {
+    "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 32768, "max": 65536,
+}  # fmt: skip
+
+
+def media_from_url(kind: Literal["image", "audio", "file"], url: str, param: str) -> Media:
+    """Reads a base64 data URL, or keeps a web address. `param` names the field in a refusal."""
+    if url.startswith(("https://", "http://")):
+        return Media(kind, url=url)
+    head, comma, data = url.partition(",")
+    if not (comma and head.startswith("data:") and head.endswith(";base64")):
+        # Other schemes are refused because some engines would read `file://` from their own disk.
+        raise BadRequest(f"{param} must be an http(s) address or a base64 data URL", param=param)
+    return Media(kind, media_type=head[5:].partition(";")[0], data=data)
+
+
+def media_url(media: Media) -> str:
+    return media.url or f"data:{media.media_type or 'application/octet-stream'};base64,{media.data}"
+
+
+def arguments_object(arguments: str) -> Json:
+    """A call's arguments, for dialects that demand an object. What is not one is kept under a key."""
+    try:
+        parsed = orjson.loads(arguments.strip() or "{}")
+    except ValueError:
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}
+
+
+def set_fields(body: Mapping[str, Any], *names: str) -> Json:
+    """The named fields that are present and not null."""
+    return {name: body[name] for name in names if body.get(name) is not None}
+
+
+def refuse_fields(body: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
+    """Refuses the first of these fields that the body really uses."""
+    for name, reason in reasons.items():
+        if body.get(name):
+            raise Unsupported(f"{name} is not supported: {reason}", param=name)
+
+
+def effort_for(thinking: Thinking, offered: Sequence[str]) -> str:
+    """The offered effort nearest to the one asked for, or to the budget."""
+    budget = thinking.budget or _BUDGETS["medium"]
+    asked = thinking.effort or next((effort for effort in _BUDGETS if budget <= _BUDGETS[effort]), "max")
+    levels = [effort for effort in _EFFORTS if effort in offered and (effort != "none" or asked == "none")]
+    return min(levels, key=lambda effort: abs(_EFFORTS.index(effort) - _EFFORTS.index(asked)))
+
+
+def budget_for(thinking: Thinking) -> int:
+    """Thinking tokens, for a protocol that takes a budget and no effort."""
+    return thinking.budget or _BUDGETS.get(thinking.effort or "medium", 0)

@@ -1,0 +1,132 @@
+"""Every way in which Tollway says no.
+
+TollwayError
+├── SetupError              for the operator: one line on the terminal
+└── Refusal                 for the caller: an HTTP status and an error body
+    ├── BadRequest          400
+    │   ├── Unsupported
+    │   └── ContextOverflow
+    ├── Unauthorized        401
+    ├── Forbidden           403
+    ├── NotFound            404
+    ├── MethodNotAllowed    405
+    ├── TooLarge            413
+    ├── RateLimited         429
+    ├── OutOfCredit         429
+    └── Unavailable         503
+        ├── StoreUnavailable
+        └── UpstreamFault
+            └── UpstreamAuthFailed
+"""
+
+
+class TollwayError(Exception):
+    pass
+
+
+class SetupError(TollwayError):
+    pass
+
+
+class Refusal(TollwayError):
+    status: int
+    type = "invalid_request_error"
+    code: str
+    final = False  # the status invites a retry, but none can succeed
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        param: str | None = None,
+        retry_after: int | None = None,
+        final: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.param = param
+        self.retry_after = retry_after
+        self.final = final or self.final
+
+
+class BadRequest(Refusal):
+    status = 400
+    code = "invalid_request"
+
+
+class Unsupported(BadRequest):
+    """Valid, but more than the gateway or the model's route can do."""
+
+    code = "unsupported_parameter"
+
+
+class ContextOverflow(BadRequest):
+    code = "CONTEXT_LENGTH_EXCEEDED"
+
+    def __init__(self, prompt_tokens: int, maximum: int) -> None:
+        # Claude Code and OpenCode compact their history when they see this wording.
+        super().__init__(f"prompt is too long: {prompt_tokens} tokens > {maximum} maximum")
+
+
+class Unauthorized(Refusal):
+    status = 401
+    type = "authentication_error"
+    code = "invalid_api_key"
+
+
+class Forbidden(Refusal):
+    status = 403
+    type = "permission_error"
+    code = "permission_denied"
+
+
+class NotFound(Refusal):
+    status = 404
+    type = "not_found_error"
+    code = "not_found"
+
+
+class MethodNotAllowed(Refusal):
+    status = 405
+    code = "method_not_allowed"
+
+
+class TooLarge(Refusal):
+    status = 413
+    code = "request_too_large"
+
+
+class RateLimited(Refusal):
+    status = 429
+    type = "rate_limit_error"
+    code = "rate_limit_exceeded"
+
+
+class OutOfCredit(Refusal):
+    status = 429
+    type = "insufficient_quota"
+    code = "insufficient_quota"
+    final = True
+
+
+class Unavailable(Refusal):
+    status = 503
+    type = "api_error"
+    code = "service_unavailable"
+
+
+class StoreUnavailable(Unavailable):
+    code = "store_unavailable"
+
+
+class UpstreamFault(Unavailable):
+    """The message goes to the caller, so it never quotes or names the upstream."""
+
+    code = "upstream_error"
+
+
+class UpstreamAuthFailed(UpstreamFault):
+    code = "upstream_auth_failed"
+    final = True

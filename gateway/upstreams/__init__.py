@@ -1,0 +1,1 @@
+"""Reaching engines and providers."""

@@ -1,0 +1,1 @@
+# Generated from openapi.json by `tox -e codegen`. Do not edit.
