@@ -1,0 +1,173 @@
+"""Reads a caller's Messages body as a Request."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import orjson
+
+from ....generated import models as wire
+from ...conversation import (
+    Json,
+    Media,
+    Message,
+    OutputFormat,
+    Part,
+    Request,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
+from ...errors import BadRequest
+from ..content import refuse_fields, set_fields
+from .blocks import read_blocks, read_cache, unsupported
+
+Body = wire.MessagesRequest | wire.CountTokensRequest
+
+_BILLING_LINE = "x-anthropic-billing-header:"
+_REFUSED = {
+    "container": "no code runs here",
+    "mcp_servers": "the gateway calls no tools itself",
+    "compaction": "the prompt is never cut",
+    "fallbacks": "the operator sets fallback models",
+    "fallback_credit_token": "the operator sets fallback models",
+    "billing_policy": "the key's team pays, by the rate card",
+    "resumption": "no conversation is stored",
+    "thread": "no conversation is stored",
+}
+
+
+def read_request(body: Body) -> Request:
+    _refuse_hosted_features(body)
+    tools = [
+        _tool(cast(wire.AnthropicTool, tool), f"tools[{index}]")
+        for index, tool in enumerate(body.get("tools") or ())
+        if "input_schema" in tool
+    ]
+    choice = body.get("tool_choice")
+    output_format = (body.get("output_config") or {}).get("format") or body.get("output_format")
+    max_tokens = body.get("max_tokens")
+    return Request(
+        model=body["model"],
+        messages=[*_system(body.get("system")), *_turns(body["messages"])],
+        tools=tools,
+        tool_choice=_tool_choice(choice, tools) if choice else None,
+        parallel_tool_calls=False if tools and choice and choice.get("disable_parallel_tool_use") else None,
+        max_tokens=int(max_tokens) if max_tokens else None,  # JSON Schema counts 5.0 as an integer
+        stream=body.get("stream", False),
+        stop=body.get("stop_sequences") or [],
+        sampling=set_fields(body, "temperature", "top_p", "top_k"),
+        output_format=OutputFormat(output_format["schema"]) if output_format else None,
+        thinking=_thinking(body),
+        cache=read_cache(body.get("cache_control")),
+        source=cast(Json, body),
+    )
+
+
+def hosted_tools(body: Body) -> list[str]:
+    tools = body.get("tools") or ()
+    types = (cast(wire.MessagesHostedTool, tool)["type"] for tool in tools if "input_schema" not in tool)
+    return list(dict.fromkeys(types))
+
+
+def _refuse_hosted_features(body: Body) -> None:
+    refuse_fields(body, _REFUSED)
+    if body.get("inference_geo") not in (None, "global"):
+        raise unsupported("inference_geo", "the model's routes decide where it runs")
+    for index, edit in enumerate((body.get("context_management") or {}).get("edits", ())):
+        # Claude Code always sends this one, to keep all thinking.
+        if not edit["type"].startswith("clear_thinking"):
+            raise unsupported(f"context_management.edits[{index}]", "the prompt is never cut")
+
+
+def _system(system: str | list[wire.MessagesTextBlock] | None) -> list[Message]:
+    parts = _content(system, "system", "system")
+    if parts and isinstance(first := parts[0], Text) and first.text.startswith(_BILLING_LINE):
+        # Claude Code changes this line on every request, which would defeat an upstream's prefix cache.
+        first.text = first.text.partition("\n")[2].lstrip()
+    parts = [part for part in parts if part != Text("")]
+    return [Message("system", parts)] if parts else []
+
+
+def _turns(turns: list[wire.MessagesTurn]) -> Iterator[Message]:
+    last_user = max((index for index, turn in enumerate(turns) if turn["role"] == "user"), default=-1)
+    for index, turn in enumerate(turns):
+        role, param = turn["role"], f"messages[{index}]"
+        parts = _content(turn.get("content"), role, f"{param}.content")
+        if calls := turn.get("tool_calls"):
+            if role != "assistant":
+                raise BadRequest(
+                    f"{param}.tool_calls: only the assistant calls tools", param=f"{param}.tool_calls"
+                )
+            parts += [
+                ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
+                for call in calls
+            ]
+        if role == "tool":
+            yield Message("tool", [_chat_result(turn, parts, param)])
+        elif role == "system":
+            if parts and not (turn.get("clear_at") == "next_user_message" and index < last_user):
+                yield Message("system", parts, turn.get("name"))
+        else:
+            results = [Message("tool", [part]) for part in parts if isinstance(part, ToolResult)]
+            rest: list[Part] = [part for part in parts if not isinstance(part, ToolResult)]
+            yield from results
+            if rest or not results:
+                yield Message(role, rest, turn.get("name"))
+
+
+def _content(
+    content: str | list[wire.MessagesBlock] | list[wire.MessagesTextBlock] | None, role: str, param: str
+) -> list[Part]:
+    if not content:
+        return []
+    return [Text(content)] if isinstance(content, str) else read_blocks(content, role, param)
+
+
+def _chat_result(turn: wire.MessagesTurn, parts: list[Part], param: str) -> ToolResult:
+    call_id = turn.get("tool_call_id")
+    if not call_id:
+        raise BadRequest(f"{param}.tool_call_id is required in a tool message", param=f"{param}.tool_call_id")
+    return ToolResult(
+        call_id, cast(list[Text | Media], parts)
+    )  # read_blocks lets no other part into this role
+
+
+def _tool(tool: wire.AnthropicTool, param: str) -> Tool:
+    if "direct" not in tool.get("allowed_callers", ["direct"]):
+        raise unsupported(f"{param}.allowed_callers", "only the model itself calls tools")
+    description = tool.get("description")
+    if examples := tool.get("input_examples"):
+        description = f"{description or ''}\n\nExample inputs: {orjson.dumps(examples).decode()}".lstrip()
+    cache = read_cache(tool.get("cache_control"))
+    return Tool(tool["name"], description, tool["input_schema"], tool.get("strict"), cache)
+
+
+def _tool_choice(choice: wire.MessagesToolChoice, tools: list[Tool]) -> ToolChoice | None:
+    kind = choice["type"]
+    if kind == "auto" or kind == "none":
+        return ToolChoice(kind) if tools else None
+    name = choice.get("name") if kind == "tool" else None
+    if kind == "tool" and all(tool.name != name for tool in tools):
+        message = "tool_choice.name must name one of the tools that have an input_schema"
+        raise BadRequest(message, param="tool_choice.name")
+    if not tools:
+        raise BadRequest("tool_choice demands a call, but no tool has an input_schema", param="tool_choice")
+    return ToolChoice("required", name)
+
+
+def _thinking(body: Body) -> Thinking | None:
+    effort = (body.get("output_config") or {}).get("effort")
+    for turn in body["messages"]:
+        if turn["role"] == "system" and (config := turn.get("output_config")):
+            effort = config.get("effort") or effort
+    thinking = body.get("thinking")
+    if thinking is None:
+        return Thinking(effort) if effort else None
+    if thinking["type"] == "disabled":
+        return Thinking("none")
+    if thinking["type"] == "between_tools":
+        return Thinking("minimal")
+    return Thinking(effort, int(thinking.get("budget_tokens", 0)) or None)
