@@ -1,0 +1,54 @@
+"""What images, audio and files are taken to cost when the engine cannot be asked."""
+
+import base64
+import io
+import math
+from collections.abc import Iterator
+
+from ..conversation import Media, Request, ToolResult
+
+PATCH = 28  # pixels along one token's side, the finest grid in common use
+SMALLEST = 256  # many engines scale any image up to a fixed grid
+LARGEST_IMAGE = 16_384
+UNSEEN = 4096  # behind a URL, or unreadable
+HEADER = 2**16  # base64 characters that nearly always hold an image's size
+
+
+def media_in(request: Request) -> Iterator[Media]:
+    for message in request.messages:
+        for part in message.parts:
+            if isinstance(part, Media):
+                yield part
+            elif isinstance(part, ToolResult):
+                yield from (item for item in part.content if isinstance(item, Media))
+
+
+def most_tokens(media: Media) -> int:
+    """Never less than `media_tokens`, and reads nothing."""
+    return LARGEST_IMAGE if media.kind == "image" and media.data else media_tokens(media)
+
+
+def media_tokens(media: Media) -> int:
+    if not media.data:
+        return UNSEEN
+    if media.kind == "image":
+        return _image_tokens(media.data[:HEADER]) or _image_tokens(media.data) or UNSEEN
+    size = len(media.data) * 3 // 4
+    if media.kind == "audio":
+        return SMALLEST + size // 100
+    if (media.media_type or "").startswith("text/"):
+        return SMALLEST + size // 2
+    return UNSEEN + size // 16
+
+
+def _image_tokens(data: str) -> int | None:
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(data)), formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
+            width, height = image.size
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return LARGEST_IMAGE
+    except Exception:  # Pillow's readers fail in many ways, and the engine is the judge of an image
+        return None
+    return min(LARGEST_IMAGE, SMALLEST + math.ceil(width / PATCH) * math.ceil(height / PATCH))

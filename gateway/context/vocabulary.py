@@ -1,0 +1,127 @@
+"""Tokenizers: loaded on first use, once a process, and never on the event loop."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from .template import ChatTemplate
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+TextCounter = Callable[[str], int]
+
+PIECE = 16_384  # characters tokenised at a time
+OVERLAP = 256
+PATIENCE = 10  # seconds that requests wait for a download
+FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+
+# The loop's own pool also resolves host names, which must not queue behind long prompts.
+_workers = ThreadPoolExecutor(4, "tollway-count")
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(_workers.submit(work))
+
+
+@dataclass(frozen=True, slots=True)
+class Vocabulary:
+    count: TextCounter
+    template: "ChatTemplate | None" = None
+
+
+class Loading:
+    """A load that may fail or hang. Callers go on without it, and it is used if it ever arrives."""
+
+    def __init__(self, load: Callable[[], Vocabulary], name: str, otherwise: str) -> None:
+        self._name, self._otherwise = name, otherwise
+        self._complained = False
+        self._deadline = time.monotonic() + PATIENCE
+        self._loaded: Future[Vocabulary] = Future()
+        self._loaded.set_running_or_notify_cancel()
+        # A daemon, as tiktoken downloads with no timeout and would keep the process from ending.
+        threading.Thread(target=self._run, args=[load], daemon=True).start()
+
+    def _run(self, load: Callable[[], Vocabulary]) -> None:
+        try:
+            self._loaded.set_result(load())
+        except Exception as error:
+            self._loaded.set_exception(error)
+
+    async def result(self) -> Vocabulary | None:
+        remaining = self._deadline - time.monotonic()
+        if not self._loaded.done() and remaining > 0:
+            with suppress(Exception):
+                await asyncio.wait_for(asyncio.wrap_future(self._loaded), remaining)
+        error = self._loaded.exception() if self._loaded.done() else TimeoutError("still trying")
+        if error is None:
+            return self._loaded.result()
+        if not self._complained:
+            self._complained = True
+            log.warning("Cannot load %s (%s); %s.", self._name, _one_line(error), self._otherwise)
+        return None
+
+
+@cache
+def general_vocabulary() -> Loading:
+    return Loading(_load_tiktoken, "tiktoken's encoding", "estimating tokens from bytes")
+
+
+@cache
+def model_vocabulary(source: str) -> Loading:
+    return Loading(partial(_load_model, source), f"the tokenizer {source!r}", "estimating tokens")
+
+
+def _load_tiktoken() -> Vocabulary:
+    import tiktoken
+
+    encoding = tiktoken.get_encoding("o200k_base")
+    return Vocabulary(partial(_count_in_pieces, lambda text: len(encoding.encode_ordinary(text))))
+
+
+def _load_model(source: str) -> Vocabulary:
+    from huggingface_hub import snapshot_download
+    from tokenizers import Tokenizer
+
+    from .template import ChatTemplate
+
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        folder = Path(snapshot_download(source, allow_patterns=FILES))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+
+    def count(text: str) -> int:
+        # Unlike `encode`, the batch form lets go of the GIL.
+        return len(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
+
+    try:
+        template = ChatTemplate(folder)
+    except Exception as error:
+        log.warning("%r has no usable chat template (%s); estimating prompts.", source, _one_line(error))
+        template = None
+    return Vocabulary(partial(_count_in_pieces, count), template)
+
+
+def _count_in_pieces(count: TextCounter, text: str) -> int:
+    """Keeps time linear and memory flat, whatever the text.
+
+    Each piece is counted as what it adds to the text just before it, so a cut inside a word costs nothing.
+    """
+    total = count(text[:PIECE])
+    for cut in range(PIECE, len(text), PIECE):
+        total += count(text[cut - OVERLAP : cut + PIECE]) - count(text[cut - OVERLAP : cut])
+    return total
+
+
+def _one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}".removesuffix(": ")
