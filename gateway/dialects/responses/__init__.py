@@ -1,0 +1,1 @@
+"""OpenAI's Responses dialect, without its stored state."""

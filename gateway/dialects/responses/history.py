@@ -1,0 +1,182 @@
+"""Reads a request's `input` items into messages."""
+
+import mimetypes
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from ....generated.models import (
+    ResponsesCallOutput,
+    ResponsesContentPart,
+    ResponsesInputItem,
+    ResponsesInputMessage,
+    ResponsesReasoningItem,
+    ResponsesSearchCall,
+    ResponsesSearchOutput,
+)
+from ...conversation import CacheMark, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ...errors import BadRequest, Unsupported
+from .. import seals
+from ..content import media_from_url
+from .tools import SEARCH, Identity, Toolbox, custom_arguments
+
+_MEDIA_TYPES = ("input_image", "input_file", "input_audio", "input_video")
+_PART_TYPES = ("input_text", "output_text", "text", "refusal", *_MEDIA_TYPES)
+
+
+class History:
+    """A run of the model's items makes one message, and its calls' results follow it directly.
+
+    Engines refuse a call that is not answered at once, but a client may put other items between the two.
+    """
+
+    def __init__(self, items: Sequence[ResponsesInputItem], toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+        self._messages: list[Message] = []
+        self._turn: tuple[Message, Message] | None = None  # the model's open message, and its results
+        self._awaited: dict[str, Message] = {}  # by call id: where the result belongs
+        for index, item in enumerate(items):
+            self._read(item, f"input[{index}]")
+
+    def messages(self) -> list[Message]:
+        return [message for message in self._messages if message.parts]
+
+    def _read(self, item: ResponsesInputItem, param: str) -> None:
+        if "type" not in item or item["type"] == "message":
+            self._message(item, param)  # type: ignore[arg-type]  # only a message may lack `type`
+        elif item["type"] == "function_call":
+            name = self._toolbox.name_of(Identity("function", item["name"], item.get("namespace")))
+            self._from_model(ToolCall(item["call_id"], name, item["arguments"]))
+        elif item["type"] == "custom_tool_call":
+            name = self._toolbox.name_of(Identity("custom", item["name"], item.get("namespace")))
+            self._from_model(ToolCall(item["call_id"], name, custom_arguments(item["input"])))
+        elif item["type"] == "tool_search_call":
+            name = self._toolbox.name_of(SEARCH)
+            self._from_model(ToolCall(_call_id(item, param), name, _json(item["arguments"])))
+        elif item["type"] == "function_call_output" or item["type"] == "custom_tool_call_output":
+            self._result(_call_id(item, param), _output(item["output"], f"{param}.output"))
+        elif item["type"] == "tool_search_output":
+            names = self._toolbox.names_in(item["tools"], f"{param}.tools")
+            self._result(_call_id(item, param), [Text(_json({"tools_now_available": names}))])
+        elif item["type"] == "reasoning":
+            reasoning = _reasoning(item)
+            if reasoning.text or reasoning.seal:
+                self._from_model(reasoning)
+        elif item["type"] != "additional_tools":
+            raise Unsupported(f"{param}: {item['type']} items are not supported", param=param)
+
+    def _message(self, item: ResponsesInputMessage, param: str) -> None:
+        role, content = item["role"], item["content"]
+        param += ".content"
+        parts: list[Part] = [Text(content)] if isinstance(content, str) else [*_parts(content, param)]
+        if role != "user" and any(isinstance(part, Media) for part in parts):
+            raise Unsupported(f"{param}: media in a message of role {role} is not supported", param=param)
+        if role == "assistant":
+            for part in parts:
+                self._from_model(part)
+        else:
+            self._turn = None
+            self._messages.append(Message("user" if role == "user" else "system", parts or [Text("")]))
+
+    def _from_model(self, part: Part) -> None:
+        if self._turn is None:
+            self._turn = (Message("assistant", []), Message("tool", []))
+            self._messages += self._turn
+        message, results = self._turn
+        message.parts.append(part)
+        if isinstance(part, ToolCall):
+            self._awaited[part.id] = results
+
+    def _result(self, call_id: str, content: list[Text | Media]) -> None:
+        self._turn = None
+        if call_id not in self._awaited:
+            self._awaited[call_id] = Message("tool", [])
+            self._messages.append(self._awaited[call_id])
+        self._awaited[call_id].parts.append(ToolResult(call_id, content))
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _call_id(item: ResponsesCallOutput | ResponsesSearchCall | ResponsesSearchOutput, param: str) -> str:
+    call_id = item.get("call_id")
+    if call_id is None:
+        message = f"{param}: a {item['type']} without a call_id is not supported"
+        raise Unsupported(message, param=f"{param}.call_id")
+    return call_id
+
+
+def _reasoning(item: ResponsesReasoningItem) -> Reasoning:
+    """A token that Tollway did not make is of no use to any route, so the readable text stands in for it."""
+    passages = item.get("content") or item.get("summary") or []
+    readable = "\n\n".join(passage["text"] for passage in passages)
+    return seals.unpack(item.get("encrypted_content")) or Reasoning(readable)
+
+
+def _output(output: str | list[ResponsesContentPart] | dict[str, Any], param: str) -> list[Text | Media]:
+    if isinstance(output, str):
+        return [Text(output)]
+    if isinstance(output, list) and any(isinstance(p, dict) and p.get("type") in _PART_TYPES for p in output):
+        return _parts(output, param)
+    return [Text(_json(output))]
+
+
+def _parts(content: list[ResponsesContentPart], param: str) -> list[Text | Media]:
+    parts = []
+    for index, source in enumerate(content):
+        part = _part(source, f"{param}[{index}]")
+        if source.get("prompt_cache_breakpoint"):
+            part.cache = CacheMark()  # OpenAI's lifetimes are no other provider's
+        parts.append(part)
+    return parts
+
+
+def _part(source: Any, param: str) -> Text | Media:
+    """The contract lets any value stand in a list of parts, so their shapes are checked here."""
+    match source:
+        case {"type": "input_text" | "output_text" | "text", "text": str(text)}:
+            return Text(text)
+        case {"type": "refusal", "refusal": str(text)}:
+            return Text(text)
+        case {"type": "input_image", "image_url": str(url)}:
+            image = media_from_url("image", url, f"{param}.image_url")
+            image.detail = _optional_text(source, "detail", param)
+            return image
+        case {"type": "input_file", "file_data": str()} | {"type": "input_file", "file_url": str()}:
+            return _file(source, param)
+        case {"type": "input_audio", "audio_url": str(url)}:
+            return media_from_url("audio", url, f"{param}.audio_url")
+        case {"type": "input_audio", "input_audio": {"data": str(data), "format": str(form)}}:
+            return Media("audio", "audio/mpeg" if form == "mp3" else f"audio/{form}", data)
+        case {"type": "input_video"}:
+            raise Unsupported(f"{param}: input_video is not supported", param=param)
+        case {"file_id": str()}:
+            raise Unsupported(f"{param}.file_id is not supported: send the data", param=f"{param}.file_id")
+    raise BadRequest(
+        f"{param} must be input_text or output_text with text, input_image with image_url, "
+        "input_file with file_data or file_url, or input_audio with audio_url",
+        param=param,
+    )
+
+
+def _file(source: dict[str, Any], param: str) -> Media:
+    filename = _optional_text(source, "filename", param)
+    data = _optional_text(source, "file_data", param)
+    if data is None:
+        file = media_from_url("file", source["file_url"], f"{param}.file_url")
+    elif data.startswith("data:"):
+        file = media_from_url("file", data, f"{param}.file_data")
+    else:
+        extension = (filename or "").rpartition(".")[2].lower()
+        file = Media("file", mimetypes.types_map.get(f".{extension}", "application/pdf"), data)
+    file.filename = filename
+    return file
+
+
+def _optional_text(source: dict[str, Any], field: str, param: str) -> str | None:
+    value = source.get(field)
+    if value is None or isinstance(value, str):
+        return value
+    raise BadRequest(f"{param}.{field} must be a string", param=f"{param}.{field}")
