@@ -67,9 +67,7 @@ def read_request(body: Body) -> Request:
 
 
 def hosted_tools(body: Body) -> list[str]:
-    tools = body.get("tools") or ()
-    types = (cast(wire.MessagesHostedTool, tool)["type"] for tool in tools if "input_schema" not in tool)
-    return list(dict.fromkeys(types))
+    return list(dict.fromkeys(tool["type"] for tool in body.get("tools") or () if "input_schema" not in tool))
 
 
 def _refuse_hosted_features(body: Body) -> None:
@@ -166,8 +164,6 @@ def _thinking(body: Body) -> Thinking | None:
     thinking = body.get("thinking")
     if thinking is None:
         return Thinking(effort) if effort else None
-    if thinking["type"] == "disabled":
+    if thinking["type"] in ("disabled", "between_tools"):
         return Thinking("none")
-    if thinking["type"] == "between_tools":
-        return Thinking("minimal")
     return Thinking(effort, int(thinking.get("budget_tokens", 0)) or None)
