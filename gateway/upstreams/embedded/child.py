@@ -1,4 +1,4 @@
-"""The engine's process. Reads llama.cpp's settings as one line, prints its address, and ends with its input."""
+"""The engine's process: reads a line of settings, prints its address, and ends when its input does."""
 
 import json
 import os

@@ -17,6 +17,7 @@ Weights = NDArray[np.float32]
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 # llama.cpp knows a way of splitting text only by name.
 _SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+_USUAL = {"add_prefix_space": False, "use_regex": True, "individual_digits": True}
 
 
 class Checkpoint:
@@ -34,10 +35,12 @@ class Checkpoint:
 
         self.tokenizer = _read_json(folder / "tokenizer.json")
         splitter = self.tokenizer["pre_tokenizer"] or {}
-        steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
-        if steps not in _SPLITTERS or self.tokenizer["normalizer"]:
+        steps = splitter.get("pretokenizers", [splitter])
+        kinds = tuple(step.get("type") for step in steps)
+        altered = any(step.get(key, usual) != usual for step in steps for key, usual in _USUAL.items())
+        if kinds not in _SPLITTERS or altered or self.tokenizer["normalizer"]:
             raise SetupError("only SmolLM's and GPT-2's kinds of tokenizer can be converted")
-        self.splitter = _SPLITTERS[steps]
+        self.splitter = _SPLITTERS[kinds]
         self.heads: int = self.config["num_attention_heads"]
         self.key_heads: int = self.config.get("num_key_value_heads") or self.heads
 

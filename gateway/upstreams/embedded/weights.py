@@ -37,7 +37,7 @@ def fetch_model(source: str) -> Path:
     except OSError as error:
         raise SetupError(f"{source}: {_first_line(error)}") from None
     raise SetupError(
-        f"{source!r}: no such file or folder; on Hugging Face, name a model as owner/repo or owner/repo/file.gguf"
+        f"{source!r}: no such file or folder; for Hugging Face, write owner/repo or owner/repo/file.gguf"
     )
 
 
@@ -105,7 +105,7 @@ def _explaining_download(source: str) -> Iterator[None]:
         yield
     except (RepositoryNotFoundError, RemoteEntryNotFoundError):
         raise SetupError(
-            f"{source}: not found here or on Hugging Face; check the name, or set HF_TOKEN if it is private or gated"
+            f"{source}: not found here or on Hugging Face; check the name, or set HF_TOKEN if it is private"
         ) from None
     except Exception as error:  # the hub's client lets its transports' own errors through
         raise SetupError(f"{source}: download failed: {_first_line(error.__cause__ or error)}") from None
