@@ -21,7 +21,7 @@ from .. import seals
 from ..content import media_from_url
 from .tools import SEARCH, Identity, Toolbox, custom_arguments
 
-_MEDIA_TYPES = ("input_image", "input_file", "input_audio", "input_video")
+_MEDIA_TYPES = ("input_image", "input_file", "input_audio", "input_video_reference")
 _PART_TYPES = ("input_text", "output_text", "text", "refusal", *_MEDIA_TYPES)
 
 
@@ -44,7 +44,7 @@ class History:
 
     def _read(self, item: ResponsesInputItem, param: str) -> None:
         if "type" not in item or item["type"] == "message":
-            self._message(item, param)  # type: ignore[arg-type]  # only a message may lack `type`
+            self._message(item, param)
         elif item["type"] == "function_call":
             name = self._toolbox.name_of(Identity("function", item["name"], item.get("namespace")))
             self._from_model(ToolCall(item["call_id"], name, item["arguments"]))
@@ -146,12 +146,14 @@ def _part(source: Any, param: str) -> Text | Media:
             return image
         case {"type": "input_file", "file_data": str()} | {"type": "input_file", "file_url": str()}:
             return _file(source, param)
+        case {"type": "input_audio", "format": {"type": "audio/pcm"}}:
+            raise Unsupported(f"{param}.format: raw PCM is not supported; send WAV", param=f"{param}.format")
         case {"type": "input_audio", "audio_url": str(url)}:
             return media_from_url("audio", url, f"{param}.audio_url")
         case {"type": "input_audio", "input_audio": {"data": str(data), "format": str(form)}}:
             return Media("audio", "audio/mpeg" if form == "mp3" else f"audio/{form}", data)
-        case {"type": "input_video"}:
-            raise Unsupported(f"{param}: input_video is not supported", param=param)
+        case {"type": "input_video_reference"}:
+            raise Unsupported(f"{param}: input_video_reference is not supported", param=param)
         case {"file_id": str()}:
             raise Unsupported(f"{param}.file_id is not supported: send the data", param=f"{param}.file_id")
     raise BadRequest(

@@ -7,7 +7,7 @@ from .output import ItemWriter, Status, logprobs, output_text
 
 
 class EventWriter:
-    """An item is `done` only when the next one starts or the answer ends, because the end decides its status."""
+    """An item is `done` only when the next starts or the answer ends, because the end decides its status."""
 
     def __init__(self, items: ItemWriter, answer_id: str) -> None:
         self._items = items

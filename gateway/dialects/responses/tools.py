@@ -119,10 +119,11 @@ class Toolbox:
                 if tool["type"] not in self.omitted:
                     self.omitted.append(tool["type"])
             elif tool["type"] == "namespace":
-                yield from self._flatten(tool["tools"], f"{param}.tools", tool["name"], tool["description"])
+                about = tool["description"] and f"About the {tool['name']} tools: {tool['description']}"
+                yield from self._flatten(tool["tools"], f"{param}.tools", tool["name"], about)
             elif tool["type"] == "function" or tool["type"] == "custom":
                 _check_callable(tool, param)
-                yield Identity(tool["type"], tool["name"], namespace), tool, context
+                yield Identity(tool["type"], tool["name"], namespace), tool, "" if index else context
             elif tool["type"] == "tool_search":
                 yield SEARCH, tool, context
             else:
@@ -158,7 +159,7 @@ def _check_callable(tool: ResponsesFunctionTool | ResponsesCustomTool, param: st
 
 
 def _as_function(name: str, tool: Definition, context: str) -> Tool:
-    """`context` is the namespace's description. A function has no place for it but its own description."""
+    """`context` describes a namespace. Only its first function carries it, so it is paid for once."""
     notes = [context, tool.get("description")]
     parameters: Json | None
     strict = None

@@ -66,8 +66,7 @@ class ResponsesUpstream(UpstreamCodec):
         if request.thinking:
             effort = effort_for(request.thinking, self.target.quirks.efforts)
             body["reasoning"] = {"effort": effort}
-            # Only now is it safe to ask: a model that cannot reason refuses this `include`.
-            # OpenAI sends the encrypted reasoning unasked, but some of its imitators do not.
+            # A model that cannot reason refuses this `include`; one that reasons by default needs none.
             if effort != "none":
                 body["reasoning"]["summary"] = "auto"
                 include.append("reasoning.encrypted_content")
@@ -161,8 +160,8 @@ def _refuse_unsupported(request: Request) -> None:
         raise Unsupported(f"{fields[0]} is not supported by this model", param=fields[0])
     if request.max_tokens is not None and request.max_tokens < MIN_OUTPUT_TOKENS:
         raise Unsupported(
-            f"this model needs an output limit (max_tokens, max_output_tokens) of at least {MIN_OUTPUT_TOKENS}, "
-            f"but it is {request.max_tokens}",
+            f"this model needs max_tokens (or max_output_tokens) to be at least {MIN_OUTPUT_TOKENS}, "
+            f"but it comes to {request.max_tokens}",
             param="max_tokens",
         )
 
@@ -191,7 +190,7 @@ def _item(part: Text | Media | ToolCall | ToolResult) -> Json | None:
         return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
     if isinstance(part, Media):
         raise Unsupported(f"{part.kind} content in an assistant message is not supported by this model")
-    content = [Text("The tool failed."), *part.content] if part.is_error else part.content
+    content = [Text("The call failed."), *part.content] if part.is_error else part.content
     texts = [piece.text for piece in content if isinstance(piece, Text)]
     output = "\n".join(texts) if len(texts) == len(content) else [_content(piece) for piece in content]
     return {"type": "function_call_output", "call_id": part.call_id, "output": output}
