@@ -44,14 +44,9 @@ class MessagesCaller(CallerCodec):
 
     def whole(self, answer: Answer) -> wire.Message:
         choice = answer.choices[0]
-        message = _empty_message(answer)
-        message["content"] = [
-            self._block(part)
-            for part in choice.parts
-            if self._thinking_blocks or not isinstance(part, Reasoning)
-        ]
-        message.update(self._ending(choice))
-        return message
+        parts = [part for part in choice.parts if self._thinking_blocks or not isinstance(part, Reasoning)]
+        content = [self._block(part) for part in parts]
+        return {**_empty_message(answer), "content": content, **self._ending(choice)}
 
     def opening(self, answer: Answer) -> bytes:
         return sse(

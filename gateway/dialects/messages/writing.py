@@ -1,6 +1,7 @@
 """Writes a conversation as Anthropic's system prompt, turns and tools."""
 
 import base64
+from collections import Counter
 from itertools import takewhile
 
 from ...conversation import CacheMark, Json, Media, Message, Part, Reasoning, Request, Text, Tool, ToolCall
@@ -11,14 +12,14 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def write_prompt(messages: list[Message]) -> Json:
-    """A later system message goes as user text, in place: every model takes that, and the prefix stays cached."""
+    """A later system message goes as user text, in place: every model takes that, and caches still hit."""
     leading = list(takewhile(_fits_system_field, messages[:-1]))  # the API demands at least one turn
     turns: list[Json] = []
     for message in messages[len(leading) :]:
         role = "assistant" if message.role == "assistant" else "user"
         blocks = _blocks(message.parts)
-        if not blocks:
-            continue
+        if all("thinking" in block["type"] for block in blocks):
+            continue  # the API refuses a turn that is empty, or that ran out of tokens while thinking
         if message.name and message.role == "user":
             blocks.insert(0, {"type": "text", "text": f"{message.name}:"})
         if turns and turns[-1]["role"] == role:
@@ -27,7 +28,8 @@ def write_prompt(messages: list[Message]) -> Json:
             turns.append({"role": role, "content": blocks})
     for turn in turns:
         turn["content"].sort(key=lambda block: block["type"] != "tool_result")
-    # Without an empty last message, the model would take the answer before it as its own beginning.
+    _number_repeated_ids([block for turn in turns for block in turn["content"]])
+    # An empty last message was left out above, and the model would go on with the answer before it.
     if not turns or (turns[-1]["role"] == "assistant" and messages[-1].role != "assistant"):
         raise BadRequest("the last message is empty, which this model does not take", param="messages")
     last = turns[-1]["content"][-1]
@@ -60,6 +62,17 @@ def with_cache(fields: Json, cache: CacheMark | None) -> Json:
 
 def _fits_system_field(message: Message) -> bool:
     return message.role == "system" and all(isinstance(part, Text) for part in message.parts)
+
+
+def _number_repeated_ids(blocks: list[Json]) -> None:
+    """Other engines use the same call ids in every turn, and the API demands that they differ."""
+    uses: Counter[str] = Counter()
+    for block in blocks:
+        field = {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"])
+        if field == "id":
+            uses[block["id"]] += 1
+        if field and uses[block[field]] > 1:
+            block[field] += f"-again-{uses[block[field]]}"
 
 
 def _tool(tool: Tool) -> Json:
@@ -136,6 +149,6 @@ def _inline_source(media: Media) -> Json:
         except ValueError:
             raise BadRequest("a text file must be UTF-8, in base64", param="messages") from None
     raise Unsupported(
-        f"{media.kind} type {media_type[:100]!r} is not supported: this model takes JPEG, PNG, GIF, WebP, PDF and text",
+        f"{media_type[:100]!r} is not supported: this model takes JPEG, PNG, GIF, WebP, PDF and text",
         param="messages",
     )
