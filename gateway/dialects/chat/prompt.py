@@ -1,0 +1,135 @@
+"""Writes a conversation as the `messages` of a chat upstream."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+import orjson
+
+from ...conversation import CacheMark, Json, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ...errors import Unsupported
+from ..codec import Quirks
+from ..content import arguments_object, media_url
+
+_AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+
+
+def write_messages(messages: list[Message], quirks: Quirks) -> list[Json]:
+    # Many chat templates take one system message only, and only at the top.
+    leading = list(takewhile(lambda message: message.role == "system", messages))
+    system = [part for message in leading for part in message.parts]
+    rest = messages[len(leading) :]
+    if system or not rest:
+        rest.insert(0, Message("system", system, leading[0].name if leading else None))
+
+    written: list[Json] = []
+    for message, results in _turns(rest):
+        if message.role != "tool":
+            written.append(_message(message, quirks, first=not written))
+        if results:
+            written += _results(results, quirks)
+    return written
+
+
+def cache_control(mark: CacheMark | None, quirks: Quirks) -> Json:
+    if mark is None or not quirks.cache_marks:
+        return {}
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": mark.ttl} if mark.ttl else {})}
+
+
+def _turns(messages: list[Message]) -> list[tuple[Message, list[ToolResult]]]:
+    """Pairs each message with the results of its calls. A result that answers no call stays where it is."""
+    turns = []
+    awaited: dict[str, list[ToolResult]] = {}  # by the latest call with that id: engines reuse ids
+    for message in messages:
+        results: list[ToolResult] = []
+        turns.append((message, results))
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                awaited[part.id] = results
+            elif isinstance(part, ToolResult):
+                awaited.get(part.call_id, results).append(part)
+    return turns
+
+
+def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
+    role = message.role
+    if role == "system" and not (first or quirks.late_system):
+        role = "user"
+    written: Json = {"role": role, "content": _content(message.parts, role, quirks)}
+    if message.name:
+        written["name"] = message.name
+    if role == "assistant":
+        calls = [_call(part) for part in message.parts if isinstance(part, ToolCall)]
+        if calls:
+            written |= {"content": written["content"] or None, "tool_calls": calls}
+        written |= _reasoning(message.parts, quirks, has_calls=bool(calls))
+    return written
+
+
+def _call(call: ToolCall) -> Json:
+    # Engines parse past arguments for their templates, and one broken call would fail every later turn.
+    arguments = call.arguments
+    parsed = arguments_object(arguments)
+    if not parsed or parsed.get("invalid_json") is arguments:
+        arguments = orjson.dumps(parsed).decode()
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _reasoning(parts: list[Part], quirks: Quirks, *, has_calls: bool) -> Json:
+    thoughts = [part for part in parts if isinstance(part, Reasoning)]
+    fields: Json = {}
+    text = "".join(part.text for part in thoughts)
+    if has_calls and quirks.needs_reasoning_back:
+        text = text or " "  # the client dropped it, and an empty string counts as missing
+    if text and quirks.reasoning_field:
+        fields[quirks.reasoning_field] = text
+    sealed = [part.seal.data.get("reasoning_details") for part in thoughts if part.seal]
+    if details := [detail for some in sealed if isinstance(some, list) for detail in some]:
+        fields["reasoning_details"] = details
+    return fields
+
+
+def _results(results: list[ToolResult], quirks: Quirks) -> list[Json]:
+    """A tool message takes text only, so media follows in one user message after the last of them."""
+    written: list[Json] = []
+    attached: list[Part] = []
+    for result in results:
+        texts = [part for part in result.content if isinstance(part, Text)]
+        if media := [part for part in result.content if isinstance(part, Media)]:
+            texts.append(Text("The result is attached to the next user message."))
+            attached += [Text(f"Attached to the result of call {result.call_id}:"), *media]
+        if result.is_error:
+            texts.insert(0, Text("The call failed."))
+        if result.cache and texts:
+            texts[-1] = replace(texts[-1], cache=result.cache)
+        content = _content(texts, "tool", quirks)
+        written.append({"role": "tool", "tool_call_id": result.call_id, "content": content})
+    if attached:
+        written.append({"role": "user", "content": _content(attached, "user", quirks)})
+    return written
+
+
+def _content(parts: Sequence[Part], role: str, quirks: Quirks) -> str | list[Json]:
+    texts = [part.text for part in parts if isinstance(part, Text) and part.text]
+    shown = [part for part in parts if isinstance(part, Media) or (isinstance(part, Text) and part.text)]
+    if len(texts) == len(shown) and not (quirks.cache_marks and any(part.cache for part in shown)):
+        return "\n".join(texts)
+    return [_part(part, role) | cache_control(part.cache, quirks) for part in shown]
+
+
+def _part(part: Text | Media, role: str) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if role != "user":
+        raise Unsupported(f"this model takes no {part.kind} content in {role} messages", param="messages")
+    if part.kind == "image":
+        detail = {"detail": part.detail} if part.detail else {}
+        return {"type": "image_url", "image_url": {"url": media_url(part), **detail}}
+    if part.data is None:
+        raise Unsupported(f"this model takes {part.kind} content as base64, not by URL", param="messages")
+    if part.kind == "audio":
+        subtype = (part.media_type or "audio/wav").rpartition("/")[2]
+        audio = {"data": part.data, "format": _AUDIO_FORMATS.get(subtype, subtype)}
+        return {"type": "input_audio", "input_audio": audio}
+    return {"type": "file", "file": {"filename": part.filename or "document", "file_data": media_url(part)}}

@@ -1,0 +1,169 @@
+"""Reads what a chat upstream sends, in every engine's spelling, into fragments."""
+
+from itertools import groupby
+from typing import Any
+
+import orjson
+
+from ...conversation import (
+    CallFragment,
+    Finish,
+    FinishReason,
+    Fragment,
+    Json,
+    Logprob,
+    ReasoningFragment,
+    Seal,
+    TextFragment,
+    Usage,
+)
+from ..codec import ReportedError
+
+# Any other reason is a plain stop. The assembler tells "tool_calls" from the calls themselves.
+_FINISHES: dict[str, FinishReason] = {
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "sensitive"), "content_filter"),
+}
+_FAILURES = {"error", "abort", "network_error", "insufficient_system_resource"}
+_IMPOSSIBLE = -9999.0  # OpenAI's stand-in for minus infinity, which llama.cpp writes as null
+_LARGEST_COUNT = 2**40
+
+
+class ReplyReader:
+    """With an `issuer`, it keeps OpenRouter's `reasoning_details` in seals."""
+
+    def __init__(self, issuer: str | None) -> None:
+        self._issuer = issuer
+        self._details: dict[int, list[Json]] = {}  # by choice, not yet sealed
+        self._refused: set[int] = set()
+
+    def read(self, body: Json, *, whole: bool) -> list[Fragment]:
+        if body.get("error") or body.get("object") == "error":
+            raise ReportedError(body)
+        fragments: list[Fragment] = []
+        usage = body.get("usage")
+        for place, choice in enumerate(body["choices"] if whole else body.get("choices") or ()):
+            # Some engines number every choice of a whole answer 0.
+            self._choice(place if whole else int(choice.get("index") or 0), choice, whole, fragments)
+            usage = usage or choice.get("usage")
+        if usage and (counts := _usage(usage)):
+            fragments.append(counts)
+        return fragments
+
+    def _choice(self, index: int, choice: Json, whole: bool, fragments: list[Fragment]) -> None:
+        reason = (choice.get("finish_reason") or "").lower()
+        if choice.get("error") or reason in _FAILURES:
+            raise ReportedError({"error": choice.get("error") or {"message": f"finish_reason: {reason}"}})
+        message = choice["message"] if whole else choice.get("delta") or {}
+        text, reasoning = _texts(message)
+        if refusal := message.get("refusal"):
+            text += refusal
+            self._refused.add(index)
+        calls = message.get("tool_calls") or ()
+        if not calls and (function := message.get("function_call")):
+            calls = [{"function": function}]
+
+        if reasoning:
+            fragments.append(ReasoningFragment(index, reasoning))
+        if self._issuer is not None:
+            details = self._details.setdefault(index, [])
+            details += message.get("reasoning_details") or ()
+            if details and (text or calls or reason or whole):
+                seal = Seal(self._issuer, {"reasoning_details": _joined(self._details.pop(index))})
+                fragments.append(ReasoningFragment(index, "", seal))
+        tokens = (choice.get("logprobs") or {}).get("content")
+        if text or (tokens and not (reasoning or calls)):
+            fragments.append(TextFragment(index, text, [_logprob(one) for one in tokens] if tokens else None))
+        for place, call in enumerate(calls):
+            fragments.append(_call(index, place if whole else call.get("index"), call))
+        if reason or whole:
+            finish = _FINISHES.get(reason, "content_filter" if index in self._refused else "stop")
+            # vLLM's and SGLang's names. A number there is a token's id.
+            matched = choice.get("stop_reason") or choice.get("matched_stop")
+            fragments.append(Finish(index, finish, matched if isinstance(matched, str) else None))
+
+
+def _string(value: object) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise TypeError("expected a string")
+    return value
+
+
+def _texts(message: Json) -> tuple[str, str]:
+    """The text and the reasoning. An engine that spells reasoning in several ways repeats it in each."""
+    content = message.get("content")
+    reasoning = _string(message.get("reasoning_content") or message.get("reasoning"))
+    if not reasoning and (details := message.get("reasoning_details")):
+        reasoning = "".join(detail.get("text") or detail.get("summary") or "" for detail in details)
+    if isinstance(content, list):  # Mistral's form
+        thoughts = [piece for part in content for piece in part.get("thinking") or ()]
+        reasoning += "".join(piece.get("text") or "" for piece in thoughts)
+        content = "".join(part.get("text") or "" for part in content)
+    return _string(content), reasoning
+
+
+def _joined(pieces: list[Json]) -> list[Json]:
+    """A stream cuts each detail into pieces, but a signature holds only for the whole."""
+    details: list[Json] = []
+    for (kind, _), group in groupby(pieces, lambda piece: (piece.get("type"), piece.get("index"))):
+        run = list(group)
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind or "")
+        if field is None:
+            details += run
+            continue
+        detail = {name: value for piece in run for name, value in piece.items() if value not in (None, "")}
+        details.append(detail | {field: "".join(piece.get(field) or "" for piece in run)})
+    return details
+
+
+def _call(choice: int, index: int | None, call: Json) -> CallFragment:
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else orjson.dumps(arguments).decode()
+    call_id = str(call["id"]) if call.get("id") else None
+    return CallFragment(choice, index, call_id, _string(function.get("name")) or None, arguments)
+
+
+def _logprob(token: Json) -> Logprob:
+    value, raw = token.get("logprob"), token.get("bytes")
+    return Logprob(
+        _string(token["token"]),
+        _IMPOSSIBLE if value is None else float(value),
+        None if raw is None else [int(byte) for byte in raw],
+        [_logprob(other) for other in token.get("top_logprobs") or ()],
+    )
+
+
+def _share(total: int, *spellings: Any) -> int:
+    return max(0, min(total, int(next(filter(None, spellings), 0))))
+
+
+def _usage(usage: Json) -> Usage | None:
+    """None unless both totals are there and are possible: the gateway then counts for itself."""
+    if usage.get("prompt_tokens") is None or usage.get("completion_tokens") is None:
+        return None
+    prompt, output = int(usage["prompt_tokens"]), int(usage["completion_tokens"])
+    if not (0 <= prompt < _LARGEST_COUNT and 0 <= output < _LARGEST_COUNT):
+        return None
+    details = usage.get("prompt_tokens_details") or {}
+    cached = _share(
+        prompt,
+        details.get("cached_tokens"),
+        usage.get("prompt_cache_hit_tokens"),
+        usage.get("cached_tokens"),
+        usage.get("cache_read_input_tokens"),
+    )
+    written = _share(
+        prompt - cached,
+        details.get("cache_write_tokens"),
+        details.get("created_cache_tokens"),
+        usage.get("cache_creation_input_tokens"),
+    )
+    output_details = usage.get("completion_tokens_details") or {}
+    reasoning = _share(_LARGEST_COUNT, output_details.get("reasoning_tokens"), usage.get("reasoning_tokens"))
+    if usage.get("total_tokens") == prompt + output + reasoning:  # then it was counted beside the output
+        output += reasoning
+    return Usage(prompt - cached - written, cached, written, output, min(reasoning, output))
