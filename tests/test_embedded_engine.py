@@ -16,7 +16,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from support.llama import SMALL_MODEL, eventually, has_ended, small_engine
+from support.gateway import eventually
+from support.llama import SMALL_MODEL, has_ended, small_engine
 from tollway.gateway.errors import SetupError
 from tollway.gateway.upstreams.embedded import DEFAULT_MODEL, Engine, fetch_model
 

@@ -1,7 +1,5 @@
 """A real llama.cpp server, on the smallest chat model and one thread."""
 
-import time
-
 import psutil
 
 from tollway.gateway.upstreams.embedded import Engine, fetch_model
@@ -21,10 +19,3 @@ def has_ended(process):
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
