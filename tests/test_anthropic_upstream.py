@@ -215,7 +215,7 @@ def test_a_foreign_call_id_is_rewritten_alike_in_call_and_result(claude, upstrea
 
 
 @pytest.mark.parametrize(
-    ("room", "thinking"), [(6000, {"type": "enabled", "budget_tokens": 3000}), (1024, None)]
+    ("room", "thinking"), [(6000, {"type": "enabled", "budget_tokens": 3750}), (1024, None)]
 )
 def test_the_budget_falls_with_max_tokens(serve, upstream, room, thinking):
     customer = serve("anthropic", context_window=room + 13, safety_margin=0)  # the prompt has 13 tokens

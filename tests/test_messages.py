@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import anthropic
+import jsonschema_rs
 import pytest
 
 from support.gateway import PROMPT, events
@@ -87,13 +88,29 @@ def test_a_stream_names_its_events_and_keeps_blocks_apart(gateway, upstream):
     ]
 
 
+def validator(contract, name):
+    return jsonschema_rs.Draft202012Validator({"$ref": f"#/components/schemas/{name}", **contract})
+
+
+@pytest.mark.parametrize("finish", ["tool_calls", "length", "content_filter"])
+def test_answers_keep_to_the_contract_and_plain_ones_to_the_baseline(gateway, upstream, finish):
+    upstream.default = Reply("Hi", reasoning="Hm", calls=[Call("stock", {})], finish=finish)
+    contract = gateway.http.get("/openapi.json").json()
+    baseline = json.loads((CASES / "baseline.openapi.json").read_text())
+    validator(baseline, "Message").validate(gateway.ask("messages", tools=[STOCK]).json())
+    validator(contract, "Message").validate(gateway.ask("messages", tools=[STOCK], thinking=ADAPTIVE).json())
+    stream = events(gateway.ask("messages", tools=[STOCK], thinking=ADAPTIVE, stream=True))
+    assert stream[-1] == {"type": "message_stop"}
+    assert all(map(validator(contract, "MessagesStreamData").is_valid, stream))
+
+
 def test_a_fault_in_mid_stream_is_an_error_event(gateway, upstream):
     upstream.default = Reply("A long enough answer", break_after=3, pause=0.01)
     response = gateway.ask("messages", stream=True)
     assert "event: error\n" in response.text
     assert "message_delta" not in response.text
     assert events(response)[-1]["error"]["type"] == "api_error"
-    with pytest.raises(anthropic.APIStatusError, match="upstream_error"):
+    with pytest.raises(anthropic.APIStatusError, match="server failed"):
         ask(gateway, stream=True)
 
 
