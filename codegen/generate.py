@@ -39,10 +39,11 @@ def models(document: Path) -> str:
 def routing_view(document: dict[str, Any]) -> str:
     """What Connexion needs, in the OpenAPI 3.0 that it reads: paths, methods and operation ids.
 
-    It tries paths in order: first the document's own, then the aliases.
+    It tries them in order: the document's own paths, then the aliases, with those that name a model last.
     """
     declared = list(operations(document))
     aliased = [(alias, method, op) for _, method, op in declared for alias in op.get("x-aliases", [])]
+    aliased.sort(key=lambda alias: "{model}" in alias[0])
     paths: dict[str, Any] = {}
     for path, method, operation in declared + aliased:
         parameters = [
@@ -73,7 +74,11 @@ def main() -> None:
     if found := problems(document):
         sys.exit("\n".join(f"openapi.json: {problem}" for problem in found))
 
-    outputs = {"__init__.py": HEADER + "\n", "models.py": models(source), "routing.json": routing_view(document)}
+    outputs = {
+        "__init__.py": HEADER + "\n",
+        "models.py": models(source),
+        "routing.json": routing_view(document),
+    }
     for name, text in outputs.items():
         path = ROOT / "generated" / name
         if path.exists() and path.read_text(encoding="utf-8") == text:

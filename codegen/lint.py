@@ -29,7 +29,9 @@ def problems(document: Json) -> list[str]:
         if not schema.get("description"):
             found.append(f"schema {name} needs a description")
         found += [f"{name}{place} is an object without a name" for place in _nameless_objects(schema)]
-    return found + [f"{target} does not exist" for target in sorted(set(_broken_references(document, document)))]
+    return found + [
+        f"{target} does not exist" for target in sorted(set(_broken_references(document, document)))
+    ]
 
 
 def _follow(document: Json, node: Json) -> Json:
@@ -58,7 +60,9 @@ def _nameless_objects(node: Any, place: str = "") -> Iterator[str]:
         yield place
     children = {f".{name}": child for name, child in node.get("properties", {}).items()}
     children |= {f".{key}": node[key] for key in ("items", "additionalProperties") if key in node}
-    children |= {f".{key}[{i}]": child for key in ("anyOf", "oneOf") for i, child in enumerate(node.get(key, []))}
+    children |= {
+        f".{key}[{i}]": child for key in ("anyOf", "oneOf") for i, child in enumerate(node.get(key, []))
+    }
     for step, child in children.items():
         if isinstance(child, dict):
             yield from _nameless_objects(child, place + step)

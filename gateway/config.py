@@ -64,10 +64,26 @@ class UpstreamConfig(Section):
     connect_timeout: Seconds = 10
     first_token_timeout: Seconds = 600
     silence_timeout: Seconds = 300
+    # kind = "vertex"
+    project: str | None = None
+    location: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "global"
+    credentials_file: str | None = None
     # kind = "embedded"
     source: str | None = None
     context_window: Positive | None = None
     threads: Positive | None = None
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        if self.kind == "embedded" and not self.source:
+            raise ValueError("kind 'embedded' needs source: a GGUF file or a Hugging Face repository")
+        if self.kind != "embedded" and (
+            odd := self.model_fields_set & {"source", "context_window", "threads"}
+        ):
+            raise ValueError(
+                f"{min(odd)} belongs to kind 'embedded' only; a model has its own context_window"
+            )
+        return self
 
 
 class RouteConfig(Section):

@@ -8,6 +8,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
 
+MAX_OUTPUT_TOKENS = 2**31 - 1
+
 
 @dataclass(slots=True, frozen=True)
 class CacheMark:
@@ -139,6 +141,12 @@ class Request:
     cache: CacheMark | None = None  # for the prompt as a whole
     # The caller's whole body, from which a model's `extra_fields` are copied upstream.
     source: Json = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # JSON Schema lets 5.0 and 1e30 pass as integers.
+        self.n = int(self.n)
+        if self.max_tokens is not None:
+            self.max_tokens = min(int(self.max_tokens), MAX_OUTPUT_TOKENS)
 
 
 @dataclass(slots=True, frozen=True)

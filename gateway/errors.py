@@ -11,8 +11,10 @@ TollwayError
     ├── NotFound            404
     ├── MethodNotAllowed    405
     ├── TooLarge            413
+    ├── UpgradeRefused      426
     ├── RateLimited         429
     ├── OutOfCredit         429
+    ├── InternalError       500: a bug of ours
     └── Unavailable         503
         ├── StoreUnavailable
         └── UpstreamFault
@@ -98,6 +100,11 @@ class TooLarge(Refusal):
     code = "request_too_large"
 
 
+class UpgradeRefused(Refusal):
+    status = 426
+    code = "websocket_not_supported"
+
+
 class RateLimited(Refusal):
     status = 429
     type = "rate_limit_error"
@@ -109,6 +116,12 @@ class OutOfCredit(Refusal):
     type = "insufficient_quota"
     code = "insufficient_quota"
     final = True
+
+
+class InternalError(Refusal):
+    status = 500
+    type = "api_error"
+    code = "internal_error"
 
 
 class Unavailable(Refusal):

@@ -30,6 +30,21 @@ class TokenBreakdown(TypedDict):
     images: int
 
 
+class NamedModel(TypedDict):
+    """
+    A model, with the fields that Google's and Cohere's SDKs read.
+    """
+
+    name: str
+    displayName: NotRequired[str]
+    description: NotRequired[str]
+    inputTokenLimit: NotRequired[int]
+    outputTokenLimit: NotRequired[int]
+    supportedGenerationMethods: NotRequired[list[str]]
+    endpoints: NotRequired[list[str]]
+    context_length: NotRequired[int]
+
+
 class ModelPricing(TypedDict):
     """
     Dollars per million tokens.
@@ -135,100 +150,896 @@ class OpenApiDocument(TypedDict):
     paths: dict[str, Any]
 
 
-class ChatCompletionRequest(TypedDict):
+class ChatStreamOptions(TypedDict):
     """
-    pending
-    """
-
-    model: NotRequired[str]
-
-
-class ChatCompletion(TypedDict):
-    """
-    pending
+    How a stream is written.
     """
 
-    model: NotRequired[str]
+    include_usage: NotRequired[bool | None]
+    include_obfuscation: NotRequired[bool | None]
+
+
+class ChatReasoningDetail(TypedDict):
+    """
+    Reasoning that its provider has signed or encrypted. Send it back unchanged with its message.
+    """
+
+    type: str
+    data: NotRequired[str | None]
+    index: NotRequired[int | None]
+
+
+class ChatCacheControl(TypedDict):
+    """
+    Asks a provider that caches on request to keep the prompt up to here. Others ignore it.
+    """
+
+    type: NotRequired[Literal['ephemeral']]
+    ttl: NotRequired[Literal['5m', '1h']]
+
+
+class ChatTextPart(TypedDict):
+    """
+    Text.
+    """
+
+    cache_control: NotRequired[ChatCacheControl | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+    type: Literal['text']
+    text: str
+
+
+class ChatImage(TypedDict):
+    """
+    Where a picture is.
+    """
+
+    url: str
+    detail: NotRequired[Literal['auto', 'low', 'high', 'original'] | None]
+
+
+class ChatAudio(TypedDict):
+    """
+    A recording's bytes in base64, and their format.
+    """
+
+    data: str
+    format: Literal['wav', 'mp3', 'flac', 'ogg', 'aac']
+
+
+class ChatFile(TypedDict):
+    """
+    A document's bytes and name.
+    """
+
+    file_data: NotRequired[str | None]
+    filename: NotRequired[str | None]
+    file_id: NotRequired[str | None]
+
+
+class ChatRefusalPart(TypedDict):
+    """
+    A past refusal, read as the assistant's text.
+    """
+
+    type: Literal['refusal']
+    refusal: str
+
+
+class ChatFunction(TypedDict):
+    """
+    A function's name, purpose and arguments.
+    """
+
+    name: str
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+    strict: NotRequired[bool | None]
+
+
+class ChatGrammar(TypedDict):
+    """
+    A grammar and its notation.
+    """
+
+    definition: str
+    syntax: Literal['lark', 'regex']
+
+
+class ChatToolName(TypedDict):
+    """
+    Names a tool.
+    """
+
+    name: str
+
+
+class ChatFunctionChoice(TypedDict):
+    """
+    Picks one function.
+    """
+
+    type: Literal['function']
+    function: ChatToolName
+
+
+class ChatCustomChoice(TypedDict):
+    """
+    Picks one custom tool.
+    """
+
+    type: Literal['custom']
+    custom: ChatToolName
+
+
+class ChatAllowedTools(TypedDict):
+    """
+    The tools on offer, and whether one must be called.
+    """
+
+    mode: Literal['auto', 'required']
+    tools: list[ChatFunctionChoice | ChatCustomChoice]
+
+
+class ChatFunctionCall(TypedDict):
+    """
+    A function's name, and its arguments as JSON text.
+    """
+
+    name: str
+    arguments: str
+
+
+class ChatCustomCall(TypedDict):
+    """
+    A custom tool's name and input.
+    """
+
+    name: str
+    input: str
+
+
+class ChatTextFormat(TypedDict):
+    """
+    Any text.
+    """
+
+    type: Literal['text']
+
+
+class ChatJsonObjectFormat(TypedDict):
+    """
+    Any JSON object.
+    """
+
+    type: Literal['json_object']
+
+
+class ChatJsonSchema(TypedDict):
+    """
+    The schema that an answer must match.
+    """
+
+    name: NotRequired[str]
+    description: NotRequired[str | None]
+    schema: NotRequired[dict[str, Any] | None]
+    strict: NotRequired[bool | None]
+
+
+ChatFinishReason: TypeAlias = Literal[
+    'stop', 'length', 'tool_calls', 'content_filter', 'function_call'
+]
+
+
+class ChatTopLogprob(TypedDict):
+    """
+    A token that could have been chosen.
+    """
+
+    token: str
+    logprob: float
+    bytes: list[int] | None
+
+
+class ChatPromptDetails(TypedDict):
+    """
+    The prompt tokens that were read from a cache, and those written to one.
+    """
+
+    cached_tokens: NotRequired[int]
+    cache_write_tokens: NotRequired[int]
+
+
+class ChatCompletionDetails(TypedDict):
+    """
+    The output tokens that went on thinking, where the model reports them.
+    """
+
+    reasoning_tokens: NotRequired[int]
 
 
 class ChatStreamEvent(TypedDict):
     """
-    pending
+    One server-sent event of a chat stream. It holds a chunk, the closing `[DONE]`, or an error that ends the stream.
     """
 
-    model: NotRequired[str]
+    data: Literal['[DONE]'] | str
 
 
-class ChatMessage(TypedDict):
+class ChatFunctionDelta(TypedDict):
     """
-    pending
-    """
-
-    model: NotRequired[str]
-
-
-class ToolCall(TypedDict):
-    """
-    pending
+    The name in a call's first piece, and more of the arguments in each.
     """
 
-    model: NotRequired[str]
+    name: NotRequired[str]
+    arguments: str
 
 
-class MessagesRequest(TypedDict):
+class MessagesThinkingBlock(TypedDict):
     """
-    pending
-    """
-
-    model: NotRequired[str]
-
-
-class CountTokensRequest(TypedDict):
-    """
-    pending
+    The model's reasoning. Send it back unchanged.
     """
 
-    model: NotRequired[str]
+    type: Literal['thinking']
+    thinking: str
+    signature: NotRequired[str | None]
 
 
-class Message(TypedDict):
+class MessagesRedactedThinkingBlock(TypedDict):
     """
-    pending
+    Reasoning without its text. It is left out unless `data` is a signature that this gateway made.
     """
 
-    model: NotRequired[str]
+    type: Literal['redacted_thinking']
+    data: str
+
+
+class MessagesHostedBlock(TypedDict):
+    """
+    A block that only Anthropic's hosted features make or read. It is refused by name.
+    """
+
+    type: Literal[
+        'server_tool_use',
+        'web_search_tool_result',
+        'web_fetch_tool_result',
+        'code_execution_tool_result',
+        'bash_code_execution_tool_result',
+        'text_editor_code_execution_tool_result',
+        'tool_search_tool_result',
+        'advisor_tool_result',
+        'container_upload',
+        'browser_state',
+        'mcp_tool_use',
+        'mcp_tool_result',
+        'mcp_tool_listing',
+        'compaction',
+        'fallback',
+        'tool_addition',
+        'tool_removal',
+    ]
+
+
+class MessagesBase64Source(TypedDict):
+    """
+    Bytes, sent inline.
+    """
+
+    type: Literal['base64']
+    media_type: str
+    data: str
+
+
+class MessagesUrlSource(TypedDict):
+    """
+    A web address. Only the model's provider fetches it.
+    """
+
+    type: Literal['url']
+    url: str
+
+
+class MessagesTextSource(TypedDict):
+    """
+    A plain text.
+    """
+
+    type: Literal['text']
+    media_type: NotRequired[str]
+    data: str
+
+
+class MessagesFileSource(TypedDict):
+    """
+    A file that Anthropic stores. It is refused by name.
+    """
+
+    type: Literal['file']
+    file_id: str
+
+
+class MessagesCitations(TypedDict):
+    """
+    Asks for citations, which is refused.
+    """
+
+    enabled: NotRequired[bool]
+
+
+class MessagesCacheControl(TypedDict):
+    """
+    Asks a provider that caches on request to keep the prompt up to here.
+    """
+
+    type: Literal['ephemeral']
+    ttl: NotRequired[Literal['5m', '1h']]
+
+
+class AnthropicTool(TypedDict):
+    """
+    A tool that the caller runs. `defer_loading` and `eager_input_streaming` are hints; the model sees every tool from the start.
+    """
+
+    name: str
+    description: NotRequired[str]
+    input_schema: dict[str, Any]
+    input_examples: NotRequired[list[dict[str, Any]]]
+    strict: NotRequired[bool | None]
+    allowed_callers: NotRequired[list[str]]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesHostedTool(TypedDict):
+    """
+    A tool that Anthropic defines, with no `input_schema`. It is left out, and named in `X-Omitted-Tools`.
+    """
+
+    type: str
+    name: NotRequired[str]
+
+
+class MessagesToolChoice(TypedDict):
+    """
+    Whether the model may or must call a tool.
+    """
+
+    type: Literal['auto', 'any', 'tool', 'none']
+    name: NotRequired[str]
+    disable_parallel_tool_use: NotRequired[bool]
+
+
+class MessagesThinking(TypedDict):
+    """
+    Turns thinking on, and asks for thinking blocks. `disabled` and `between_tools` turn it off; a model that always thinks then gets its least effort.
+    """
+
+    type: Literal['enabled', 'adaptive', 'between_tools', 'disabled']
+    budget_tokens: NotRequired[int]
+    display: NotRequired[str | None]
+
+
+class MessagesOutputFormat(TypedDict):
+    """
+    The answer must be JSON that matches a schema.
+    """
+
+    type: Literal['json_schema']
+    schema: dict[str, Any]
+
+
+class MessagesContextEdit(TypedDict):
+    """
+    One way to trim the history.
+    """
+
+    type: str
+
+
+class MessagesStopDetails(TypedDict):
+    """
+    Present when a content filter, or the model's refusal, ended the answer.
+    """
+
+    type: Literal['refusal']
+
+
+class MessagesOutputDetails(TypedDict):
+    """
+    How much of the output was thinking. Absent if none was reported.
+    """
+
+    thinking_tokens: int
 
 
 class MessagesStreamEvent(TypedDict):
     """
-    pending
+    One server-sent event. Its name is also the `type` of its data.
     """
 
-    model: NotRequired[str]
+    event: Literal[
+        'message_start',
+        'content_block_start',
+        'content_block_delta',
+        'content_block_stop',
+        'message_delta',
+        'message_stop',
+        'error',
+    ]
+    data: str
 
 
-class ResponsesRequest(TypedDict):
+class MessagesTextDelta(TypedDict):
     """
-    pending
+    More text.
     """
 
-    model: NotRequired[str]
+    type: Literal['text_delta']
+    text: str
 
 
-class Response(TypedDict):
+class MessagesInputDelta(TypedDict):
     """
-    pending
+    More of a call's input, as JSON text.
     """
 
-    model: NotRequired[str]
+    type: Literal['input_json_delta']
+    partial_json: str
+
+
+class MessagesThinkingDelta(TypedDict):
+    """
+    More reasoning.
+    """
+
+    type: Literal['thinking_delta']
+    thinking: str
+
+
+class MessagesSignatureDelta(TypedDict):
+    """
+    A thinking block's whole signature, just before its end.
+    """
+
+    type: Literal['signature_delta']
+    signature: str
+
+
+class MessagesBlockStopEvent(TypedDict):
+    """
+    A block ends.
+    """
+
+    type: Literal['content_block_stop']
+    index: int
+
+
+class MessagesEnding(TypedDict):
+    """
+    Why the answer ended.
+    """
+
+    stop_reason: (
+        Literal['end_turn', 'max_tokens', 'stop_sequence', 'tool_use', 'refusal'] | None
+    )
+    stop_sequence: str | None
+    stop_details: NotRequired[MessagesStopDetails]
+
+
+class MessagesStopEvent(TypedDict):
+    """
+    The end of an answer that succeeded.
+    """
+
+    type: Literal['message_stop']
+
+
+class ResponsesReasoningOptions(TypedDict):
+    """
+    How hard the model thinks. Only the effort is forwarded.
+    """
+
+    effort: NotRequired[
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    ]
+    summary: NotRequired[Literal['auto', 'concise', 'detailed', 'none'] | None]
+    generate_summary: NotRequired[str | None]
+    context: NotRequired[str | None]
+    mode: NotRequired[str | None]
+    experimental: NotRequired[dict[str, Any] | None]
+
+
+class ResponsesPlainFormat(TypedDict):
+    """
+    Any text, or any JSON object.
+    """
+
+    type: Literal['text', 'json_object']
+
+
+class ResponsesSchemaFormat(TypedDict):
+    """
+    JSON that matches a schema.
+    """
+
+    type: Literal['json_schema']
+    name: str
+    schema: dict[str, Any]
+    description: NotRequired[str | None]
+    strict: NotRequired[bool | None]
+
+
+ResponsesFunctionTool = TypedDict(
+    'ResponsesFunctionTool',
+    {
+        'name': str,
+        'description': NotRequired[str | None],
+        'defer_loading': NotRequired[bool | None],
+        'allowed_callers': NotRequired[list[Literal['direct', 'programmatic']] | None],
+        'async': NotRequired[bool | None],
+        'type': Literal['function'],
+        'parameters': NotRequired[dict[str, Any] | None],
+        'strict': NotRequired[bool | None],
+        'output_schema': NotRequired[dict[str, Any] | None],
+    },
+)
+
+
+class ResponsesFreeText(TypedDict):
+    """
+    A custom tool's input may be any text.
+    """
+
+    type: Literal['text']
+
+
+class ResponsesGrammar(TypedDict):
+    """
+    The grammar of a custom tool's input. The model is shown it, and is not forced to keep to it.
+    """
+
+    type: Literal['grammar']
+    syntax: Literal['lark', 'regex']
+    definition: str
+
+
+class ResponsesSearchTool(TypedDict):
+    """
+    A search for more tools. Unless the client runs it, it counts as a hosted tool.
+    """
+
+    type: Literal['tool_search']
+    execution: NotRequired[Literal['server', 'client']]
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+
+
+class ResponsesHostedTool(TypedDict):
+    """
+    A tool that a provider would run. It is left out, and named in `X-Omitted-Tools`.
+    """
+
+    type: Literal[
+        'web_search',
+        'web_search_2025_08_26',
+        'web_search_preview',
+        'web_search_preview_2025_03_11',
+        'file_search',
+        'code_interpreter',
+        'image_generation',
+        'mcp',
+        'clock',
+        'programmatic_tool_calling',
+    ]
+
+
+class ResponsesBuiltInTool(TypedDict):
+    """
+    A tool whose calls only OpenAI's own models are trained to write. It is refused; declare a function in its place.
+    """
+
+    type: Literal[
+        'apply_patch',
+        'computer',
+        'computer_use_preview',
+        'local_shell',
+        'shell',
+        'video_read',
+    ]
+
+
+class ResponsesNamedChoice(TypedDict):
+    """
+    The one tool to call.
+    """
+
+    type: Literal['function', 'custom']
+    name: str
+    namespace: NotRequired[str | None]
+
+
+class ResponsesToolReference(TypedDict):
+    """
+    Points at a tool, or at a whole namespace.
+    """
+
+    type: str
+    name: NotRequired[str | None]
+    namespace: NotRequired[str | None]
+
+
+class ResponsesHostedChoice(TypedDict):
+    """
+    Demands a hosted or built-in tool. It is refused.
+    """
+
+    type: Literal[
+        'web_search',
+        'web_search_preview',
+        'web_search_preview_2025_03_11',
+        'file_search',
+        'code_interpreter',
+        'image_generation',
+        'mcp',
+        'programmatic_tool_calling',
+        'apply_patch',
+        'computer',
+        'computer_use',
+        'computer_use_preview',
+        'shell',
+    ]
+
+
+class ResponsesTextPart(TypedDict):
+    """
+    Text.
+    """
+
+    type: Literal['input_text', 'output_text', 'text']
+    text: str
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+
+
+class ResponsesRefusalPart(TypedDict):
+    """
+    A model's earlier refusal. It goes as text.
+    """
+
+    type: Literal['refusal']
+    refusal: str
+
+
+class ResponsesImagePart(TypedDict):
+    """
+    An image, as a web address or a base64 data URL. A `file_id` is refused.
+    """
+
+    type: Literal['input_image']
+    image_url: str
+    detail: NotRequired[str | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+
+
+class ResponsesFilePart(TypedDict):
+    """
+    A document, as a web address or in base64 (bare, or as a data URL). A `file_id` is refused.
+    """
+
+    type: Literal['input_file']
+    file_data: NotRequired[str | None]
+    file_url: NotRequired[str | None]
+    filename: NotRequired[str | None]
+    detail: NotRequired[str | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+
+
+class ResponsesAudioData(TypedDict):
+    """
+    Sound in base64.
+    """
+
+    data: str
+    format: str
+
+
+class ResponsesFunctionCall(TypedDict):
+    """
+    The model's call to a function.
+    """
+
+    type: Literal['function_call']
+    id: NotRequired[str | None]
+    call_id: str
+    name: str
+    namespace: NotRequired[str | None]
+    arguments: str
+    status: NotRequired[Literal['in_progress', 'completed', 'incomplete'] | None]
+
+
+class ResponsesCustomCall(TypedDict):
+    """
+    The model's call to a custom tool.
+    """
+
+    type: Literal['custom_tool_call']
+    id: NotRequired[str | None]
+    call_id: str
+    name: str
+    namespace: NotRequired[str | None]
+    input: str
+    status: NotRequired[Literal['in_progress', 'completed', 'incomplete'] | None]
+
+
+class ResponsesReasoningText(TypedDict):
+    """
+    A passage of reasoning, or of its summary.
+    """
+
+    type: Literal['summary_text', 'reasoning_text', 'text']
+    text: str
+
+
+class ResponsesSearchCall(TypedDict):
+    """
+    The model's search for more tools, which the client runs.
+    """
+
+    type: Literal['tool_search_call']
+    id: NotRequired[str | None]
+    call_id: NotRequired[str | None]
+    execution: NotRequired[Literal['server', 'client']]
+    arguments: Any
+    status: NotRequired[Literal['in_progress', 'completed', 'incomplete'] | None]
+
+
+class ResponsesUnsupportedItem(TypedDict):
+    """
+    An item that needs stored state, or a hosted or built-in tool. It is refused.
+    """
+
+    type: Literal[
+        'item_reference',
+        'compaction',
+        'compaction_trigger',
+        'configuration_update',
+        'reasoning_deadline',
+        'current_time_reminder',
+        'web_search_call',
+        'file_search_call',
+        'code_interpreter_call',
+        'image_generation_call',
+        'clock_call',
+        'clock_call_output',
+        'computer_call',
+        'computer_call_output',
+        'local_shell_call',
+        'local_shell_call_output',
+        'shell_call',
+        'shell_call_output',
+        'apply_patch_call',
+        'apply_patch_call_output',
+        'mcp_list_tools',
+        'mcp_approval_request',
+        'mcp_approval_response',
+        'mcp_call',
+        'program',
+        'program_output',
+        'video_metadata_call',
+        'video_metadata_call_output',
+        'video_read_call',
+        'video_read_call_output',
+    ]
+
+
+class ResponsesLogprob(TypedDict):
+    """
+    How likely a token was, and its likeliest rivals.
+    """
+
+    token: str
+    logprob: float
+    bytes: list[int]
+    top_logprobs: NotRequired[list[ResponsesLogprob]]
+
+
+class ResponsesInputDetails(TypedDict):
+    """
+    The shares of the prompt that were read from a cache, and written to it.
+    """
+
+    cached_tokens: int
+    cache_write_tokens: int
+
+
+class ResponsesOutputDetails(TypedDict):
+    """
+    The share of the output that was reasoning.
+    """
+
+    reasoning_tokens: int
+
+
+class ResponsesFailure(TypedDict):
+    """
+    Why a stream failed after it had begun.
+    """
+
+    code: str
+    message: str
+    type: NotRequired[str]
+
+
+class ResponsesIncompleteDetails(TypedDict):
+    """
+    Why an answer stopped early.
+    """
+
+    reason: Literal['max_output_tokens', 'content_filter']
 
 
 class ResponsesStreamEvent(TypedDict):
     """
-    pending
+    One server-sent event. Its name is its data's `type`. The last has no name, and the data `[DONE]`.
     """
 
-    model: NotRequired[str]
+    event: NotRequired[str]
+    data: Literal['[DONE]'] | str
+
+
+class ResponsesSummaryEvent(TypedDict):
+    """
+    A reasoning item's summary begins or ends.
+    """
+
+    sequence_number: int
+    output_index: int
+    item_id: str
+    type: Literal[
+        'response.reasoning_summary_part.added', 'response.reasoning_summary_part.done'
+    ]
+    summary_index: int
+    part: ResponsesReasoningText
+
+
+class ResponsesDeltaEvent(TypedDict):
+    """
+    More text, reasoning or arguments. A custom tool's input comes in one piece.
+    """
+
+    sequence_number: int
+    output_index: int
+    item_id: str
+    type: Literal[
+        'response.output_text.delta',
+        'response.reasoning_summary_text.delta',
+        'response.function_call_arguments.delta',
+        'response.custom_tool_call_input.delta',
+    ]
+    content_index: NotRequired[int]
+    summary_index: NotRequired[int]
+    delta: str
+    logprobs: NotRequired[list[ResponsesLogprob]]
+
+
+class ResponsesDoneEvent(TypedDict):
+    """
+    All of an item's deltas joined, as `text`, `arguments` or `input`.
+    """
+
+    sequence_number: int
+    output_index: int
+    item_id: str
+    type: Literal[
+        'response.output_text.done',
+        'response.reasoning_summary_text.done',
+        'response.function_call_arguments.done',
+        'response.custom_tool_call_input.done',
+    ]
+    content_index: NotRequired[int]
+    summary_index: NotRequired[int]
+    text: NotRequired[str]
+    arguments: NotRequired[str]
+    input: NotRequired[str]
+    logprobs: NotRequired[list[ResponsesLogprob]]
 
 
 class Error(TypedDict):
@@ -302,6 +1113,364 @@ class ModelCatalog(TypedDict):
     data: list[CatalogEntry]
 
 
+class ChatImagePart(TypedDict):
+    """
+    A picture.
+    """
+
+    cache_control: NotRequired[ChatCacheControl | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+    type: Literal['image_url']
+    image_url: ChatImage
+
+
+class ChatAudioPart(TypedDict):
+    """
+    A recording.
+    """
+
+    cache_control: NotRequired[ChatCacheControl | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+    type: Literal['input_audio']
+    input_audio: ChatAudio
+
+
+class ChatFilePart(TypedDict):
+    """
+    A document.
+    """
+
+    cache_control: NotRequired[ChatCacheControl | None]
+    prompt_cache_breakpoint: NotRequired[dict[str, Any] | None]
+    type: Literal['file']
+    file: ChatFile
+
+
+class ChatTool(TypedDict):
+    """
+    A function that the model may call.
+    """
+
+    type: Literal['function']
+    function: ChatFunction
+    cache_control: NotRequired[ChatCacheControl | None]
+
+
+class ChatGrammarFormat(TypedDict):
+    """
+    Input that follows a grammar. The model is shown the grammar, but is not forced to keep to it.
+    """
+
+    type: Literal['grammar']
+    grammar: ChatGrammar
+
+
+class ChatAllowedToolsChoice(TypedDict):
+    """
+    Offers the model only some of the tools.
+    """
+
+    type: Literal['allowed_tools']
+    allowed_tools: ChatAllowedTools
+
+
+class ToolCall(TypedDict):
+    """
+    The model's call of a function.
+    """
+
+    id: str
+    type: Literal['function']
+    function: ChatFunctionCall
+
+
+class ChatCustomToolCall(TypedDict):
+    """
+    The model's call of a custom tool.
+    """
+
+    id: str
+    type: NotRequired[Literal['custom']]
+    custom: ChatCustomCall
+
+
+class ChatJsonSchemaFormat(TypedDict):
+    """
+    JSON that matches a schema.
+    """
+
+    type: Literal['json_schema']
+    json_schema: ChatJsonSchema
+
+
+class ChatTokenLogprob(TypedDict):
+    """
+    A token that was chosen, and the likeliest in its place.
+    """
+
+    token: str
+    logprob: float
+    bytes: list[int] | None
+    top_logprobs: list[ChatTopLogprob]
+
+
+class Usage(TypedDict):
+    """
+    The tokens that were charged for. Each detail is a share of its total.
+    """
+
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    prompt_tokens_details: NotRequired[ChatPromptDetails]
+    completion_tokens_details: NotRequired[ChatCompletionDetails]
+
+
+class ChatCallDelta(TypedDict):
+    """
+    More of one call. A custom tool's call comes whole and has no `type`, because OpenAI's SDK knows only `function` here.
+    """
+
+    index: int
+    id: NotRequired[str]
+    type: NotRequired[Literal['function']]
+    function: NotRequired[ChatFunctionDelta]
+    custom: NotRequired[ChatCustomCall]
+
+
+class MessagesTextBlock(TypedDict):
+    """
+    Text.
+    """
+
+    type: Literal['text']
+    text: str
+    citations: NotRequired[list[dict[str, Any]] | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesImageBlock(TypedDict):
+    """
+    A picture.
+    """
+
+    type: Literal['image']
+    source: MessagesBase64Source | MessagesUrlSource | MessagesFileSource
+    transformations: NotRequired[dict[str, Any] | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesSearchResultBlock(TypedDict):
+    """
+    A passage that a search found. It reaches the model as text, under its title and source.
+    """
+
+    type: Literal['search_result']
+    source: str
+    title: str
+    content: list[MessagesTextBlock]
+    citations: NotRequired[MessagesCitations | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesToolUseBlock(TypedDict):
+    """
+    The model's call of a tool.
+    """
+
+    type: Literal['tool_use']
+    id: str
+    name: str
+    input: dict[str, Any]
+    caller: NotRequired[dict[str, Any] | None]
+    toolset_name: NotRequired[str | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesToolReferenceBlock(TypedDict):
+    """
+    A tool that a tool search found. The model gets a line of text that names it.
+    """
+
+    type: Literal['tool_reference']
+    tool_name: str
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class MessagesContentSource(TypedDict):
+    """
+    A document made of text and pictures.
+    """
+
+    type: Literal['content']
+    content: str | list[MessagesTextBlock | MessagesImageBlock]
+
+
+class MessagesOutputConfig(TypedDict):
+    """
+    How hard to think, and in what form to answer. `task_budget` is a hint, and is not forwarded.
+    """
+
+    effort: NotRequired[Literal['low', 'medium', 'high', 'xhigh', 'max'] | None]
+    format: NotRequired[MessagesOutputFormat | None]
+
+
+class MessagesContextManagement(TypedDict):
+    """
+    Asks for the history to be trimmed. The prompt is never cut, so edits are refused; `clear_thinking` ones are taken as hints.
+    """
+
+    edits: NotRequired[list[MessagesContextEdit]]
+
+
+MessagesAnswerBlock: TypeAlias = (
+    MessagesTextBlock | MessagesToolUseBlock | MessagesThinkingBlock
+)
+
+
+class MessagesUsage(TypedDict):
+    """
+    What is charged for. The three kinds of input do not overlap.
+    """
+
+    input_tokens: int
+    cache_read_input_tokens: NotRequired[int]
+    cache_creation_input_tokens: NotRequired[int]
+    output_tokens: int
+    output_tokens_details: NotRequired[MessagesOutputDetails]
+
+
+class MessagesBlockStartEvent(TypedDict):
+    """
+    A block begins. The one before it has ended.
+    """
+
+    type: Literal['content_block_start']
+    index: int
+    content_block: MessagesAnswerBlock
+
+
+MessagesBlockDelta: TypeAlias = (
+    MessagesTextDelta
+    | MessagesInputDelta
+    | MessagesThinkingDelta
+    | MessagesSignatureDelta
+)
+
+
+class MessagesDeltaEvent(TypedDict):
+    """
+    Why the answer ended, and its whole and final usage.
+    """
+
+    type: Literal['message_delta']
+    delta: MessagesEnding
+    usage: MessagesUsage
+
+
+class ResponsesTextOptions(TypedDict):
+    """
+    The form of the answer's text.
+    """
+
+    format: NotRequired[ResponsesPlainFormat | ResponsesSchemaFormat | None]
+    verbosity: NotRequired[Literal['low', 'medium', 'high'] | None]
+
+
+ResponsesCustomTool = TypedDict(
+    'ResponsesCustomTool',
+    {
+        'name': str,
+        'description': NotRequired[str | None],
+        'defer_loading': NotRequired[bool | None],
+        'allowed_callers': NotRequired[list[Literal['direct', 'programmatic']] | None],
+        'async': NotRequired[bool | None],
+        'type': Literal['custom'],
+        'format': NotRequired[ResponsesFreeText | ResponsesGrammar | None],
+    },
+)
+
+
+class ResponsesNamespaceTool(TypedDict):
+    """
+    A group of tools. The model sees each as `namespace__name`; those in `functions`, the default namespace, keep their names.
+    """
+
+    type: Literal['namespace']
+    name: str
+    description: str
+    tools: list[ResponsesFunctionTool | ResponsesCustomTool]
+
+
+class ResponsesAllowedChoice(TypedDict):
+    """
+    Narrows the tools on offer to those listed, each by its `type` and `name`.
+    """
+
+    type: Literal['allowed_tools']
+    mode: Literal['auto', 'required']
+    tools: list[ResponsesToolReference]
+
+
+class ResponsesAudioPart(TypedDict):
+    """
+    Sound, as `audio_url` or `input_audio`. A `file_id` and raw PCM are refused.
+    """
+
+    type: Literal['input_audio']
+    audio_url: NotRequired[str]
+    input_audio: NotRequired[ResponsesAudioData]
+
+
+class ResponsesReasoningItem(TypedDict):
+    """
+    The model's reasoning. An answer has it only if `include` asks for `reasoning.encrypted_content`.
+    """
+
+    type: Literal['reasoning']
+    id: NotRequired[str | None]
+    summary: NotRequired[list[ResponsesReasoningText] | None]
+    content: NotRequired[list[ResponsesReasoningText] | None]
+    encrypted_content: NotRequired[str | None]
+    status: NotRequired[Literal['in_progress', 'completed', 'incomplete'] | None]
+
+
+class ResponsesOutputText(TypedDict):
+    """
+    The text of an answer.
+    """
+
+    type: Literal['output_text']
+    text: str
+    annotations: NotRequired[list[Any]]
+    logprobs: NotRequired[list[ResponsesLogprob]]
+
+
+class ResponsesUsage(TypedDict):
+    """
+    The tokens that are charged for.
+    """
+
+    input_tokens: int
+    input_tokens_details: NotRequired[ResponsesInputDetails]
+    output_tokens: int
+    output_tokens_details: NotRequired[ResponsesOutputDetails]
+    total_tokens: int
+
+
+class ResponsesContentEvent(TypedDict):
+    """
+    A message's text begins or ends.
+    """
+
+    sequence_number: int
+    output_index: int
+    item_id: str
+    type: Literal['response.content_part.added', 'response.content_part.done']
+    content_index: int
+    part: ResponsesOutputText
+
+
 class ModelList(TypedDict):
     """
     The models that serve now, in one page.
@@ -312,6 +1481,7 @@ class ModelList(TypedDict):
     has_more: NotRequired[bool]
     first_id: NotRequired[str | None]
     last_id: NotRequired[str | None]
+    models: NotRequired[list[NamedModel]]
 
 
 class ModelMetadataList(TypedDict):
@@ -320,3 +1490,546 @@ class ModelMetadataList(TypedDict):
     """
 
     data: list[ModelMetadata]
+
+
+ChatContentPart: TypeAlias = (
+    ChatTextPart | ChatImagePart | ChatAudioPart | ChatFilePart | ChatRefusalPart
+)
+
+
+class ChatCustomDefinition(TypedDict):
+    """
+    A custom tool's name, purpose and input.
+    """
+
+    name: str
+    description: NotRequired[str | None]
+    format: NotRequired[ChatTextFormat | ChatGrammarFormat | None]
+
+
+class ChatLogprobs(TypedDict):
+    """
+    How likely each token of the text was.
+    """
+
+    content: list[ChatTokenLogprob]
+
+
+class ChatDelta(TypedDict):
+    """
+    More of the message. Strings are appended to what came before.
+    """
+
+    role: NotRequired[Literal['assistant']]
+    content: NotRequired[str]
+    reasoning_content: NotRequired[str]
+    reasoning_details: NotRequired[list[ChatReasoningDetail]]
+    tool_calls: NotRequired[list[ChatCallDelta]]
+    function_call: NotRequired[ChatFunctionDelta]
+
+
+class MessagesDocumentBlock(TypedDict):
+    """
+    A PDF or a text. Its title and context reach the model as text before it.
+    """
+
+    type: Literal['document']
+    source: (
+        MessagesBase64Source
+        | MessagesUrlSource
+        | MessagesTextSource
+        | MessagesContentSource
+        | MessagesFileSource
+    )
+    title: NotRequired[str | None]
+    context: NotRequired[str | None]
+    citations: NotRequired[MessagesCitations | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+class Message(TypedDict):
+    """
+    An answer in Anthropic's Messages dialect.
+    """
+
+    id: str
+    type: Literal['message']
+    role: Literal['assistant']
+    model: str
+    content: list[MessagesAnswerBlock]
+    stop_reason: NotRequired[
+        Literal['end_turn', 'max_tokens', 'stop_sequence', 'tool_use', 'refusal'] | None
+    ]
+    stop_sequence: NotRequired[str | None]
+    stop_details: NotRequired[MessagesStopDetails]
+    usage: MessagesUsage
+
+
+class MessagesStartEvent(TypedDict):
+    """
+    The answer, still empty. Its usage is not final.
+    """
+
+    type: Literal['message_start']
+    message: Message
+
+
+class MessagesBlockDeltaEvent(TypedDict):
+    """
+    A block grows.
+    """
+
+    type: Literal['content_block_delta']
+    index: int
+    delta: MessagesBlockDelta
+
+
+ResponsesTool: TypeAlias = (
+    ResponsesFunctionTool
+    | ResponsesCustomTool
+    | ResponsesNamespaceTool
+    | ResponsesSearchTool
+    | ResponsesHostedTool
+    | ResponsesBuiltInTool
+)
+
+
+ResponsesToolChoice: TypeAlias = (
+    Literal['none', 'auto', 'required']
+    | ResponsesNamedChoice
+    | ResponsesAllowedChoice
+    | ResponsesHostedChoice
+)
+
+
+ResponsesContentPart: TypeAlias = (
+    ResponsesTextPart
+    | ResponsesRefusalPart
+    | ResponsesImagePart
+    | ResponsesFilePart
+    | ResponsesAudioPart
+    | Any
+)
+
+
+class ResponsesCallOutput(TypedDict):
+    """
+    What a function or custom tool gave back. One without a `call_id` is refused.
+    """
+
+    type: Literal['function_call_output', 'custom_tool_call_output']
+    call_id: NotRequired[str | None]
+    output: str | list[ResponsesContentPart] | dict[str, Any]
+
+
+class ResponsesSearchOutput(TypedDict):
+    """
+    The tools that a search found. They join those on offer.
+    """
+
+    type: Literal['tool_search_output']
+    call_id: NotRequired[str | None]
+    tools: list[ResponsesTool]
+
+
+class ResponsesAdditionalTools(TypedDict):
+    """
+    Tools that join those on offer.
+    """
+
+    type: Literal['additional_tools']
+    role: NotRequired[Literal['developer']]
+    tools: list[ResponsesTool]
+
+
+class ResponsesOutputMessage(TypedDict):
+    """
+    What the model said.
+    """
+
+    type: Literal['message']
+    id: str
+    role: Literal['assistant']
+    status: NotRequired[Literal['in_progress', 'completed', 'incomplete']]
+    content: list[ResponsesOutputText]
+
+
+class ChatMessage(TypedDict):
+    """
+    One turn of a chat. In an answer, `content` is a string or null.
+    """
+
+    role: Literal['system', 'developer', 'user', 'assistant', 'tool', 'function']
+    content: NotRequired[str | list[ChatContentPart] | None]
+    name: NotRequired[str | None]
+    tool_calls: NotRequired[list[ToolCall | ChatCustomToolCall] | None]
+    tool_call_id: NotRequired[str | None]
+    function_call: NotRequired[ChatFunctionCall | None]
+    refusal: NotRequired[str | None]
+    reasoning_content: NotRequired[str | None]
+    reasoning: NotRequired[str | None]
+    reasoning_details: NotRequired[list[ChatReasoningDetail] | None]
+    audio: NotRequired[dict[str, Any] | None]
+
+
+class ChatCustomTool(TypedDict):
+    """
+    A tool that takes free text. The model sees it as a function of one string.
+    """
+
+    type: Literal['custom']
+    custom: ChatCustomDefinition
+
+
+class ChatChoice(TypedDict):
+    """
+    One of the answers asked for.
+    """
+
+    index: int
+    message: ChatMessage
+    finish_reason: ChatFinishReason
+    logprobs: NotRequired[ChatLogprobs | None]
+
+
+class ChatChunkChoice(TypedDict):
+    """
+    What a chunk adds to one choice.
+    """
+
+    index: int
+    delta: ChatDelta
+    finish_reason: ChatFinishReason | None
+    logprobs: NotRequired[ChatLogprobs | None]
+
+
+MessagesResultBlock: TypeAlias = (
+    MessagesTextBlock
+    | MessagesImageBlock
+    | MessagesDocumentBlock
+    | MessagesSearchResultBlock
+    | MessagesToolReferenceBlock
+    | MessagesHostedBlock
+)
+
+
+class MessagesToolResultBlock(TypedDict):
+    """
+    What a tool returned.
+    """
+
+    type: Literal['tool_result']
+    tool_use_id: str
+    content: NotRequired[str | list[MessagesResultBlock] | None]
+    is_error: NotRequired[bool | None]
+    status: NotRequired[Literal['running', 'completed', 'failed']]
+    toolset_name: NotRequired[str | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+
+
+MessagesStreamData: TypeAlias = (
+    MessagesStartEvent
+    | MessagesBlockStartEvent
+    | MessagesBlockDeltaEvent
+    | MessagesBlockStopEvent
+    | MessagesDeltaEvent
+    | MessagesStopEvent
+    | Error
+)
+
+
+class ResponsesInputMessage(TypedDict):
+    """
+    What one party said. A developer's message counts as a system message.
+    """
+
+    type: NotRequired[Literal['message']]
+    role: Literal['user', 'assistant', 'system', 'developer']
+    content: str | list[ResponsesContentPart]
+    phase: NotRequired[str | None]
+
+
+ResponsesOutputItem: TypeAlias = (
+    ResponsesOutputMessage
+    | ResponsesFunctionCall
+    | ResponsesCustomCall
+    | ResponsesSearchCall
+    | ResponsesReasoningItem
+)
+
+
+class ResponsesItemEvent(TypedDict):
+    """
+    An item begins, still empty, or ends, whole.
+    """
+
+    type: Literal['response.output_item.added', 'response.output_item.done']
+    sequence_number: int
+    output_index: int
+    item: ResponsesOutputItem
+
+
+class ChatCompletionRequest(TypedDict):
+    """
+    A conversation for a model to continue, in OpenAI's chat dialect. Null means the same as leaving a field out.
+    """
+
+    model: ModelId
+    messages: list[ChatMessage]
+    max_tokens: NotRequired[int | None]
+    max_completion_tokens: NotRequired[int | None]
+    n: NotRequired[int | None]
+    stream: NotRequired[bool | None]
+    stream_options: NotRequired[ChatStreamOptions | None]
+    stop: NotRequired[str | list[str] | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_k: NotRequired[int | None]
+    seed: NotRequired[int | None]
+    frequency_penalty: NotRequired[float | None]
+    presence_penalty: NotRequired[float | None]
+    logit_bias: NotRequired[dict[str, Any] | None]
+    logprobs: NotRequired[bool | None]
+    top_logprobs: NotRequired[int | None]
+    reasoning_effort: NotRequired[
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    ]
+    response_format: NotRequired[
+        ChatTextFormat | ChatJsonObjectFormat | ChatJsonSchemaFormat | None
+    ]
+    tools: NotRequired[list[ChatTool | ChatCustomTool] | None]
+    tool_choice: NotRequired[
+        Literal['none', 'auto', 'required']
+        | ChatFunctionChoice
+        | ChatCustomChoice
+        | ChatAllowedToolsChoice
+        | None
+    ]
+    parallel_tool_calls: NotRequired[bool | None]
+    functions: NotRequired[list[ChatFunction] | None]
+    function_call: NotRequired[Literal['none', 'auto'] | ChatToolName | None]
+    cache_control: NotRequired[ChatCacheControl | None]
+    modalities: NotRequired[list[Literal['text', 'audio']] | None]
+    audio: NotRequired[dict[str, Any] | None]
+    moderation: NotRequired[dict[str, Any] | None]
+    web_search_options: NotRequired[dict[str, Any] | None]
+    store: NotRequired[bool | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    prediction: NotRequired[dict[str, Any] | None]
+    prompt_cache_options: NotRequired[dict[str, Any] | None]
+    prompt_cache_key: NotRequired[str | None]
+    prompt_cache_retention: NotRequired[str | None]
+    safety_identifier: NotRequired[str | None]
+    service_tier: NotRequired[str | None]
+    user: NotRequired[str | None]
+    verbosity: NotRequired[str | None]
+
+
+class ChatCompletion(TypedDict):
+    """
+    A whole answer in the chat dialect.
+    """
+
+    id: str
+    object: Literal['chat.completion']
+    created: int
+    model: str
+    choices: list[ChatChoice]
+    usage: Usage
+
+
+class ChatCompletionChunk(TypedDict):
+    """
+    A piece of a streamed answer. The last one has the usage.
+    """
+
+    id: str
+    object: Literal['chat.completion.chunk']
+    created: int
+    model: str
+    choices: list[ChatChunkChoice]
+    usage: NotRequired[Usage]
+
+
+MessagesBlock: TypeAlias = (
+    MessagesTextBlock
+    | MessagesToolUseBlock
+    | MessagesToolResultBlock
+    | MessagesThinkingBlock
+    | MessagesRedactedThinkingBlock
+    | MessagesImageBlock
+    | MessagesDocumentBlock
+    | MessagesSearchResultBlock
+    | MessagesHostedBlock
+)
+
+
+ResponsesInputItem: TypeAlias = (
+    ResponsesInputMessage
+    | ResponsesFunctionCall
+    | ResponsesCustomCall
+    | ResponsesCallOutput
+    | ResponsesReasoningItem
+    | ResponsesSearchCall
+    | ResponsesSearchOutput
+    | ResponsesAdditionalTools
+    | ResponsesUnsupportedItem
+)
+
+
+class Response(TypedDict):
+    """
+    An answer in the Responses dialect, with the settings that it was made under.
+    """
+
+    id: str
+    object: Literal['response']
+    created_at: NotRequired[float]
+    status: Literal['in_progress', 'completed', 'incomplete', 'failed']
+    model: str
+    output: list[ResponsesOutputItem]
+    usage: NotRequired[ResponsesUsage]
+    error: NotRequired[ResponsesFailure | None]
+    incomplete_details: NotRequired[ResponsesIncompleteDetails | None]
+    instructions: NotRequired[str | None]
+    tools: NotRequired[list[ResponsesTool]]
+    tool_choice: NotRequired[ResponsesToolChoice]
+    parallel_tool_calls: NotRequired[bool]
+    max_output_tokens: NotRequired[int | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    reasoning: NotRequired[ResponsesReasoningOptions]
+    text: NotRequired[ResponsesTextOptions]
+    metadata: NotRequired[dict[str, str]]
+    store: NotRequired[bool]
+
+
+class ResponsesStatusEvent(TypedDict):
+    """
+    The answer begins or ends.
+    """
+
+    type: Literal[
+        'response.created',
+        'response.in_progress',
+        'response.completed',
+        'response.incomplete',
+        'response.failed',
+    ]
+    sequence_number: int
+    response: Response
+
+
+class MessagesTurn(TypedDict):
+    """
+    One message. Chat's forms (role `tool`, `tool_calls`, null content) are accepted too.
+    """
+
+    role: Literal['system', 'user', 'assistant', 'tool']
+    content: NotRequired[str | list[MessagesBlock] | None]
+    name: NotRequired[str | None]
+    tool_call_id: NotRequired[str | None]
+    tool_calls: NotRequired[list[ToolCall] | None]
+    clear_at: NotRequired[Literal['next_user_message', 'never'] | None]
+    output_config: NotRequired[MessagesOutputConfig | None]
+
+
+class ResponsesRequest(TypedDict):
+    """
+    A whole conversation in the Responses dialect, and how to answer it.
+    """
+
+    model: ModelId
+    input: str | list[ResponsesInputItem]
+    instructions: NotRequired[str | None]
+    tools: NotRequired[list[ResponsesTool] | None]
+    tool_choice: NotRequired[ResponsesToolChoice | None]
+    parallel_tool_calls: NotRequired[bool | None]
+    max_output_tokens: NotRequired[int | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_logprobs: NotRequired[int | None]
+    reasoning: NotRequired[ResponsesReasoningOptions | None]
+    text: NotRequired[ResponsesTextOptions | None]
+    stream: NotRequired[bool | None]
+    include: NotRequired[list[str] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    store: NotRequired[bool | None]
+    previous_response_id: NotRequired[str | None]
+    conversation: NotRequired[str | dict[str, Any] | None]
+    background: NotRequired[bool | None]
+    truncation: NotRequired[Literal['auto', 'disabled'] | None]
+    context_management: NotRequired[list[dict[str, Any]] | None]
+    background_options: NotRequired[dict[str, Any] | None]
+    prompt: NotRequired[dict[str, Any] | None]
+    moderation: NotRequired[dict[str, Any] | None]
+    access_programs: NotRequired[dict[str, Any] | None]
+    prompt_cache_options: NotRequired[dict[str, Any] | None]
+    max_tool_calls: NotRequired[int | None]
+    client_metadata: NotRequired[dict[str, Any] | None]
+    image: NotRequired[dict[str, Any] | None]
+    storage_routing: NotRequired[dict[str, Any] | None]
+    stream_options: NotRequired[dict[str, Any] | None]
+    personality: NotRequired[str | None]
+    prompt_cache_key: NotRequired[str | None]
+    prompt_cache_retention: NotRequired[str | None]
+    safety_identifier: NotRequired[str | None]
+    service_tier: NotRequired[str | None]
+    user: NotRequired[str | None]
+
+
+ResponsesEventData: TypeAlias = (
+    ResponsesStatusEvent
+    | ResponsesItemEvent
+    | ResponsesContentEvent
+    | ResponsesSummaryEvent
+    | ResponsesDeltaEvent
+    | ResponsesDoneEvent
+)
+
+
+class MessagesPrompt(TypedDict):
+    """
+    What generating and counting share. `metadata`, `service_tier`, `speed`, `diagnostics` and `server_timeout_minutes` are hints, accepted and not forwarded.
+    """
+
+    model: ModelId
+    messages: list[MessagesTurn]
+    system: NotRequired[str | list[MessagesTextBlock] | None]
+    stream: NotRequired[bool]
+    tools: NotRequired[list[AnthropicTool | MessagesHostedTool] | None]
+    tool_choice: NotRequired[MessagesToolChoice | None]
+    thinking: NotRequired[MessagesThinking | None]
+    output_config: NotRequired[MessagesOutputConfig | None]
+    output_format: NotRequired[MessagesOutputFormat | None]
+    stop_sequences: NotRequired[list[str] | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_k: NotRequired[int | None]
+    cache_control: NotRequired[MessagesCacheControl | None]
+    context_management: NotRequired[MessagesContextManagement | None]
+    inference_geo: NotRequired[str | None]
+    container: NotRequired[str | dict[str, Any] | None]
+    mcp_servers: NotRequired[list[dict[str, Any]] | None]
+    compaction: NotRequired[dict[str, Any] | None]
+    fallbacks: NotRequired[str | list[Any] | None]
+    fallback_credit_token: NotRequired[str | dict[str, Any] | None]
+    billing_policy: NotRequired[dict[str, Any] | None]
+    resumption: NotRequired[dict[str, Any] | None]
+    thread: NotRequired[dict[str, Any] | None]
+
+
+class MessagesRequest(MessagesPrompt):
+    """
+    A request in Anthropic's Messages dialect.
+    """
+
+    max_tokens: int
+
+
+class CountTokensRequest(MessagesPrompt):
+    """
+    A Messages request to count.
+    """
+
+    max_tokens: NotRequired[int | None]

@@ -52,6 +52,7 @@ class Quirks:
     media: frozenset[str] = frozenset({"image", "audio", "file"})
     many_choices: bool = True
     logprobs: bool = True
+    vertex: bool = False  # Gemini protocol only: Vertex AI's variant of it
     # Chat protocol only:
     output_limit_field: str = "max_tokens"
     reasoning_field: str | None = "reasoning_content"  # carries past reasoning back; None leaves it out
@@ -97,6 +98,10 @@ class UpstreamCodec(ABC):
         The route has already checked `sampling`, `media`, `many_choices` and `logprobs` against the
         quirks, removed other issuers' seals, and made tool names and call ids fit.
         """
+
+    def write_count(self, body: Json) -> Json:
+        """A written body, as the engine's counter takes it."""
+        return {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
 
     @abstractmethod
     def read_whole(self, body: Json) -> list[Fragment]: ...

@@ -1,0 +1,43 @@
+"""Recomputes every charge and balance from the log."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..store.transaction import Transaction
+from .money import RateCard, dollars
+
+
+def differences(tx: Transaction) -> Iterator[str]:
+    credit, team_spent, key_spent, team_held, key_held = (Counter[int]() for _ in range(5))
+    for team_id, amount in tx.top_ups():
+        credit[team_id] += amount
+    for hold in tx.holds():
+        team_held[hold.team_id] += hold.amount
+        key_held[hold.key_id] += hold.amount
+
+    card = RateCard({})
+    for entry in tx.entries():
+        team_spent[entry.team_id] += entry.cost
+        key_spent[entry.key_id] += entry.cost
+        if (entry.rates or {}) != card.rates:
+            card = RateCard(entry.rates or {})
+        subject = f"request {entry.inference_id}"
+        yield from _compare(
+            subject, "cost and write-off", entry.cost + entry.write_off, card.cost(entry.usage or {})
+        )
+
+    for team in tx.teams():
+        subject = f"team {team.name}"
+        yield from _compare(subject, "credit", team.credit, credit[team.id])
+        yield from _compare(subject, "spent", team.spent, team_spent[team.id])
+        yield from _compare(subject, "held", team.held, team_held[team.id])
+        if team.balance < team.held:
+            yield f"{subject}: ${dollars(team.held)} is held, of a balance of ${dollars(team.balance)}"
+    for key in tx.all_keys():
+        yield from _compare(f"key {key.id}", "spent", key.spent, key_spent[key.id])
+        yield from _compare(f"key {key.id}", "held", key.held, key_held[key.id])
+
+
+def _compare(subject: str, figure: str, stored: int, recomputed: int) -> Iterator[str]:
+    if stored != recomputed:
+        yield f"{subject}: {figure} is stored as ${dollars(stored)}, but comes to ${dollars(recomputed)}"

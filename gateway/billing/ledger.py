@@ -1,0 +1,202 @@
+"""One worker's side of the ledger: its tickets, its heartbeat, and the settlements that it still owes."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Self
+
+from ..errors import Refusal, StoreUnavailable
+from ..store.database import Store
+from ..store.rows import Entry, Key, Outcome, UsageSource
+from ..store.transaction import Transaction
+from . import holds, trials
+from .holds import Claim, Crowded, Receipt, Undecided
+from .limits import MINUTE
+from .money import RateCard
+
+HEARTBEAT = 4
+PRESUMED_DEAD = 20
+TICK = 0.1
+CROWD_PATIENCE = 5  # seconds that a request waits for loose holds in its way to be counted
+CLIENT_CLOSED = 499
+
+Recount = Callable[[], Awaitable[int]]
+log = logging.getLogger(__name__)
+
+
+def sweep(tx: Transaction, now: float) -> None:
+    holds.free_orphans(tx, now - PRESUMED_DEAD, now)
+    trials.close_expired(tx, now)
+    tx.forget_old_windows(now, now - 2 * MINUTE)
+
+
+class Ticket:
+    """One request's way through the ledger. However its `async with` block ends, it is settled once."""
+
+    def __init__(self, ledger: "Ledger", key: Key, operation: str) -> None:
+        now = time.time()
+        # Led by the time, so that the log's index grows at its end.
+        self.id = f"inf_{int(now * 1000):012x}{secrets.token_hex(10)}"
+        self.entry = Entry(self.id, now, key.team.id, key.id, operation)
+        self.receipt = Receipt(None, key.spent)
+        self.settling = False
+        self._ledger = ledger
+        self._started = time.monotonic()
+        self._may_hold = False
+
+    @property
+    def elapsed_ms(self) -> int:
+        return int((time.monotonic() - self._started) * 1000)
+
+    async def hold(self, claim: Claim, recount: Recount | None = None) -> int | None:
+        """Gives the output tokens that are paid for, or None if the claim is loose and must be counted first.
+
+        A loose claim comes with a way to count it later, should it be in another request's way.
+        """
+        ledger = self._ledger
+        ledger.loose.pop(self.id, None)
+        give_up_at = time.monotonic() + CROWD_PATIENCE
+        while True:
+            again, self._may_hold = self._may_hold, True
+            try:
+                verdict = await ledger.store.write(
+                    holds.admit, self.entry, claim, ledger.id, time.time(), again
+                )
+            except Refusal:
+                self._may_hold = again
+                raise
+            if isinstance(verdict, Undecided):
+                return None
+            if not isinstance(verdict, Crowded):
+                break
+            if time.monotonic() > give_up_at:
+                raise verdict.refusal
+            await asyncio.sleep(TICK)
+        if claim.loose and recount:
+            ledger.loose[self.id] = (claim, recount)
+        return verdict
+
+    async def charge(
+        self, rates: RateCard | None, usage: dict[str, int], source: UsageSource, *, abandoned: bool = False
+    ) -> None:
+        """Returns once the charge is on disk."""
+        entry = self.entry
+        entry.usage, entry.usage_source, entry.rates = usage, source, rates.rates if rates else None
+        if abandoned:
+            entry.status, entry.outcome = CLIENT_CLOSED, "abandoned"
+        await self._settle(rates.cost(usage) if rates else 0)
+
+    async def refuse(self, refusal: Refusal) -> None:
+        if isinstance(refusal, StoreUnavailable) and not self._may_hold:
+            self.settling = True
+            return
+        await self._close(refusal.status, "failed" if refusal.status >= 500 else "refused", refusal.code)
+
+    async def _close(self, status: int, outcome: Outcome, code: str | None) -> None:
+        self.entry.status, self.entry.outcome, self.entry.error_code = status, outcome, code
+        with suppress(StoreUnavailable):
+            await self._settle(0)
+
+    async def _settle(self, due: int) -> None:
+        self.settling = True
+        self.entry.duration_ms = self.elapsed_ms
+        self._ledger.loose.pop(self.id, None)
+        written = self._ledger.store.write(holds.settle, self.entry, due, time.time())
+        written.add_done_callback(lambda _: self._owe(due) if written.exception() else None)
+        self.receipt = await asyncio.shield(written)
+
+    def _owe(self, due: int) -> None:
+        entry = self.entry
+        if not entry.streamed and entry.outcome == "completed":
+            # The caller gets a 503 in place of the answer, so the operator bears its cost.
+            entry.status, entry.outcome, entry.error_code = 503, "failed", StoreUnavailable.code
+        if self._may_hold:
+            self._ledger.owed.append((entry, due))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self.settling:
+            return
+        if isinstance(error, Refusal):
+            await self.refuse(error)
+        elif isinstance(error, Exception):
+            await self._close(500, "failed", "internal_error")
+        else:
+            await self._close(CLIENT_CLOSED, "abandoned", None)
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.id = secrets.token_hex(8)
+        self.loose: dict[str, tuple[Claim, Recount]] = {}
+        # Bounded: only a request with a hold gets here, and no hold is placed while the store is down.
+        self.owed: list[tuple[Entry, int]] = []
+        self._errands: set[asyncio.Task[None]] = set()
+
+    def ticket(self, key: Key, operation: str) -> Ticket:
+        return Ticket(self, key, operation)
+
+    def see_through(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs work that must outlive its request. Shutdown waits for it."""
+        task = asyncio.create_task(work)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    async def __aenter__(self) -> Self:
+        await self._beat()
+        self._loops = [
+            asyncio.create_task(self._repeat(step, pause))
+            for step, pause in ((self._beat, HEARTBEAT), (self._catch_up, TICK))
+        ]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for loop in self._loops:
+            loop.cancel()
+        await asyncio.gather(*self._loops, *self._errands, return_exceptions=True)
+        with suppress(StoreUnavailable):
+            await self._pay_owed()
+        for entry, _due in self.owed:
+            log.error("request %s was never settled; its usage was %s", entry.inference_id, entry.usage)
+
+    @staticmethod
+    async def _repeat(step: Callable[[], Awaitable[None]], pause: float) -> None:
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                await step()
+            except StoreUnavailable:
+                await asyncio.sleep(1)
+            except Exception:
+                log.exception("the ledger's upkeep failed")
+
+    async def _beat(self) -> None:
+        await self.store.write(Transaction.mark_alive, self.id, time.time())
+        await self.store.write(sweep, time.time())
+
+    async def _catch_up(self) -> None:
+        await self._pay_owed()
+        if self.loose:
+            for inference_id in await self.store.read(Transaction.contested_holds, self.id):
+                if loose := self.loose.pop(inference_id, None):
+                    self.see_through(self._tighten(inference_id, *loose))
+
+    async def _tighten(self, inference_id: str, claim: Claim, recount: Recount) -> None:
+        counted = replace(claim, prompt_tokens=await recount())
+        with suppress(StoreUnavailable):
+            await self.store.write(holds.tighten, inference_id, claim, counted)
+
+    async def _pay_owed(self) -> None:
+        while self.owed:
+            await self.store.write(holds.settle, *self.owed[0], time.time())
+            del self.owed[0]

@@ -1,0 +1,73 @@
+"""Rate limits: a team's tokens and requests in the last minute, and quotas per caller."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import RateLimited
+from ..store.rows import Team
+from ..store.transaction import Transaction
+
+MINUTE = 60
+
+
+class LastMinute:
+    """A sliding window of whole seconds, so that no minute holds more than the limit."""
+
+    def __init__(self, tx: Transaction, team: Team, now: float) -> None:
+        self._team = team
+        self._now = int(now)
+        rows = tx.traffic(team.id, self._now - MINUTE)
+        self._tokens = [(second, tokens) for second, tokens, _ in rows]
+        self._requests = [(second, requests) for second, _, requests in rows]
+        self.tokens = sum(tokens for _, tokens in self._tokens)
+
+    def check_requests(self) -> None:
+        limit = self._team.rpm
+        if limit is not None and (wait := self._wait(self._requests, limit - 1)):
+            raise RateLimited(f"the team's limit of {limit} requests a minute is reached", retry_after=wait)
+
+    def refusal_of(self, tokens: int) -> RateLimited | None:
+        limit = self._team.tpm
+        if limit is None:
+            return None
+        if tokens > limit:
+            raise RateLimited(
+                f"this request needs {tokens} tokens (its prompt and its output limit), and can never fit "
+                f"the team's {limit} a minute; lower max_tokens or shorten the prompt",
+                code="request_exceeds_token_limit",
+                final=True,
+            )
+        wait = self._wait(self._tokens, limit - tokens)
+        message = (
+            f"this request needs {tokens} tokens, and {self.tokens} of the team's {limit} a minute are used"
+        )
+        return RateLimited(message, retry_after=wait) if wait else None
+
+    def _wait(self, history: list[tuple[int, int]], allowed: int) -> int:
+        """Seconds until no more than `allowed` is left in the window."""
+        used, wait = sum(amount for _, amount in history), 0
+        for second, amount in history:
+            if used <= allowed:
+                break
+            used, wait = used - amount, second + MINUTE - self._now
+        return wait
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    name: str
+    quota: int
+    window: int
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    granted: bool
+    remaining: int
+    resets_in: int
+
+
+def use_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> Allowance:
+    used, resets_at = tx.use_quota(policy.name, caller, policy.window, now)
+    resets_in = min(policy.window, math.ceil(resets_at - now))
+    return Allowance(used <= policy.quota, max(0, policy.quota - used), resets_in)

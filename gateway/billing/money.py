@@ -1,0 +1,46 @@
+"""Money as whole picodollars (10⁻¹² dollars), and what usage costs."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
+from typing import Self
+
+from ..config import PriceConfig
+
+PICO = 10**12
+# How much of its quantity each rate pays for.
+RATE_UNITS = {"input": 10**6, "cached_input": 10**6, "cache_write": 10**6, "output": 10**6}
+
+
+def picodollars(dollars: Decimal | str) -> int:
+    if isinstance(dollars, str) and not re.fullmatch(r"\d{1,18}(\.\d{0,12})?|\.\d{1,12}", dollars, re.ASCII):
+        raise ValueError(f"{dollars!r} is not an amount of dollars such as 12.50, with at most 12 decimals")
+    return int(Fraction(dollars) * PICO)
+
+
+def dollars(amount: int) -> str:
+    """A plain decimal, with no exponent and no trailing zeros."""
+    whole, part = divmod(abs(amount), PICO)
+    return f"{'-' if amount < 0 else ''}{whole}.{part:012}".rstrip("0").removesuffix(".")
+
+
+class RateCard:
+    def __init__(self, rates: Mapping[str, str]) -> None:
+        self.rates = dict(rates)
+        self._picodollars = {name: picodollars(rate) for name, rate in rates.items()}
+
+    @classmethod
+    def of(cls, price: PriceConfig) -> Self:
+        """Cached input and cache writes cost the same as other input, unless they have a rate."""
+        rates = {name: rate for name, rate in price if rate is not None}
+        rates = {"cached_input": price.input, "cache_write": price.input} | rates
+        return cls({name: dollars(picodollars(rate)) for name, rate in rates.items()})
+
+    def cost(self, usage: Mapping[str, int]) -> int:
+        return sum(
+            quantity * self._picodollars.get(name, 0) // RATE_UNITS[name] for name, quantity in usage.items()
+        )
+
+    def worst_prompt_cost(self, tokens: int) -> int:
+        return max(self.cost({name: tokens}) for name in ("input", "cached_input", "cache_write"))

@@ -1,0 +1,42 @@
+"""Trial keys. Each has a team of its own, whose credit is drawn from a shared pool."""
+
+import secrets
+
+from ..config import TrialConfig
+from ..errors import Unavailable
+from ..store.transaction import Transaction
+from .accounts import create_key, create_team
+from .money import picodollars
+
+BUDGET = picodollars("0.01")
+HOURS = 24
+RPM = 6
+TPM = 30_000
+_DRAWN = "trial_pool_drawn"
+
+
+def check_open(tx: Transaction, config: TrialConfig) -> None:
+    if not config.enabled:
+        raise Unavailable("this deployment offers no trial keys", code="trials_disabled", final=True)
+    if tx.total(_DRAWN) + BUDGET > picodollars(config.pool):
+        raise Unavailable("the pool of trial credit is spent", code="trial_pool_spent", final=True)
+
+
+def mint(tx: Transaction, config: TrialConfig, now: float) -> str:
+    check_open(tx, config)
+    team = create_team(tx, f"trial-{secrets.token_hex(8)}", BUDGET, TPM, RPM)
+    expires_at = now + HOURS * 3600
+    tx.add_to_total(_DRAWN, BUDGET)
+    tx.add_trial(team, expires_at)
+    return create_key(tx, team, expires_at=expires_at)
+
+
+def close_expired(tx: Transaction, now: float) -> None:
+    """Gives the pool back what expired trials left unspent."""
+    for team in tx.expired_trials(now):
+        if team.held:
+            continue
+        if team.credit == BUDGET:  # else the operator has topped it up, and made a customer of it
+            tx.add_to_total(_DRAWN, -team.balance)
+            tx.add_top_up(team, -team.balance, now)
+        tx.remove_trial(team)

@@ -1,0 +1,79 @@
+"""The arithmetic of a context window, shared by `count_tokens` and every generation."""
+
+from dataclasses import dataclass, replace
+
+from ..conversation import Request
+from ..errors import ContextOverflow
+from ..upstreams.faults import EngineOverflow
+from .counter import Count
+
+FAR_PAST = 1.5  # windows; tokenizers differ by up to about this much on the same text
+LEAST_THINKING = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    size: int | None
+    margin: int
+    output_limit: int | None
+    shared: bool = True  # false where output has a limit of its own, and does not draw on the window
+
+    def available(self, prompt_tokens: int) -> int | None:
+        if self.size is None:
+            return self.output_limit
+        room = max(0, self.size - self.margin - prompt_tokens)
+        if room and not self.shared:
+            return self.output_limit or self.size
+        return min(room, self.output_limit or room)
+
+    def fits(self, prompt_tokens: int) -> bool:
+        return self.available(prompt_tokens) != 0
+
+    def grant(self, prompt_tokens: int, asked: int | None) -> int | None:
+        available = self.available(prompt_tokens)
+        return asked if asked is None or available is None else min(asked, available)
+
+    def waves_through(self, bound: int, asked: int | None) -> bool:
+        """Whether every prompt up to this size gets the same grant, so that no count could change it."""
+        return self.fits(bound) and self.grant(bound, asked) == self.grant(0, asked)
+
+    def overflow(self, prompt_tokens: int) -> ContextOverflow:
+        maximum = prompt_tokens - 1 if self.size is None else max(0, self.size - self.margin - 1)
+        return ContextOverflow(max(prompt_tokens, maximum + 1), maximum)
+
+
+def fit(window: Window, count: Count, asked: int | None, *, cuts_silently: bool) -> int | None:
+    """The output limit to send for a counted prompt."""
+    if window.fits(count.tokens):
+        return window.grant(count.tokens, asked)
+    if (
+        count.exact
+        or count.source == "engine"
+        or cuts_silently
+        or count.likely > FAR_PAST * (window.size or 0)
+    ):
+        raise window.overflow(count.tokens)
+    return window.grant(0, asked)  # in doubt, the engine decides
+
+
+def refit(window: Window, count: Count, overflow: EngineOverflow, sent: int | None) -> tuple[int, int]:
+    """The prompt's size, and a lower output limit than the one that the engine has just refused."""
+    if overflow.window and overflow.window < (window.size or overflow.window + 1):
+        window = replace(window, size=overflow.window)
+    true_size = max(
+        overflow.prompt_tokens or 0, count.tokens if count.exact or count.source == "engine" else 0
+    )
+    for size in [true_size] if true_size else [count.tokens, count.likely]:
+        granted = window.grant(size, sent)
+        if granted and sent and granted < sent:
+            return size, granted
+    raise window.overflow(true_size or count.tokens)
+
+
+def with_output_limit(request: Request, limit: int) -> Request:
+    """A thinking budget shrinks in proportion, so that the answer keeps its share."""
+    thinking = request.thinking
+    if thinking and thinking.budget and request.max_tokens:
+        share = max(thinking.budget * limit // request.max_tokens, LEAST_THINKING)
+        thinking = replace(thinking, budget=max(1, min(thinking.budget, share, limit - 1)))
+    return replace(request, max_tokens=limit, thinking=thinking)

@@ -1,0 +1,40 @@
+"""A refusal's body, in the shape that each dialect's clients read."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...generated.models import Error, ErrorDetail
+from ..errors import ContextOverflow, Refusal
+from .cohere.refusals import for_cohere
+from .gemini.refusals import for_gemini
+
+
+def _detail(refusal: Refusal) -> ErrorDetail:
+    detail: ErrorDetail = {"message": refusal.message, "type": refusal.type, "code": refusal.code}
+    if refusal.param:
+        detail["param"] = refusal.param
+    return detail
+
+
+def for_openai(refusal: Refusal) -> Error:
+    return {"error": _detail(refusal)}
+
+
+def for_codex(refusal: Refusal) -> Error:
+    """Codex knows an overflow only by the lower-case code."""
+    if not isinstance(refusal, ContextOverflow):
+        return for_openai(refusal)
+    return {"error": {**_detail(refusal), "code": refusal.code.lower()}, "code": refusal.code}
+
+
+def for_messages(refusal: Refusal) -> Error:
+    return {"type": "error", "error": _detail(refusal)}
+
+
+SHAPES: dict[str, Callable[[Refusal], Mapping[str, Any]]] = {
+    "openai": for_openai,
+    "codex": for_codex,
+    "messages": for_messages,
+    "gemini": for_gemini,
+    "cohere": for_cohere,
+}

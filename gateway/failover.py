@@ -1,0 +1,53 @@
+"""Trying a model's routes, and then its fallbacks, until one begins to answer."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from .catalog import Destination, Model
+from .config import RoutingConfig
+from .errors import ContextOverflow, Refusal, Unsupported, UpstreamFault
+from .upstreams.faults import UpstreamTimeout
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def note_fault(destination: Destination, fault: UpstreamFault) -> None:
+    destination.route.health.failed()
+    cause = f" ({type(fault.__cause__).__name__})" if fault.__cause__ else ""
+    log.warning(
+        "%s on upstream %s: %s%s", destination.model.id, destination.route.upstream.name, fault, cause
+    )
+
+
+async def fail_over(
+    model: Model, routing: RoutingConfig, attempt: Callable[[Destination], Awaitable[T]]
+) -> T:
+    everyone = [destination for each in (model, *model.fallbacks) for destination in each.in_order()]
+    # A cooling route is a last resort: it is better to try it than to refuse.
+    candidates = sorted(everyone, key=lambda destination: destination.route.health.cooling)
+    fault: UpstreamFault | None = None
+    misfit: Refusal | None = None
+    for round_number in range(routing.retries + 1):
+        if round_number:
+            await asyncio.sleep(routing.backoff * 2 ** (round_number - 1) * random.uniform(0.5, 1))
+        worth_retrying = []
+        for destination in candidates:
+            if misfit and not fault and destination.model is not model and model.serving:
+                break  # a fallback stands in for a model that fails, not for one that says no
+            try:
+                return await attempt(destination)
+            except (ContextOverflow, Unsupported) as refusal:
+                misfit = misfit or refusal  # another route may have a larger window, or carry the field
+            except UpstreamFault as error:
+                note_fault(destination, error)
+                fault = error if fault is None or fault.final or not error.final else fault
+                hopeless = error.final or error.retry_after or isinstance(error, UpstreamTimeout)
+                if not (hopeless or destination.route.health.cooling):
+                    worth_retrying.append(destination)
+        if not (candidates := worth_retrying):
+            break
+    raise fault or misfit or UpstreamFault("the model has no route")

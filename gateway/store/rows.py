@@ -1,0 +1,77 @@
+"""What the store holds. Money is in picodollars, and times are Unix seconds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["completed", "refused", "failed", "abandoned", "lost"]
+UsageSource = Literal["reported", "counted"]
+
+
+@dataclass(slots=True)
+class Team:
+    id: int
+    name: str
+    credit: int  # all top-ups
+    spent: int
+    held: int
+    tpm: int | None
+    rpm: int | None
+
+    @property
+    def balance(self) -> int:
+        return self.credit - self.spent
+
+
+@dataclass(slots=True)
+class Key:
+    id: int
+    hint: str
+    name: str | None
+    grant: str
+    budget: int | None
+    spent: int
+    held: int
+    created_at: float
+    expires_at: float | None
+    revoked_at: float | None
+    team: Team
+
+
+@dataclass(slots=True)
+class Hold:
+    inference_id: str
+    worker_id: str
+    team_id: int
+    key_id: int
+    at: float
+    operation: str
+    model: str | None
+    amount: int
+    tokens: int | None  # counted against the minute's limits; None if the team has none
+    loose: bool  # rests on a cheap upper bound of the prompt, not on a count
+
+
+@dataclass(slots=True)
+class Entry:
+    """One request in the log."""
+
+    inference_id: str
+    at: float
+    team_id: int
+    key_id: int
+    operation: str
+    model: str | None = None
+    upstream: str | None = None
+    streamed: bool = False
+    status: int = 200
+    outcome: Outcome = "completed"
+    error_code: str | None = None
+    usage: dict[str, int] | None = None  # quantities, by the name of their rate
+    usage_source: UsageSource | None = None
+    rates: dict[str, str] | None = None  # as they were; None for an unpriced model
+    cost: int = 0
+    write_off: int = 0
+    asked_max_tokens: int | None = None
+    granted_max_tokens: int | None = None
+    first_token_ms: int | None = None
+    duration_ms: int | None = None

@@ -1,0 +1,102 @@
+"""Makes a request fit one route's abilities and naming rules, or refuses it by name."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from ..conversation import Media, Message, Part, Reasoning, Request, ToolCall, ToolChoice, ToolResult
+from ..errors import BadRequest, Unsupported
+from .profiles import Profile
+
+CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
+_NEUTRAL_SAMPLING = {"frequency_penalty": 0, "presence_penalty": 0, "logit_bias": {}}
+_ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+_NAME_LIMIT = 64
+
+
+def media_in(request: Request) -> Iterator[Media]:
+    for message in request.messages:
+        for part in message.parts:
+            if isinstance(part, Media):
+                yield part
+            elif isinstance(part, ToolResult):
+                yield from (inner for inner in part.content if isinstance(inner, Media))
+
+
+def check(request: Request, profile: Profile, supports: Collection[str] | None) -> None:
+    """`supports` is None where the model's capabilities are unknown, and then the engine decides."""
+    quirks = profile.quirks
+    lacking = f"model {request.model!r} does not support"
+    if request.tools and supports is not None and "tools" not in supports:
+        raise Unsupported(f"{lacking} tools", param="tools")
+    for media in media_in(request):
+        if media.kind not in quirks.media or (
+            supports is not None and CAPABILITY_FOR[media.kind] not in supports
+        ):
+            raise Unsupported(f"{lacking} {media.kind} input", code="unsupported_content")
+    for name, value in request.sampling.items():
+        if name not in quirks.sampling and value != _NEUTRAL_SAMPLING.get(name):
+            raise Unsupported(f"{lacking} {name}", param=name)
+    if request.n > 1 and not quirks.many_choices:
+        raise Unsupported(f"{lacking} n above 1", param="n")
+    if request.logprobs is not None and not quirks.logprobs:
+        raise Unsupported(f"{lacking} logprobs", param="logprobs")
+    choice = request.tool_choice
+    if choice and choice.name and all(tool.name != choice.name for tool in request.tools):
+        raise BadRequest(
+            f"tool_choice names {choice.name[:100]!r}, which is not in tools", param="tool_choice"
+        )
+
+
+def adapt(
+    request: Request, profile: Profile, supports: Collection[str] | None, issuer: str
+) -> tuple[Request, dict[str, str]]:
+    """The request as this route takes it, and the caller's tool names by the names that replace them."""
+    request = replace(request)
+    request.sampling = {
+        name: value for name, value in request.sampling.items() if name in profile.quirks.sampling
+    }
+    if supports is not None and "reasoning" not in supports:
+        request.thinking = None  # coding agents always ask for it, whatever the model
+    choice = request.tool_choice
+    if choice and choice.name and not profile.obeys_named_tool:
+        request.tools = [tool for tool in request.tools if tool.name == choice.name]
+        request.tool_choice = choice = ToolChoice("required")
+
+    originals: dict[str, str] = {}
+
+    def tool_name(name: str) -> str:
+        fitting = _plain(name, _NAME_LIMIT) if profile.strict_names else name
+        if fitting != name:
+            originals[fitting] = name
+        return fitting
+
+    def fit(part: Part) -> Part:
+        if isinstance(part, Reasoning) and part.seal and part.seal.issuer != issuer:
+            return Reasoning(part.text)
+        if isinstance(part, ToolCall) and profile.strict_names:
+            return replace(part, id=_plain(part.id, profile.call_id_limit), name=tool_name(part.name))
+        if isinstance(part, ToolResult) and profile.call_id_limit:
+            return replace(part, call_id=_plain(part.call_id, profile.call_id_limit))
+        return part
+
+    request.messages = [
+        Message(message.role, [fit(part) for part in message.parts], message.name)
+        if message.role in ("assistant", "tool")
+        else message
+        for message in request.messages
+    ]
+    if profile.strict_names:
+        request.tools = [replace(tool, name=tool_name(tool.name)) for tool in request.tools]
+        if choice and choice.name:
+            request.tool_choice = replace(choice, name=tool_name(choice.name))
+    return request, originals
+
+
+def _plain(name: str, limit: int | None) -> str:
+    """The name itself where it is allowed; else a stand-in that is always the same, and its alone."""
+    if limit is None or (0 < len(name) <= limit and not _ODD_CHARACTER.search(name)):
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
+    return f"{_ODD_CHARACTER.sub('_', name[: limit - len(digest) - 1])}_{digest}"

@@ -1,0 +1,199 @@
+"""How each kind of upstream differs. A new compatible vendor is one more row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..dialects.chat.upstream import ChatUpstream
+from ..dialects.codec import Quirks, UpstreamCodec
+from ..dialects.cohere.upstream import CohereUpstream
+from ..dialects.gemini.upstream import GeminiUpstream
+from ..dialects.messages.upstream import MessagesUpstream
+from ..dialects.responses.upstream import ResponsesUpstream
+
+CODECS: dict[str, type[UpstreamCodec]] = {
+    "chat": ChatUpstream,
+    "messages": MessagesUpstream,
+    "responses": ResponsesUpstream,
+    "gemini": GeminiUpstream,
+    "cohere": CohereUpstream,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class CountCall:
+    """Where an engine counts. A path that starts with `^` is taken from the server's root, not from /v1."""
+
+    path: str
+    field: str = "input_tokens"
+    keep: tuple[str, ...] | None = None  # the body's fields that it takes; None for all
+    then_tokenize: bool = False  # the answer is the rendered prompt, to be sent on to /tokenize
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    protocol: str = "chat"
+    base_url: str | None = None
+    version_path: str = "/v1"  # completes a base URL that is only an origin
+    path: str = "/chat/completions"
+    stream_path: str | None = None
+    key_header: str = "authorization"
+    google_login: bool = False  # without a key, a service account signs in
+    headers: Mapping[str, str] = field(default_factory=dict)
+    fixed_fields: Mapping[str, Any] = field(default_factory=dict)
+    quirks: Quirks = field(default_factory=Quirks)
+    counters: tuple[CountCall, ...] = ()  # the first that the server has is used
+    counts_exactly: bool = True
+    shares_window: bool = True  # prompt and output draw on one window
+    cuts_silently: bool = False
+    demands_output_limit: bool = False
+    self_hosted: bool = False  # its window is set when it starts, so the config may be out of date
+    strict_names: bool = False  # tool names are at most 64 of [A-Za-z0-9_-]
+    call_id_limit: int | None = None  # call ids are at most this many of the same
+    obeys_named_tool: bool = False
+    drops_connection_after_stream: bool = False
+
+
+_OPENAI_SAMPLING = Quirks().sampling - {"top_k"}
+_TEMPLATE_INPUTS = ("model", "messages", "tools", "chat_template_kwargs", "reasoning_effort")
+_SELF_HOSTED = Quirks(thinking_switch="template", media=frozenset({"image", "audio"}))
+_OPENAI = Profile(
+    base_url="https://api.openai.com/v1",
+    quirks=Quirks(
+        sampling=_OPENAI_SAMPLING,
+        output_limit_field="max_completion_tokens",
+        reasoning_field=None,
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+        late_system=True,
+    ),
+    strict_names=True,
+    call_id_limit=40,
+    obeys_named_tool=True,
+)
+
+_GEMINI = Profile(
+    protocol="gemini",
+    base_url="https://generativelanguage.googleapis.com/v1beta",
+    version_path="/v1beta",
+    path="/models/{model}:generateContent",
+    stream_path="/models/{model}:streamGenerateContent?alt=sse",
+    key_header="x-goog-api-key",
+    quirks=Quirks(sampling=Quirks().sampling - {"logit_bias"}),
+    counters=(CountCall("/models/{model}:countTokens", "totalTokens"),),
+    shares_window=False,
+    strict_names=True,
+    obeys_named_tool=True,
+)
+
+PROFILES: dict[str, Profile] = {
+    "openai-compatible": Profile(),
+    "vllm": Profile(
+        self_hosted=True,
+        quirks=replace(_SELF_HOSTED, reasoning_field="reasoning", running_usage=True),
+        counters=(CountCall("^/tokenize", "count", _TEMPLATE_INPUTS),),
+        obeys_named_tool=True,
+    ),
+    "sglang": Profile(
+        self_hosted=True,
+        quirks=replace(_SELF_HOSTED, running_usage=True),
+        counters=(CountCall("/tokenize", "count", (*_TEMPLATE_INPUTS, "tool_choice")),),
+        obeys_named_tool=True,
+    ),
+    "llama.cpp": Profile(
+        self_hosted=True,
+        quirks=_SELF_HOSTED,
+        counters=(
+            CountCall("/chat/completions/input_tokens"),
+            CountCall("^/apply-template", "prompt", then_tokenize=True),
+        ),
+        drops_connection_after_stream=True,
+    ),
+    "ollama": Profile(
+        base_url="http://127.0.0.1:11434/v1",
+        quirks=Quirks(
+            sampling=_OPENAI_SAMPLING - {"logit_bias"},
+            media=frozenset({"image"}),
+            many_choices=False,
+            reasoning_field="reasoning",
+        ),
+        cuts_silently=True,
+    ),
+    "openrouter": Profile(
+        base_url="https://openrouter.ai/api/v1",
+        # Small endpoints would otherwise drop the middle of a long prompt.
+        fixed_fields={"plugins": [{"id": "context-compression", "enabled": False}]},
+        quirks=Quirks(
+            many_choices=False,
+            reasoning_field="reasoning",
+            thinking_switch="reasoning",
+            efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+            cache_marks=True,
+        ),
+        strict_names=True,
+        obeys_named_tool=True,
+    ),
+    "deepseek": Profile(
+        base_url="https://api.deepseek.com/v1",
+        quirks=Quirks(
+            sampling=frozenset({"temperature", "top_p", "frequency_penalty", "presence_penalty"}),
+            media=frozenset(),
+            many_choices=False,
+            needs_reasoning_back=True,
+            thinking_switch="thinking",
+        ),
+        strict_names=True,
+        obeys_named_tool=True,
+    ),
+    "openai": _OPENAI,
+    "openai-responses": replace(
+        _OPENAI,
+        protocol="responses",
+        path="/responses",
+        quirks=replace(
+            _OPENAI.quirks,
+            sampling=frozenset({"temperature", "top_p"}),
+            media=frozenset({"image", "file"}),
+            many_choices=False,
+        ),
+        counters=(CountCall("/responses/input_tokens"),),
+        call_id_limit=64,
+    ),
+    "azure": replace(_OPENAI, base_url=None, version_path="/openai/v1", key_header="api-key"),
+    "anthropic": Profile(
+        protocol="messages",
+        base_url="https://api.anthropic.com/v1",
+        path="/messages",
+        key_header="x-api-key",
+        headers={"anthropic-version": "2023-06-01"},
+        quirks=Quirks(
+            sampling=frozenset({"temperature", "top_p", "top_k"}),
+            media=frozenset({"image", "file"}),
+            many_choices=False,
+            logprobs=False,
+            efforts=("none", "low", "medium", "high", "max"),
+        ),
+        counters=(CountCall("/messages/count_tokens"),),
+        demands_output_limit=True,
+        counts_exactly=False,  # Anthropic calls its own count an estimate
+        strict_names=True,
+        call_id_limit=64,
+        obeys_named_tool=True,
+    ),
+    "gemini": _GEMINI,
+    "vertex": replace(
+        _GEMINI,
+        base_url=None,
+        google_login=True,
+        quirks=replace(_GEMINI.quirks, vertex=True),
+    ),
+    "cohere": Profile(
+        protocol="cohere",
+        base_url="https://api.cohere.com/v2",
+        version_path="/v2",
+        path="/chat",
+        quirks=Quirks(
+            sampling=Quirks().sampling - {"logit_bias"}, media=frozenset({"image"}), many_choices=False
+        ),
+        strict_names=True,
+    ),
+}

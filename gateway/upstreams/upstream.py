@@ -1,0 +1,126 @@
+"""One upstream server: its address, its credential and its pool of connections."""
+
+import asyncio
+import os
+import re
+from functools import cached_property, lru_cache
+from typing import Any
+
+import aiohttp
+import httpx
+import orjson
+from httpx_aiohttp import AiohttpTransport
+
+from ..config import UpstreamConfig, suggestion
+from ..conversation import Json
+from ..errors import SetupError, UpstreamFault
+from .google import GoogleCredentials
+from .profiles import PROFILES
+
+MAX_CONNECTIONS = 4096
+MAX_BODY_BYTES = 256 * 2**20
+
+_ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?")
+_certificates = lru_cache(httpx.create_ssl_context)
+
+
+class Upstream:
+    def __init__(self, name: str, config: UpstreamConfig) -> None:
+        if config.kind not in PROFILES:
+            kinds = [*PROFILES, "embedded"]
+            raise SetupError(
+                f"upstreams.{name}.kind: unknown kind {config.kind!r}; {suggestion(config.kind, kinds)}"
+            )
+        self.name = name
+        self.config = config
+        self.profile = PROFILES[config.kind]
+        address = config.base_url or self.profile.base_url
+        if self.profile.google_login and config.project:
+            address = _vertex_address(config)
+        if address is None:
+            needed = "this key, or project" if self.profile.google_login else "this key"
+            raise SetupError(f"upstreams.{name}.base_url: kind {config.kind!r} needs {needed}; add it")
+        self.base_url = address if httpx.URL(address).path != "/" else address + self.profile.version_path
+        self._key = os.environ.get(config.api_key_env, "").strip() if config.api_key_env else None
+        if self._key == "":
+            raise SetupError(f"upstreams.{name}.api_key_env: {config.api_key_env} is not set; export it")
+        self._headers = {
+            "content-type": "application/json",
+            "accept-encoding": "identity",
+            "user-agent": "tollway",
+            **self.profile.headers,
+        }
+        if self._key:
+            header = self.profile.key_header
+            self._headers[header] = f"Bearer {self._key}" if header == "authorization" else self._key
+        signs_in = self.profile.google_login and not self._key
+        self._login = GoogleCredentials(name, config.credentials_file) if signs_in else None
+        self._extensions = {"timeout": {"connect": config.connect_timeout}}
+        self._url = lru_cache(1024)(self._resolve)
+
+    @cached_property
+    def _transport(self) -> httpx.AsyncBaseTransport:
+        # Used without a client: redirects, cookies and auth flows are unwanted, and cost CPU.
+        limits = httpx.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=4)  # engines hang up at 5
+        return AiohttpTransport(verify=_certificates(), limits=limits)
+
+    def _resolve(self, path: str) -> httpx.URL:
+        if path.startswith("^"):
+            return httpx.URL(self.base_url.removesuffix("/v1") + path[1:])
+        return httpx.URL(self.base_url + path)
+
+    async def open(self, path: str, payload: bytes | None, *, keep_alive: bool = True) -> httpx.Response:
+        """POSTs the payload, or GETs without one. The caller closes the response."""
+        if self._login:
+            self._headers["authorization"] = f"Bearer {await self._login.token()}"
+        request = httpx.Request(
+            "GET" if payload is None else "POST",
+            self._url(path),
+            headers=self._headers if keep_alive else {**self._headers, "connection": "close"},
+            content=payload,
+            extensions=self._extensions,
+        )
+        return await self._transport.handle_async_request(request)
+
+    async def ask(self, path: str, body: Json | None = None, *, patience: float) -> Any:
+        """A side question, such as a count. Raises one of SIDE_FAILURES if there is no good answer."""
+        async with asyncio.timeout(patience):
+            response = await self.open(path, None if body is None else orjson.dumps(body))
+            try:
+                content = await read_body(response)
+            finally:
+                await response.aclose()
+        response.raise_for_status()
+        return orjson.loads(content)
+
+    def scrub(self, text: str) -> str:
+        """Takes out whatever would name this upstream to a caller."""
+        if self._key:
+            text = text.replace(self._key, "[hidden]")
+        text = _ADDRESS.sub("[hidden]", text).replace(httpx.URL(self.base_url).host, "[hidden]")
+        return re.sub(rf"(?<![\w-]){re.escape(self.name)}(?![\w-])", "[hidden]", text, flags=re.IGNORECASE)
+
+    async def close(self) -> None:
+        if "_transport" in vars(self):
+            await self._transport.aclose()
+
+
+def _vertex_address(config: UpstreamConfig) -> str:
+    region = "" if config.location == "global" else f"{config.location}-"
+    origin = (config.base_url or f"https://{region}aiplatform.googleapis.com").removesuffix("/v1")
+    return f"{origin}/v1/projects/{config.project}/locations/{config.location}/publishers/google"
+
+
+async def read_body(response: httpx.Response) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise UpstreamFault(f"the model's answer is larger than {MAX_BODY_BYTES} bytes")
+    return bytes(body)
+
+
+# The transport lets some of aiohttp's errors through, such as that for a reply which is not HTTP.
+NETWORK_FAILURES = (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+SIDE_FAILURES = (*NETWORK_FAILURES, *MALFORMED, UpstreamFault)

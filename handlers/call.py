@@ -1,0 +1,53 @@
+"""What a handler is given, and what it may give back."""
+
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from ..gateway.billing.ledger import Ticket
+from ..gateway.catalog import Model
+from ..gateway.deployment import Deployment
+from ..gateway.store.rows import Key
+
+Body = TypeVar("Body")
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """That something is deprecated, or has a date of removal."""
+
+    deprecated_at: datetime | None
+    sunset_at: datetime | None
+
+
+class Call(Generic[Body]):
+    """A request that has passed the document's checks."""
+
+    body: Body
+    key: Key  # on keyed routes
+    ticket: Ticket  # on inference routes
+
+    def __init__(self, deployment: Deployment, headers: dict[str, str]) -> None:
+        self.deployment = deployment
+        self.headers = headers
+        self.parameters: dict[str, Any] = {}  # of the path and the query
+        self.reply_headers: dict[str, str] = {}
+        self.notices: list[Notice] = []
+
+    def model(self, name: str) -> Model:
+        model = self.deployment.catalog.find(name)
+        if model.config.deprecated_at or model.config.sunset_at:
+            self.notices.append(Notice(model.config.deprecated_at, model.config.sunset_at))
+        return model
+
+
+@dataclass(slots=True)
+class Stream:
+    """The status and headers wait for the first chunk, so a refusal before it is an ordinary one."""
+
+    media_type: str
+    chunks: AsyncGenerator[bytes]
+
+
+Reply = Mapping[str, Any] | Stream

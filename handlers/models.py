@@ -1,0 +1,174 @@
+"""The three listings of models. What is unknown or unpublished is left out."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, TypeVar, cast
+
+from ..gateway.catalog import Model
+from ..gateway.config import PriceConfig
+from ..gateway.errors import BadRequest, NotFound
+from ..generated.models import (
+    CatalogEntry,
+    ModelCatalog,
+    ModelInfo,
+    ModelList,
+    ModelMetadataList,
+    ModelPricing,
+    NamedModel,
+    ServedModel,
+)
+from .call import Call
+
+Shape = TypeVar("Shape")
+_ALWAYS_ACCEPTED = [
+    "max_tokens",
+    "max_completion_tokens",
+    "stream",
+    "stream_options",
+    "stop",
+    "response_format",
+]
+
+
+async def list_served_models(call: Call[None]) -> ModelList:
+    models = _serving(call)
+    data = [_served(call, model) for model in models]
+    first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
+    listing: ModelList = {
+        "object": "list",
+        "data": data,
+        "has_more": False,
+        "first_id": first,
+        "last_id": last,
+    }
+    if named := _named_shape(call):
+        listing["models"] = list(map(named, models))
+    return listing
+
+
+async def get_served_model(call: Call[None]) -> ServedModel:
+    try:
+        model = call.model(call.parameters["model"])
+    except BadRequest as unknown:
+        raise NotFound(unknown.message, code=unknown.code) from None
+    named = _named_shape(call)
+    return cast(ServedModel, {**_served(call, model), **(named(model) if named else {})})
+
+
+async def list_model_metadata(call: Call[None]) -> ModelMetadataList:
+    return {"data": [{"model_name": model.id, "model_info": _info(model)} for model in _serving(call)]}
+
+
+async def list_model_catalog(call: Call[None]) -> ModelCatalog:
+    models = _serving(call) if call.parameters.get("serving") else call.deployment.catalog.models.values()
+    data = [_catalog_entry(model, size) for model in models if (size := model.preferred.window.size)]
+    return {"currency": "USD", "unit": "per_million_tokens", "data": data}
+
+
+def _serving(call: Call[None]) -> list[Model]:
+    return [model for model in call.deployment.catalog.models.values() if model.serving]
+
+
+def _known(shape: type[Shape], **fields: Any) -> Shape:
+    return cast(Shape, {name: value for name, value in fields.items() if value is not None})
+
+
+def _rate(price: PriceConfig | None, name: str, tokens: int = 10**6) -> float | None:
+    rate: Decimal | None = getattr(price, name, None)
+    return None if rate is None else float(rate * tokens / 10**6)
+
+
+def _served(call: Call[None], model: Model) -> ServedModel:
+    config, window, created = model.config, model.preferred.window, call.deployment.catalog.created
+    rates = {name: _rate(config.price, name) for name in ("input", "output", "cached_input", "cache_write")}
+    needs_owner = "OpenAI/" in call.headers.get("user-agent", "")
+    deprecated = config.deprecated_at and config.deprecated_at <= datetime.now(UTC)
+    return _known(
+        ServedModel,
+        id=model.id,
+        object="model",
+        created=created,
+        owned_by=config.owned_by or ("unknown" if needs_owner else None),
+        context_length=window.size,
+        pricing=_known(ModelPricing, **rates) or None,
+        type="model",
+        display_name=config.name or model.id,
+        created_at=datetime.fromtimestamp(created, UTC).isoformat(),
+        lifecycle="deprecated" if deprecated else "active",
+        max_input_tokens=window.size,
+        max_tokens=window.output_limit,
+    )
+
+
+def _named_shape(call: Call[None]) -> Callable[[Model], NamedModel] | None:
+    """Four SDKs list models at one path, and two of them read other fields."""
+    if "x-goog-api-client" in call.headers or "x-goog-api-key" in call.headers:
+        return _for_google
+    is_cohere = any(
+        "cohere" in call.headers.get(name, "").lower() for name in ("x-fern-sdk-name", "user-agent")
+    )
+    return _for_cohere if is_cohere else None
+
+
+def _for_google(model: Model) -> NamedModel:
+    window = model.preferred.window
+    return _known(
+        NamedModel,
+        name=f"models/{model.id}",
+        displayName=model.config.name or model.id,
+        description=model.config.best_for or None,
+        inputTokenLimit=window.size,
+        outputTokenLimit=window.output_limit,
+        supportedGenerationMethods=["generateContent", "countTokens"],
+    )
+
+
+def _for_cohere(model: Model) -> NamedModel:
+    return _known(NamedModel, name=model.id, endpoints=["chat"], context_length=model.preferred.window.size)
+
+
+def _info(model: Model) -> ModelInfo:
+    price, window, supports = model.config.price, model.preferred.window, model.supports
+    return _known(
+        ModelInfo,
+        mode=model.config.task,
+        max_input_tokens=window.size,
+        max_output_tokens=window.output_limit,
+        input_cost_per_token=_rate(price, "input", 1),
+        output_cost_per_token=_rate(price, "output", 1),
+        cache_read_input_token_cost=_rate(price, "cached_input", 1),
+        cache_creation_input_token_cost=_rate(price, "cache_write", 1),
+        supported_openai_params=_accepted_fields(model),
+        supports_function_calling=None if supports is None else "tools" in supports,
+        supports_reasoning=None if supports is None else "reasoning" in supports,
+        supports_vision=None if supports is None else "vision" in supports,
+    )
+
+
+def _accepted_fields(model: Model) -> list[str]:
+    quirks, supports = model.preferred.route.profile.quirks, model.supports
+    optional = {
+        ("n",): quirks.many_choices,
+        ("logprobs", "top_logprobs"): quirks.logprobs,
+        ("tools", "tool_choice", "parallel_tool_calls"): supports is None or "tools" in supports,
+        ("reasoning_effort",): supports is None or "reasoning" in supports,
+    }
+    accepted = [name for names, present in optional.items() if present for name in names]
+    return sorted({*_ALWAYS_ACCEPTED, *quirks.sampling, *accepted, *model.config.extra_fields})
+
+
+def _catalog_entry(model: Model, window: int) -> CatalogEntry:
+    config = model.config
+    return {
+        "id": model.id,
+        "name": config.name or model.id,
+        "bestFor": config.best_for,
+        "contextTokens": window,
+        "supports": list(model.supports or []),
+        "serving": model.serving,
+        "inputPerMillionTokens": _rate(config.price, "input"),
+        "cachedInputPerMillionTokens": _rate(config.price, "cached_input"),
+        "cacheWritePerMillionTokens": _rate(config.price, "cache_write"),
+        "outputPerMillionTokens": _rate(config.price, "output"),
+    }

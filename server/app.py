@@ -1,0 +1,119 @@
+"""The ASGI application: Connexion routes each request to the handler named after its operationId."""
+
+import importlib
+import inspect
+import logging
+import pkgutil
+import re
+import traceback
+from functools import cache
+from pathlib import Path
+
+import orjson
+from connexion.lifecycle import ConnexionRequest, ConnexionResponse
+from connexion.middleware.abstract import ROUTING_CONTEXT
+from connexion.middleware.exceptions import ExceptionMiddleware
+from connexion.middleware.routing import RoutingMiddleware
+from connexion.resolver import Resolver
+from connexion.spec import Specification
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from .. import handlers
+from ..gateway.config import Config
+from ..gateway.conversation import Json
+from ..gateway.deployment import running
+from ..gateway.dialects.refusals import SHAPES
+from ..gateway.errors import InternalError, MethodNotAllowed, NotFound, Refusal, SetupError
+from . import contract
+from .exchange import Exchange, Handler
+
+log = logging.getLogger(__name__)
+
+
+def find_handlers(operation_ids: list[str]) -> dict[str, Handler]:
+    """Every public coroutine in handlers/ is the handler of one operation, and the reverse."""
+    modules = [
+        importlib.import_module(f"{handlers.__name__}.{info.name}")
+        for info in pkgutil.iter_modules(handlers.__path__)
+        if not info.name.startswith("_")
+    ]
+    functions = {
+        name: function
+        for module in modules
+        for name, function in inspect.getmembers(module, inspect.iscoroutinefunction)
+        if function.__module__ == module.__name__ and not name.startswith("_")
+    }
+    wanted = {re.sub("(?=[A-Z])", "_", operation_id).lower(): operation_id for operation_id in operation_ids}
+    for name in wanted.keys() - functions.keys():
+        raise SetupError(f"operation {wanted[name]} has no handler; add {name}() to handlers/")
+    for name in functions.keys() - wanted.keys():
+        raise SetupError(f"handler {name}() has no operation; add it to openapi.json")
+    return {operation_id: functions[name] for name, operation_id in wanted.items()}
+
+
+@cache
+def _routing_view() -> Specification:
+    return Specification.from_dict(contract.read_json("generated/routing.json"))
+
+
+class App:
+    def __init__(self, config: Config, database: Path, url: str, document: Json | None = None) -> None:
+        document = document or contract.read_json("openapi.json")
+        self._operations = contract.operations(document)
+        self._handlers = find_handlers(list(self._operations))
+        self._life = running(config, database, config.server.public_url or url, document)
+        # Path prefixes, by which a request that matches no operation is still refused in its own dialect.
+        self._dialects = {
+            path: self._operations[spec["operationId"]].dialect
+            for path, item in _routing_view().raw["paths"].items()
+            for spec in item.values()
+        }
+
+        routing = RoutingMiddleware(self._dispatch)
+        routing.add_api(_routing_view(), resolver=Resolver(self._handlers.__getitem__))
+        routing.router.routes[0].app.redirect_slashes = False
+        self._stack = ExceptionMiddleware(routing)
+        self._stack.add_exception_handler(HTTPException, self._refuse_unrouted)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["app"] = self  # makes the router raise its 405, where it would send plain text
+            await self._stack(scope, receive, send)
+        elif scope["type"] == "lifespan":
+            await receive()
+            async with self._life as self._deployment:
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+            await send({"type": "lifespan.shutdown.complete"})
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
+        if operation is None:
+            raise HTTPException(404)
+        exchange = Exchange(self._deployment, scope, receive, send)
+        try:
+            await exchange.serve(operation, self._handlers[operation.id])
+        except Refusal as refusal:
+            if not exchange.started:
+                await exchange.refuse(refusal, operation.dialect)
+        except Exception as error:
+            # The exception's own text is left out, because it may quote a prompt.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s failed with %s\n%s", operation.id, type(error).__name__, frames)
+            if not exchange.started:
+                await exchange.refuse(
+                    InternalError("the gateway failed; its log has the details"), operation.dialect
+                )
+
+    async def _refuse_unrouted(self, request: ConnexionRequest, error: HTTPException) -> ConnexionResponse:
+        path = request.scope["path"]
+        route = f"{request.method} {path[:200]}"
+        refusal: Refusal = NotFound(f"there is no route {route}; see /openapi.json", code="route_not_found")
+        if error.status_code == 405:
+            refusal = MethodNotAllowed(f"{route} is not allowed; see /openapi.json")
+        dialect = next((each for prefix, each in self._dialects.items() if path.startswith(prefix)), "openai")
+        body = orjson.dumps(SHAPES[dialect](refusal))
+        return ConnexionResponse(
+            refusal.status, mimetype="application/json", body=body, headers=error.headers
+        )

@@ -1,0 +1,41 @@
+"""The `tollway` command."""
+
+from typing import Any
+
+import click
+
+from ..gateway.errors import TollwayError
+from . import cli_accounts, cli_log
+from .places import Places, takes_places
+
+
+class _Main(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TollwayError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Main, commands=[cli_accounts.teams, cli_accounts.keys, cli_log.log, cli_log.audit])
+@click.version_option(package_name="tollway")
+def main() -> None:
+    """Tollway, an LLM gateway. Every command works while the server runs."""
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", default=8400, show_default=True, type=click.IntRange(0, 65535), help="0 takes any free port."
+)
+@click.option(
+    "--workers", default=1, show_default=True, type=click.IntRange(1, 256), help="Processes that serve."
+)
+@click.option("--upstream", metavar="URL", help="Serve every model of this OpenAI-compatible server.")
+@takes_places
+def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
+    """Run the gateway. With no config, it serves a small model on this machine."""
+    config = places.config()
+    from .serve import serve
+
+    serve(config, places.data, places.database, host, port, workers, upstream)

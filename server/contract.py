@@ -1,0 +1,112 @@
+"""openapi.json, read into what the server enforces for each operation."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from ..gateway.billing.limits import Policy
+from ..gateway.conversation import Json
+from ..handlers.call import Notice
+from .validation import Validator
+
+ROOT = Path(__file__).parent.parent
+_EACH = "[]"  # a step of a field's path, through every item of an array
+
+
+def read_json(name: str) -> Json:
+    document: Json = orjson.loads((ROOT / name).read_text(encoding="utf-8-sig"))
+    return document
+
+
+@dataclass(frozen=True, slots=True)
+class DeprecatedField:
+    path: tuple[str, ...]
+    notice: Notice
+
+    def is_in(self, value: Any, depth: int = 0) -> bool:
+        if depth == len(self.path):
+            return True
+        step = self.path[depth]
+        if step == _EACH:
+            return isinstance(value, list) and any(self.is_in(item, depth + 1) for item in value)
+        return isinstance(value, dict) and step in value and self.is_in(value[step], depth + 1)
+
+
+class Operation:
+    def __init__(self, spec: Json, document: Json) -> None:
+        self.id: str = spec["operationId"]
+        self.is_paid = spec["x-header-class"] == "inference"
+        self.dialect: str = spec.get("x-dialect", "openai")
+        self.permissions = frozenset(spec["x-required-permissions"])
+        self.notice = _notice(spec)
+
+        schemes = [
+            document["components"]["securitySchemes"][name]
+            for option in (document | spec)["security"]
+            for name in option
+        ]
+        self.key_headers: list[str] = [scheme.get("name", "authorization") for scheme in schemes]
+
+        policy = document["x-rate-limit-policies"].get(spec.get("x-rate-limit"))
+        self.policy = policy and Policy(spec["x-rate-limit"], policy["quota"], policy["window"])
+        self.limited_per_team = bool(policy) and policy["per"] == "team"
+
+        query = [each for each in spec.get("parameters", []) if each["in"] == "query"]
+        self._query: Json = {each["name"]: each["schema"] for each in query}
+        required = [each["name"] for each in query if each.get("required")]
+        self._query_validator = Validator({"properties": self._query, "required": required}, document)
+        self.deprecated_parameters = [
+            DeprecatedField((each["name"],), notice) for each in query if (notice := _notice(each))
+        ]
+
+        schema = spec.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
+        self.body = Validator(schema, document) if schema else None
+        self.deprecated_fields = list(dict.fromkeys(_deprecated_fields(schema or {}, document, (), ())))
+
+    def read_query(self, query_string: bytes) -> Json:
+        """The declared parameters, as values of their types."""
+        if not self._query:
+            return {}
+        values: Json = {}
+        for name, text in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
+            if name in self._query:
+                values[name] = text
+                if self._query[name].get("type") in ("boolean", "integer", "number"):
+                    with suppress(ValueError):
+                        values[name] = orjson.loads(text.lower())
+        self._query_validator.check(values)
+        return values
+
+
+def operations(document: Json) -> dict[str, Operation]:
+    specs = [spec for item in document["paths"].values() for spec in item.values() if "operationId" in spec]
+    return {spec["operationId"]: Operation(spec, document) for spec in specs}
+
+
+def _notice(node: Json) -> Notice | None:
+    days = [node.get(mark) for mark in ("x-deprecated-at", "x-sunset-at")]
+    if not any(days):
+        return None
+    return Notice(*(day and datetime.fromisoformat(day).replace(tzinfo=UTC) for day in days))
+
+
+def _deprecated_fields(
+    schema: Json, document: Json, path: tuple[str, ...], inside: tuple[str, ...]
+) -> Iterator[DeprecatedField]:
+    if notice := _notice(schema):
+        yield DeprecatedField(path, notice)
+    if (name := schema.get("$ref", "").rpartition("/")[2]) and name not in inside:
+        yield from _deprecated_fields(
+            document["components"]["schemas"][name], document, path, (*inside, name)
+        )
+    for alternative in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _deprecated_fields(alternative, document, path, inside)
+    for step, child in (schema.get("properties", {}) | {_EACH: schema.get("items")}).items():
+        if isinstance(child, dict):
+            yield from _deprecated_fields(child, document, (*path, step), inside)

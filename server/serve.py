@@ -1,0 +1,121 @@
+"""`tollway serve`: bind the port, start the engines, run the workers, and say when it is ready."""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import sys
+import threading
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+
+import click
+import httpx
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from ..gateway.billing import accounts
+from ..gateway.billing.money import picodollars
+from ..gateway.catalog import Catalog
+from ..gateway.config import Config
+from ..gateway.errors import SetupError
+from ..gateway.store.database import Store
+from . import startup
+from .app import App
+
+DRAIN_SECONDS = 30
+FIRST_TEAM = "default"
+FIRST_CREDIT = "10"
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"terminal": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {name: {"handlers": ["terminal"], "level": "WARNING"} for name in ("tollway", "uvicorn")},
+}
+
+
+def serve(
+    config: Config, data: Path, database: Path, host: str, port: int, workers: int, upstream: str | None
+) -> None:
+    # As an exit, so that the engines are stopped on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as cleanup, suppress(KeyboardInterrupt):
+        listener = cleanup.enter_context(_listen(host, port))
+        store = cleanup.enter_context(closing(Store(database)))
+        if upstream:
+            config = startup.with_discovered_server(config, upstream)
+        elif not config.models:
+            config = startup.with_default_model(config)
+        config = startup.with_running_engines(config, data, cleanup)
+
+        # Built once here, so that a mistake is one line and not a failure in every worker.
+        url = _local_url(listener)
+        app = partial(App, config, database, url)
+        Catalog(config)
+        app()
+
+        settings = uvicorn.Config(
+            app,
+            factory=True,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=LOGGING,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        threading.Thread(target=_announce, args=(config, store, url), daemon=True).start()
+        if workers > 1:
+            Multiprocess(settings, sockets=[listener]).run()
+        else:
+            uvicorn.Server(settings).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        cause = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        raise SetupError(
+            f"cannot listen on {host} port {port}: {cause}; choose another --port or --host"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _announce(config: Config, store: Store, url: str) -> None:
+    try:
+        httpx.get(f"{url}/api/health", timeout=None, trust_env=False, verify=False)
+    except httpx.HTTPError:
+        return  # stopped before it was ready
+    key = None
+    with store.transaction() as tx:
+        if not tx.teams():
+            key = accounts.create_key(tx, accounts.create_team(tx, FIRST_TEAM, picodollars(FIRST_CREDIT)))
+
+    url = config.server.public_url or url
+    lines = [f"Tollway is serving {', '.join(config.models)} at {url}"]
+    if key:
+        question = {"role": "user", "content": "What is the capital of France?"}
+        body = json.dumps({"model": next(iter(config.models)), "max_tokens": 40, "messages": [question]})
+        lines += [
+            f"\nTeam {FIRST_TEAM!r} has ${FIRST_CREDIT}. Its key is shown only once:\n\n  {key}\n",
+            "Try it:\n",
+            f"  curl -i {shlex.quote(f'{url}/v1/chat/completions')} \\",
+            f"    -H 'Authorization: Bearer {key}' -H 'Content-Type: application/json' \\",
+            f"    -d {shlex.quote(body)}\n",
+        ]
+    click.echo("\n".join(lines))

@@ -1,0 +1,105 @@
+"""Checking requests against the document, and naming the field that is wrong."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+import orjson
+from jsonschema_rs import ValidationError
+
+from ..gateway.conversation import Json
+from ..gateway.errors import BadRequest
+
+_MAX_MESSAGE = 300
+
+
+def parse_json(raw: bytes, max_depth: int) -> Any:
+    try:
+        value = orjson.loads(raw.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        if "depth" not in error.msg:
+            raise BadRequest(f"the body is not valid JSON: {error}", code="invalid_json") from None
+    else:
+        if raw.count(b"{") + raw.count(b"[") <= max_depth or not _deeper_than(max_depth, value):
+            return value
+    raise BadRequest(f"the body is nested more than {max_depth} levels deep", code="nesting_too_deep")
+
+
+def _deeper_than(depth: int, value: Any) -> bool:
+    level = [[value]]
+    for _ in range(depth + 1):
+        level = [
+            child.values() if type(child) is dict else child  # type: ignore[misc]
+            for children in level
+            for child in children
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+class Validator:
+    def __init__(self, schema: Json, document: Json) -> None:
+        self._schema = {**schema, "components": {"schemas": document["components"]["schemas"]}}
+
+    @cached_property
+    def _compiled(self) -> jsonschema_rs.Draft202012Validator:
+        # The mask keeps the caller's values, which may be huge, out of messages.
+        return jsonschema_rs.Draft202012Validator(self._schema, mask="the value")
+
+    def check(self, value: Any) -> None:
+        if self._compiled.is_valid(value):
+            return
+        path, problem = _explain(next(self._compiled.iter_errors(value)))
+        param = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path).lstrip(
+            "."
+        )
+        raise BadRequest(f"{param or 'the body'}: {problem[:_MAX_MESSAGE]}", param=param or None)
+
+
+def _explain(error: ValidationError) -> tuple[list[str | int], str]:
+    """Follows a union into the alternative that the caller most likely meant."""
+    path = error.instance_path
+    if error.kind.name == "required":
+        return [*path, error.kind.as_dict()["property"]], "this field is required"
+    branches: list[list[ValidationError]] | None = getattr(error.kind, "context", None)
+    if not branches or not all(branches):
+        return path, _expectation([error]) or error.message
+
+    leaves = [_alternatives(branch, path) for branch in branches]
+    branches = [branch for alternatives in leaves for branch in alternatives]
+    same_kind = [branch for branch in branches if not any(_rejects(each, path) for each in branch)]
+    if not same_kind:
+        return path, _expectation(each for branch in branches for each in branch if _rejects(each, path))
+    tag = [*path, "type"]
+    same_tag = [branch for branch in same_kind if not any(_rejects(each, tag) for each in branch)]
+    if not same_tag:
+        return tag, _expectation(each for branch in same_kind for each in branch if _rejects(each, tag))
+    return _explain(min(same_tag, key=len)[0])
+
+
+def _alternatives(branch: list[ValidationError], path: list[str | int]) -> list[list[ValidationError]]:
+    """A union within a union is just more alternatives."""
+    inner = (
+        getattr(branch[0].kind, "context", None)
+        if len(branch) == 1 and branch[0].instance_path == path
+        else None
+    )
+    return (
+        [leaf for each in inner for leaf in _alternatives(each, path)] if inner and all(inner) else [branch]
+    )
+
+
+def _rejects(error: ValidationError, path: list[str | int]) -> bool:
+    return error.kind.name in ("type", "const", "enum") and error.instance_path == path
+
+
+def _expectation(errors: Iterable[ValidationError]) -> str:
+    wanted: list[str] = []
+    for error in errors:
+        facts = error.kind.as_dict()
+        values = [facts["expected_value"]] if "expected_value" in facts else facts.get("options", [])
+        wanted += facts.get("types") or [orjson.dumps(value).decode() for value in values]
+    return f"must be {' or '.join(dict.fromkeys(wanted))}" if wanted else ""

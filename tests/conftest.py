@@ -1,0 +1,71 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.encodings import fill_tiktoken_cache
+from support.gateway import ThreadDeployment, config_for
+from support.upstream import ScriptedUpstream
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _environment(tmp_path_factory):
+    for name in ("TOLLWAY_CONFIG", "TOLLWAY_DATA", "TOLLWAY_DATABASE_URL"):
+        os.environ.pop(name, None)
+    folder = tmp_path_factory.mktemp("tiktoken")
+    fill_tiktoken_cache(folder)
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+
+
+@pytest.fixture(scope="session")
+def _upstream():
+    server = ScriptedUpstream()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def upstream(_upstream):
+    """The scripted upstream, with nothing queued or seen."""
+    _upstream.reset()
+    return _upstream
+
+
+@pytest.fixture
+def deploy(tmp_path_factory):
+    """Starts a gateway from a config, written as a dict."""
+    started = []
+
+    def start(config, data=None, **options):
+        started.append(ThreadDeployment(config, data or tmp_path_factory.mktemp("data"), **options))
+        return started[-1]
+
+    yield start
+    for deployment in started:
+        deployment.stop()
+
+
+@pytest.fixture
+def serve(deploy, upstream):
+    """Starts a gateway with one model, `m`, on the scripted upstream, and returns a customer of it."""
+    return lambda kind="openai-compatible", **model: deploy(config_for(upstream, kind, **model)).customer()
+
+
+@pytest.fixture(scope="session")
+def _shared_deployment(_upstream, tmp_path_factory):
+    config = config_for(_upstream)
+    config["routing"] |= {"retries": 0, "failures_before_cooldown": 10**6}
+    deployment = ThreadDeployment(config, tmp_path_factory.mktemp("data"))
+    yield deployment
+    deployment.stop()
+
+
+@pytest.fixture
+def gateway(_shared_deployment, upstream):
+    """A new customer of a shared gateway, which never retries. Quicker than `serve()`."""
+    return _shared_deployment.customer()
