@@ -8,12 +8,13 @@ from typing import Literal
 import orjson
 
 from ..conversation import Json, Request, ToolCall
+from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
 from .breakdown import Breakdown, skeleton_of, without_images, without_tools
-from .calibration import Calibration, Traits
+from .calibration import Calibration, Oddities, Traits
 from .estimate import RATES, Survey, guess_tokens, scaffolding_traits, survey
-from .media import media_in, media_tokens, most_tokens
+from .media import media_tokens, most_tokens
 from .vocabulary import TextCounter, general_vocabulary, model_vocabulary, off_loop
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Counter:
         self._scaffolding: dict[tuple[float, ...], int] = {}
         self._recent: dict[int, tuple[int, Count]] = {}  # by fingerprint: the body's size, and its count
         self._short_bodies = 0
-        self._leapt = False
+        self._leaps = Oddities()
         self._template_failed = False
 
     def bound(self, prompt: Prompt) -> int:
@@ -99,8 +100,7 @@ class Counter:
             return
         count = count or self._recall(prompt)
         excess = reported - self.bound(prompt)
-        leapt, self._leapt = self._leapt, excess > LEAP
-        believable = leapt or not self._leapt
+        believable = not self._leaps.is_lone(excess > LEAP)
         if count:
             self._recent.pop(count.fingerprint, None)
             self.statistics[count.source].add(count.tokens, reported)
@@ -110,7 +110,7 @@ class Counter:
                 agreement.compare(shape_of(prompt.request), count.measured, reported)
                 if believable and reported >= CUT * count.measured:
                     traits = _outline(prompt.request, count.measured)
-                    agreement.correction.learn(traits, reported, hidden=reported > len(prompt.payload))
+                    agreement.correction.learn(traits, reported, len(prompt.payload))
         surveyed = count.survey if count else None
         if believable and (surveyed or excess > 0 or self._is_sampled(prompt)):
             self._calibrate(prompt, surveyed, reported)
@@ -163,7 +163,7 @@ class Counter:
         return Count(max(high, measured), False, source, likely, measured)
 
     def _capped(self, count: Count, prompt: Prompt, essence: bytes) -> Count:
-        """No allowance goes past the bound. Taken without the settings, it is the same for any output limit."""
+        """No allowance goes past the bound. Without the settings, that is the same for any output limit."""
         tokens = max(count.measured, min(count.tokens, len(essence) + self._beyond_bytes(prompt.request)))
         return replace(count, tokens=tokens, likely=min(count.likely, tokens))
 
@@ -179,8 +179,7 @@ class Counter:
             return  # the error of its allowance would drown all else
         surveyed = surveyed or survey(prompt.request, None)
         if reported >= CUT * surveyed.traits["tokens"]:
-            hidden = reported > len(prompt.payload)
-            self._estimates.learn(surveyed.traits, reported, surveyed.vagueness, hidden=hidden)
+            self._estimates.learn(surveyed.traits, reported, len(prompt.payload), surveyed.vagueness)
             self._scaffolding.clear()
 
     def _is_sampled(self, prompt: Prompt) -> bool:

@@ -17,13 +17,13 @@ RATES = {
     "tools": Rate(12, 8, 0.15),
     "messages": Rate(4, 1.5, 0.1),
     "calls": Rate(12, 8, 0.15),
-    "tokens": Rate(1, 0.1, 0.06),  # by tiktoken
+    "tokens": Rate(1, 0.1, 0.075),  # by tiktoken
     "reasoning": Rate(1, 0.3, 0.25),  # some templates drop it
     # What a less efficient tokenizer spends beyond tiktoken, by the character:
     "digits": Rate(0, 0.25, 0.15),
-    "symbols": Rate(0, 0.15, 0.3),
-    "narrow": Rate(0, 0.3, 0.2),  # two bytes long: Cyrillic, Greek, Arabic, accents
-    "wide": Rate(0, 0.6, 0.2),  # longer: Chinese, Japanese, Indic scripts, emoji
+    "symbols": Rate(0, 0.15, 0.4),
+    "narrow": Rate(0, 0.3, 0.3),  # two bytes long: Cyrillic, Greek, Arabic, accents
+    "wide": Rate(0, 0.6, 0.25),  # longer: Chinese, Japanese, Indic scripts, emoji
 }
 KINDS = {
     "digits": string.digits.encode(),

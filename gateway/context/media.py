@@ -3,24 +3,14 @@
 import base64
 import io
 import math
-from collections.abc import Iterator
 
-from ..conversation import Media, Request, ToolResult
+from ..conversation import Media
 
 PATCH = 28  # pixels along one token's side, the finest grid in common use
 SMALLEST = 256  # many engines scale any image up to a fixed grid
 LARGEST_IMAGE = 16_384
 UNSEEN = 4096  # behind a URL, or unreadable
 HEADER = 2**16  # base64 characters that nearly always hold an image's size
-
-
-def media_in(request: Request) -> Iterator[Media]:
-    for message in request.messages:
-        for part in message.parts:
-            if isinstance(part, Media):
-                yield part
-            elif isinstance(part, ToolResult):
-                yield from (item for item in part.content if isinstance(item, Media))
 
 
 def most_tokens(media: Media) -> int:
