@@ -37,6 +37,12 @@ class _Draft:
     logprobs: list[Logprob] = field(default_factory=list)
     seal: Seal | None = None
     ended: bool = False
+    # Of a call:
+    given_id: str | None = None  # the id and name as the upstream has them
+    given_name: str = ""
+    id_varies: bool = False
+    named_again: bool = False  # the last piece was only a name, which may open another call
+    said_empty: bool = False  # it began with "{}", which some engines put before the real arguments
 
     def whole(self) -> OutputPart:
         text = "".join(self.pieces)
@@ -46,13 +52,38 @@ class _Draft:
             return Reasoning(text, self.seal)
         return replace(self.part, arguments=text)
 
-    def could_end(self) -> bool:
-        if not isinstance(self.part, ToolCall):
-            return True
+    def has_whole_arguments(self) -> bool:
+        last = next((piece for piece in reversed(self.pieces) if not piece.isspace()), "")
         try:
-            return isinstance(orjson.loads("".join(self.pieces)), dict)
+            return last.rstrip().endswith("}") and isinstance(orjson.loads("".join(self.pieces)), dict)
         except ValueError:
             return False
+
+    def is_repeated_by(self, fragment: CallFragment) -> bool:
+        """Some engines close a call by sending all of it once more, or an empty object."""
+        same_call = fragment.id == self.given_id if fragment.id else not (fragment.name or self.named_again)
+        return (
+            same_call
+            and fragment.name in (None, "", self.given_name)
+            and fragment.arguments.startswith("{")
+            and self.has_whole_arguments()
+            and fragment.arguments in ("{}", "".join(self.pieces))
+        )
+
+    def is_followed_by(self, fragment: CallFragment) -> bool:
+        """Some engines give every call the same index, or none; others give every piece a new id."""
+        if not (self.given_name and (fragment.name or self.named_again)):
+            return False
+        new_id = bool(fragment.id) and fragment.id != self.given_id
+        new_name = bool(fragment.name) and fragment.name != self.given_name
+        if not self.pieces:
+            if self.said_empty:
+                return new_id or new_name
+            return new_id and bool(self.given_id) and (new_name or not fragment.arguments)
+        opens = fragment.arguments.lstrip().startswith("{")
+        if new_id and self.given_id and not self.id_varies and opens:
+            return True
+        return (new_id or new_name or opens) and self.has_whole_arguments()
 
 
 class _ChoiceAssembler:
@@ -64,8 +95,9 @@ class _ChoiceAssembler:
         self.names = names
         self.live: _Draft | None = None
         self.waiting: list[_Draft] = []
-        self.calls: dict[int | None, tuple[str | None, _Draft]] = {}  # by index: the upstream's id, the call
-        self.call_ids: set[str] = set()
+        self.last_call: _Draft | None = None
+        self.by_index: dict[int, _Draft] = {}
+        self.by_id: dict[str, _Draft] = {}
 
     def text(self, fragment: TextFragment | ReasoningFragment, events: list[Event]) -> None:
         kind: type[Text | Reasoning]
@@ -82,20 +114,31 @@ class _ChoiceAssembler:
         self._extend(draft, fragment.text, logprobs, events)
 
     def call(self, fragment: CallFragment, events: list[Event]) -> None:
-        known_id, draft = self.calls.get(fragment.index, (None, None))
-        if draft is None or self._is_another_call(fragment, known_id, draft):
-            call_id = fragment.id
-            if not call_id or call_id in self.call_ids:
-                call_id = f"call_{secrets.token_hex(12)}"
-            self.call_ids.add(call_id)
-            draft = self._begin(ToolCall(call_id, self._name(fragment), ""), events)
-            self.calls[fragment.index] = (fragment.id, draft)
-        elif isinstance(draft.part, ToolCall) and not draft.part.name:
-            draft.part.name = self._name(fragment)
-        if not draft.ended:
+        if not (fragment.id or fragment.name or fragment.arguments):
+            return
+        draft = self._addressee(fragment)
+        if draft and draft.is_repeated_by(fragment):
+            return
+        if draft is None or draft.is_followed_by(fragment):
+            draft = self._begin_call(
+                fragment.id, fragment.name or (draft.given_name if draft else ""), events
+            )
+        elif fragment.name and not (draft.given_name and draft.pieces):
+            repeats = fragment.name.startswith(draft.given_name)
+            self._name(draft, fragment.name if repeats else draft.given_name + fragment.name)
+        draft.id_varies |= bool(fragment.id) and fragment.id != draft.given_id
+        draft.named_again = bool(fragment.name and draft.pieces and not fragment.arguments)
+        self.last_call = draft
+        if fragment.index is not None:
+            self.by_index[fragment.index] = draft
+
+        if draft.ended:
+            if fragment.arguments.strip():
+                raise UpstreamFault("the model added to a tool call that was already complete")
+        elif fragment.arguments == "{}" and not draft.pieces:
+            draft.said_empty = True
+        else:
             self._extend(draft, fragment.arguments, None, events)
-        elif fragment.arguments.strip():
-            raise UpstreamFault("the model added to a tool call that was already complete")
 
     def close(self, events: list[Event]) -> None:
         self._end(events)
@@ -105,49 +148,64 @@ class _ChoiceAssembler:
                     continue
                 raise UpstreamFault("the model made a tool call without a name")
             self.live = draft
-            events.append(PartStart(self.index, draft.part))
             if draft.pieces:
-                events.append(PartDelta(self.index, draft.part, "".join(draft.pieces), draft.logprobs or None))
+                events.append(PartStart(self.index, draft.part))
+                events.append(
+                    PartDelta(self.index, draft.part, "".join(draft.pieces), draft.logprobs or None)
+                )
             self._end(events)
         self.waiting = []
         # Engines say "stop" after a call, and "tool_calls" after one that they could not parse.
         if self.choice.finish in ("stop", "tool_calls"):
-            self.choice.finish = "tool_calls" if self.calls else "stop"
+            self.choice.finish = "tool_calls" if self.last_call else "stop"
 
-    def _name(self, fragment: CallFragment) -> str:
-        return self.names.get(fragment.name or "", fragment.name or "")
+    def _addressee(self, fragment: CallFragment) -> _Draft | None:
+        """The call that a piece belongs to, unless it opens another. A known id outranks a shared index."""
+        draft = self.last_call if fragment.index is None else self.by_index.get(fragment.index)
+        if draft is None and fragment.name:
+            return None
+        if fragment.id and not (draft and draft.given_id == fragment.id):
+            return self.by_id.get(fragment.id, draft)
+        return draft
 
-    @staticmethod
-    def _is_another_call(fragment: CallFragment, known_id: str | None, draft: _Draft) -> bool:
-        """Some engines give every call the same index, or none; others give every piece a new id."""
-        if not (fragment.name and isinstance(draft.part, ToolCall) and draft.part.name):
-            return False
-        if fragment.id and known_id and fragment.id != known_id and not draft.pieces:
-            return True
-        starts_over = (fragment.id and fragment.id != known_id) or fragment.arguments.startswith("{")
-        return bool(starts_over) and bool(draft.pieces) and draft.pieces[-1].rstrip().endswith("}") and (
-            draft.could_end()
-        )  # fmt: skip
+    def _name(self, draft: _Draft, name: str) -> None:
+        draft.given_name = name
+        if isinstance(draft.part, ToolCall):
+            draft.part.name = self.names.get(name, name)
+
+    def _begin_call(self, given_id: str | None, name: str, events: list[Event]) -> _Draft:
+        call_id = given_id if given_id and given_id not in self.by_id else f"call_{secrets.token_hex(12)}"
+        draft = self._begin(ToolCall(call_id, name, ""), events)
+        draft.given_id = given_id
+        self._name(draft, name)
+        if given_id:
+            self.by_id[given_id] = draft
+        return draft
 
     def _begin(self, part: OutputPart, events: list[Event]) -> _Draft:
-        draft = _Draft(part)
+        draft, live = _Draft(part), self.live
         nameless = isinstance(part, ToolCall) and not part.name
-        if nameless or self.waiting or (self.live and not self.live.could_end()):
+        if (
+            nameless
+            or self.waiting
+            or (live and isinstance(live.part, ToolCall) and not live.has_whole_arguments())
+        ):
             self.waiting.append(draft)
         else:
             self._end(events)
             self.live = draft
-            events.append(PartStart(self.index, part))
         return draft
 
     def _extend(self, draft: _Draft, text: str, logprobs: list[Logprob] | None, events: list[Event]) -> None:
         if not (text or logprobs):
             return
+        if draft is self.live:
+            if not draft.pieces:  # only now, because a call's name may come in pieces too
+                events.append(PartStart(self.index, draft.part))
+            events.append(PartDelta(self.index, draft.part, text, logprobs))
         draft.pieces.append(text)
         if logprobs:
             draft.logprobs += logprobs
-        if draft is self.live:
-            events.append(PartDelta(self.index, draft.part, text, logprobs))
 
     def _end(self, events: list[Event]) -> None:
         draft = self.live
@@ -155,6 +213,8 @@ class _ChoiceAssembler:
             return
         if isinstance(draft.part, ToolCall) and not any(piece.strip() for piece in draft.pieces):
             self._extend(draft, "{}", None, events)
+        elif not draft.pieces:
+            events.append(PartStart(self.index, draft.part))
         part = draft.whole()
         self.choice.parts.append(part)
         events.append(PartEnd(self.index, part))
@@ -201,7 +261,7 @@ class Assembler:
         return all(choice.finish for choice in self.answer.choices)
 
     def close(self, *, cut: bool = False) -> list[Event]:
-        """Ends the answer. Unless we `cut` it ourselves, every choice needs the upstream's explicit finish."""
+        """Ends the answer. Unless we `cut` it ourselves, every choice needs the upstream's own finish."""
         if not (cut or self.finished):
             raise UpstreamFault("the model's answer broke off before its end")
         events: list[Event] = []

@@ -33,7 +33,6 @@ _REFUSED = {
     "moderation": "the gateway does not moderate a completion",
     "store": "completions are never stored",
 }
-_LARGEST_LIMIT = 2**31 - 1  # the schema has no maximum, but engines do
 
 
 def read_request(body: wire.ChatCompletionRequest) -> Request:
@@ -48,8 +47,8 @@ def read_request(body: wire.ChatCompletionRequest) -> Request:
         tools=tools,
         tool_choice=tool_choice,
         parallel_tool_calls=False if body.get("functions") else body.get("parallel_tool_calls"),
-        max_tokens=int(min(*limits, _LARGEST_LIMIT)) if limits else None,
-        n=int(body.get("n") or 1),
+        max_tokens=min(limits, default=None),
+        n=body.get("n") or 1,
         stream=bool(body.get("stream")),
         stop=[stop] if isinstance(stop, str) else [text for text in stop if text],
         sampling=_sampling(body),
@@ -240,11 +239,8 @@ def _custom(custom: wire.ChatCustomDefinition) -> Tool:
 
 
 def _sampling(body: wire.ChatCompletionRequest) -> Json:
-    sampling = set_fields(body, "temperature", "top_p")
-    sampling |= {name: int(value) for name, value in set_fields(body, "top_k", "seed").items()}
-    # Frameworks send these at their neutral values, which a route without them need not refuse.
-    adjustments = set_fields(body, "frequency_penalty", "presence_penalty", "logit_bias")
-    return sampling | {name: value for name, value in adjustments.items() if value}
+    sampling = set_fields(body, "temperature", "top_p", "frequency_penalty", "presence_penalty", "logit_bias")
+    return sampling | {name: int(value) for name, value in set_fields(body, "top_k", "seed").items()}
 
 
 def _output_format(body: wire.ChatCompletionRequest) -> OutputFormat | None:

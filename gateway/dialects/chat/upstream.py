@@ -85,8 +85,9 @@ def _thinking_fields(thinking: Thinking, quirks: Quirks) -> Json:
     on = thinking.effort != "none"
     effort = effort_for(thinking, quirks.efforts) if on and (thinking.effort or thinking.budget) else None
     if quirks.thinking_switch == "template":
-        # vLLM and SGLang read the effort from the top level, and llama.cpp from the template's arguments.
-        arguments = _without_nulls(enable_thinking=on, reasoning_effort=effort)
+        # Qwen's and GLM's templates read `enable_thinking`; DeepSeek's and Kimi's read `thinking`.
+        # vLLM and SGLang take the effort at the top level, and older llama.cpp only among these arguments.
+        arguments = _without_nulls(enable_thinking=on, thinking=on, reasoning_effort=effort)
         return _without_nulls(chat_template_kwargs=arguments, reasoning_effort=effort)
     if quirks.thinking_switch == "thinking":
         return _without_nulls(thinking={"type": "enabled" if on else "disabled"}, reasoning_effort=effort)
