@@ -1,0 +1,1 @@
+"""Cohere's V2 chat."""
