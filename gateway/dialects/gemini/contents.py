@@ -1,0 +1,201 @@
+"""Reads a caller's `contents` as messages."""
+
+import mimetypes
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Literal
+
+import orjson
+
+from ....generated import models as wire
+from ...conversation import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ...errors import BadRequest
+from .. import seals
+from .spelling import fields, refuse, unsupported
+
+Placed = tuple[wire.GeminiPart, str]  # a part, and where it stands in the request
+
+_CARRIED = (
+    "text",
+    "inlineData",
+    "fileData",
+    "functionCall",
+    "functionResponse",
+    "thoughtSignature",
+    "thought",
+)
+_REFUSED = {
+    **dict.fromkeys(
+        ("executableCode", "codeExecutionResult", "toolCall", "toolResponse"), "hosted tools are unavailable"
+    ),
+    **dict.fromkeys(
+        ("videoMetadata", "audioMetadata", "imageMetadata", "documentMetadata", "spreadsheetMetadata"),
+        "media is passed on whole",
+    ),
+    "mediaProcessing": "media is passed on whole",
+    "speechMetadata": "only text is generated",
+    "audioTranscription": "send the transcript as text",
+}
+_DETAILS = {
+    "MEDIA_RESOLUTION_LOW": "low",
+    "MEDIA_RESOLUTION_HIGH": "high",
+    "MEDIA_RESOLUTION_ULTRA_HIGH": "high",
+}
+
+
+class ContentsReader:
+    def __init__(self, resolution: str | None) -> None:
+        self._resolution = resolution
+        self._calls = 0
+        # Of the latest model turn: ids, in order, by function name.
+        self._unanswered: defaultdict[str, OrderedDict[str, None]] = defaultdict(OrderedDict)
+
+    def system(self, content: wire.GeminiContent | None, where: str) -> list[Message]:
+        parts: list[Part] = [
+            Text(text) for part, _ in _parts(content, where, ("text",)) if (text := part.get("text"))
+        ]
+        return [Message("system", parts)] if parts else []
+
+    def turns(self, contents: list[wire.GeminiContent]) -> Iterator[Message]:
+        placed = [(content, f"contents[{index}]") for index, content in enumerate(contents)]
+        # An SDK's history has a model turn for each chunk of a stream.
+        for role, run in groupby(placed, lambda each: each[0].get("role")):
+            if role == "model":
+                allowed = ("text", "functionCall")
+                yield self._model_turn([part for each in run for part in _parts(*each, allowed)])
+                continue
+            for content, where in run:
+                yield from (
+                    self.system(content, where) if role == "system" else self._user_turn(content, where)
+                )
+
+    def _model_turn(self, placed: list[Placed]) -> Message:
+        self._unanswered.clear()
+        pieces: list[Part] = []
+        ids: set[str] = set()
+        for part, where in placed:
+            text, is_thought = part.get("text"), part.get("thought")
+            if text and is_thought:
+                pieces.append(_Thought(text))
+            if signed := seals.unpack(part.get("thoughtSignature")):
+                while pieces and isinstance(pieces[-1], _Thought):
+                    pieces.pop()  # the signature holds their text too
+                pieces.append(signed)
+            if text and not is_thought:
+                pieces.append(Text(text))
+            if call := part.get("functionCall"):
+                pieces.append(self._call(fields(call), ids, f"{where}.functionCall"))
+        return Message("assistant", list(_joined(pieces)))
+
+    def _call(self, call: wire.GeminiFunctionCall, ids: set[str], where: str) -> ToolCall:
+        refuse(call, dict.fromkeys(("partialArgs", "willContinue"), "a call is replayed whole"), where)
+        self._calls += 1
+        call_id = call.get("id")
+        if not call_id or call_id in ids:
+            call_id = f"call{self._calls:05}"  # the same in every request, so that prefix caches hit
+        ids.add(call_id)
+        self._unanswered[call["name"]][call_id] = None
+        return ToolCall(call_id, call["name"], orjson.dumps(call.get("args") or {}).decode())
+
+    def _user_turn(self, content: wire.GeminiContent, where: str) -> Iterator[Message]:
+        rest: list[Part] = []
+        answers = False
+        for part, place in _parts(content, where, ("text", "inlineData", "fileData", "functionResponse")):
+            if response := part.get("functionResponse"):
+                answers = True
+                yield Message("tool", [self._result(fields(response), f"{place}.functionResponse")])
+            rest += self._material(part, place)
+        if rest or not answers:
+            yield Message("user", rest)
+
+    def _result(self, response: wire.GeminiFunctionResponse, where: str) -> ToolResult:
+        refuse(response, {"willContinue": "a call has one result"}, where)
+        unanswered = self._unanswered[response["name"]]
+        if not unanswered:
+            message = (
+                f"{where}: the model turn before it has no unanswered call of {response['name'][:100]!r}"
+            )
+            raise BadRequest(message, param=where)
+        call_id = response.get("id") or ""
+        if call_id not in unanswered:
+            call_id = next(iter(unanswered))
+        del unanswered[call_id]
+
+        value = response.get("response") or {}
+        said = next(iter(value.values())) if list(value) in (["output"], ["error"]) else value
+        content: list[Text | Media] = [Text(said if isinstance(said, str) else orjson.dumps(said).decode())]
+        for part, place in _parts(response, where, ("text", "inlineData", "fileData")):
+            content += self._material(part, place)
+        return ToolResult(call_id, content, is_error=list(value) == ["error"] and bool(said))
+
+    def _material(self, part: wire.GeminiPart, where: str) -> Iterator[Text | Media]:
+        if text := part.get("text"):
+            yield Text(text)
+        resolution = fields(part.get("mediaResolution"))
+        refuse(resolution, {"numTokens": "each engine sizes pictures itself"}, f"{where}.mediaResolution")
+        detail = _DETAILS.get((resolution.get("level") or self._resolution or "").upper())
+        if "inlineData" in part:
+            yield _inline(fields(part["inlineData"]), detail, f"{where}.inlineData")
+        if "fileData" in part:
+            yield _linked(fields(part["fileData"]), detail, f"{where}.fileData")
+
+
+class _Thought(Reasoning):
+    """A piece of reasoning that no signature has covered yet."""
+
+
+def _joined(pieces: list[Part]) -> Iterator[Part]:
+    """Makes whole parts of a stream's deltas again."""
+    for kind, run in groupby(pieces, type):
+        if kind in (Text, _Thought):
+            text = "".join(piece.text for piece in run if isinstance(piece, Text | _Thought))
+            yield Text(text) if kind is Text else Reasoning(text)
+        else:
+            yield from run
+
+
+def _parts(
+    content: wire.GeminiContent | wire.GeminiFunctionResponse | None, where: str, allowed: tuple[str, ...]
+) -> Iterator[Placed]:
+    for index, given in enumerate((content.get("parts") if content else None) or ()):
+        part, place = fields(given), f"{where}.parts[{index}]"
+        refuse(part, _REFUSED, place)
+        held = [name for name in _CARRIED if name in part]
+        if part and not held:
+            raise BadRequest(f"{place} must hold one of {', '.join(allowed)}", param=place)
+        for name in held:
+            if name not in allowed and not name.startswith("thought"):
+                raise unsupported(f"{place}.{name}", f"a part here holds {' or '.join(allowed)}")
+        yield part, place
+
+
+def _kind(media_type: str) -> Literal["image", "audio", "file"]:
+    family = media_type.lower().partition("/")[0]
+    return "image" if family == "image" else "audio" if family == "audio" else "file"
+
+
+def _inline(blob: wire.GeminiBlob, detail: str | None, where: str) -> Media:
+    media_type = blob.get("mimeType")
+    if not media_type:
+        raise BadRequest(f"{where}.mimeType: this field is required", param=f"{where}.mimeType")
+    # Google's Python SDK writes the URL-safe alphabet, which other providers refuse.
+    data = blob["data"].replace("-", "+").replace("_", "/")
+    if "\n" not in data:
+        data += "=" * (-len(data) % 4)
+    return Media(_kind(media_type), media_type, data, filename=blob.get("displayName"), detail=detail)
+
+
+def _linked(file: wire.GeminiFileData, detail: str | None, where: str) -> Media:
+    url = file.get("fileUri") or ""
+    if not url.startswith(("https://", "http://")):
+        raise BadRequest(f"{where}.fileUri must be an http(s) address", param=f"{where}.fileUri")
+    media_type = file.get("mimeType") or guess_type(url)
+    return Media(
+        _kind(media_type or ""), media_type, url=url, filename=file.get("displayName"), detail=detail
+    )
+
+
+def guess_type(url: str) -> str | None:
+    """By the address's ending alone."""
+    return mimetypes.guess_type("file." + url.partition("?")[0].rpartition(".")[2][:10])[0]

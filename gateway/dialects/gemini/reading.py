@@ -1,0 +1,192 @@
+"""Reads a caller's Gemini body as a Request."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+import orjson
+
+from ....generated import models as wire
+from ...conversation import Effort, Json, OutputFormat, Request, Thinking, Tool, ToolChoice
+from ...errors import BadRequest
+from ..content import refuse_fields
+from .contents import ContentsReader
+from .spelling import fields, json_schema, refuse, unsupported
+
+SAMPLING_FIELDS = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "top_k": "topK",
+    "seed": "seed",
+    "frequency_penalty": "frequencyPenalty",
+    "presence_penalty": "presencePenalty",
+}
+
+_TEXT_ONLY = "only text is generated"
+_REFUSED = {
+    "cachedContent": "no prompt is stored",
+    "store": "no prompt is stored",
+    "continuationToken": "no answer is stored",
+    "modelArmorConfig": "the gateway has no filter",
+    "outputConfig": _TEXT_ONLY,
+}
+_REFUSED_SETTINGS = {
+    **dict.fromkeys(
+        ("speechConfig", "imageConfig", "audioTranscriptionConfig", "translationConfig"), _TEXT_ONLY
+    ),
+    **dict.fromkeys(("routingConfig", "modelConfig", "modelSelectionConfig"), "the operator sets the routes"),
+    **dict.fromkeys(
+        ("audioTimestamp", "enableAffectiveDialog", "enableEnhancedCivicAnswers"),
+        "only Google's own service has it",
+    ),
+}
+_NO_FILTER = ("OFF", "BLOCK_NONE", "HARM_BLOCK_THRESHOLD_UNSPECIFIED")
+_CALLING = "toolConfig.functionCallingConfig"
+
+
+def read_request(model: str, source: wire.GeminiRequest, *, stream: bool = False) -> Request:
+    body = fields(source)
+    config = fields(body.get("generationConfig"))
+    _refuse_hosted_features(body, config)
+    reader = ContentsReader(config.get("mediaResolution"))
+    tools, choice = _tools(body)
+    return Request(
+        model=model,
+        messages=[
+            *reader.system(body.get("systemInstruction"), "systemInstruction"),
+            *reader.turns(body["contents"]),
+        ],
+        tools=tools,
+        tool_choice=choice,
+        max_tokens=config.get("maxOutputTokens"),
+        n=config.get("candidateCount") or 1,
+        stream=stream,
+        stop=config.get("stopSequences") or [],
+        sampling=_sampling(config),
+        logprobs=_logprobs(config),
+        output_format=_output_format(config),
+        thinking=_thinking(thinking_config(body)),
+        source=cast(Json, source),
+    )
+
+
+def read_count_request(model: str, source: wire.GeminiCountRequest) -> Request:
+    body = fields(source)
+    request = body.get("generateContentRequest") or cast(wire.GeminiRequest, body)
+    if not request.get("contents"):
+        raise BadRequest("contents or generateContentRequest is required", param="contents")
+    return read_request(model, request)
+
+
+def hosted_tools(body: wire.GeminiRequest) -> list[str]:
+    return [
+        name for tool in body.get("tools") or () for name in fields(tool) if name != "functionDeclarations"
+    ]
+
+
+def thinking_config(body: wire.GeminiRequest) -> wire.GeminiThinkingConfig:
+    return fields(fields(fields(body).get("generationConfig")).get("thinkingConfig"))
+
+
+def _refuse_hosted_features(body: wire.GeminiRequest, config: wire.GeminiGenerationConfig) -> None:
+    refuse_fields(body, _REFUSED)
+    refuse(config, _REFUSED_SETTINGS, "generationConfig")
+    if any(
+        each.upper() not in ("TEXT", "MODALITY_UNSPECIFIED")
+        for each in config.get("responseModalities") or ()
+    ):
+        raise unsupported("generationConfig.responseModalities", _TEXT_ONLY)
+    for index, setting in enumerate(body.get("safetySettings") or ()):
+        if (setting.get("threshold") or "OFF").upper() not in _NO_FILTER:
+            raise unsupported(f"safetySettings[{index}].threshold", "the gateway has no filter")
+
+
+def _tools(body: wire.GeminiRequest) -> tuple[list[Tool], ToolChoice | None]:
+    tools = [
+        _function(fields(function), f"tools[{index}].functionDeclarations[{place}]")
+        for index, tool in enumerate(body.get("tools") or ())
+        for place, function in enumerate(fields(tool).get("functionDeclarations") or ())
+    ]
+    config = fields(fields(body.get("toolConfig")).get("functionCallingConfig"))
+    mode, allowed = (config.get("mode") or "").upper(), set(config.get("allowedFunctionNames") or ())
+    if not allowed <= {tool.name for tool in tools}:
+        param = f"{_CALLING}.allowedFunctionNames"
+        raise BadRequest(f"{param} must name only declared functions", param=param)
+    if mode == "ANY" and not tools:
+        raise BadRequest(
+            f"{_CALLING}.mode demands a call, but no function is declared", param=f"{_CALLING}.mode"
+        )
+    if mode == "ANY" and len(allowed) == 1:
+        return tools, ToolChoice("required", *allowed)
+    if allowed:
+        tools = [tool for tool in tools if tool.name in allowed]
+    if mode == "VALIDATED":
+        tools = [replace(tool, strict=True) for tool in tools]
+    choices = {"ANY": ToolChoice("required"), "NONE": ToolChoice("none"), "AUTO": ToolChoice("auto")}
+    return tools, choices.get(mode) if tools else None
+
+
+def _function(function: wire.GeminiFunction, where: str) -> Tool:
+    if (function.get("behavior") or "").upper() == "NON_BLOCKING":
+        raise unsupported(f"{where}.behavior", "the model waits for every call")
+    description = function.get("description")
+    if returns := _either_schema(function, "response", "responseJsonSchema", where):
+        description = f"{description or ''}\n\nReturns: {orjson.dumps(returns).decode()}".lstrip()
+    return Tool(
+        function["name"], description, _either_schema(function, "parameters", "parametersJsonSchema", where)
+    )
+
+
+def _either_schema(holder: Mapping[str, Any], first: str, second: str, where: str) -> Json | None:
+    if holder.get(first) and holder.get(second):
+        raise BadRequest(f"{where}: give {first} or {second}, not both", param=f"{where}.{first}")
+    schema = holder.get(first) or holder.get(second)
+    return json_schema(schema) if schema else None
+
+
+def _sampling(config: Mapping[str, Any]) -> Json:
+    sampling = {name: config[field] for name, field in SAMPLING_FIELDS.items() if field in config}
+    if (sampling.get("top_p"), sampling.get("top_k")) == (0.95, 64):
+        # Gemini's defaults, which Gemini CLI always spells out. Many engines would refuse them.
+        del sampling["top_p"], sampling["top_k"]
+    # Google's Python SDK writes topK as 40.0.
+    return {name: int(value) if name in ("top_k", "seed") else value for name, value in sampling.items()}
+
+
+def _logprobs(config: wire.GeminiGenerationConfig) -> int | None:
+    if config.get("responseLogprobs"):
+        return int(config.get("logprobs") or 0)
+    if config.get("logprobs"):
+        raise BadRequest(
+            "generationConfig.logprobs needs responseLogprobs", param="generationConfig.logprobs"
+        )
+    return None
+
+
+def _output_format(config: wire.GeminiGenerationConfig) -> OutputFormat | None:
+    media_type, param = config.get("responseMimeType"), "generationConfig.responseMimeType"
+    schema = _either_schema(config, "responseSchema", "responseJsonSchema", "generationConfig")
+    formats = config.get("responseFormat") or []
+    for each in map(fields, formats if isinstance(formats, list) else [formats]):
+        where = "generationConfig.responseFormat"
+        if other := next((name for name in ("audio", "image", "video") if name in each), None):
+            raise unsupported(f"{where}.{other}", _TEXT_ONLY)
+        if text := fields(each.get("text")):
+            media_type, param = text.get("mimeType"), f"{where}.text.mimeType"
+            schema = json_schema(given) if (given := text.get("schema")) else schema
+    media_type = (media_type or "").lower().replace("_", "/")  # the newer field says APPLICATION_JSON
+    if media_type == "application/json" or (schema and not media_type):
+        return OutputFormat(schema)
+    if schema or media_type not in ("", "text/plain"):
+        raise unsupported(param, "use application/json, or text/plain without a schema")
+    return None
+
+
+def _thinking(config: wire.GeminiThinkingConfig) -> Thinking | None:
+    budget, level = config.get("thinkingBudget"), (config.get("thinkingLevel") or "").lower()
+    if budget == 0:
+        return Thinking("none")
+    effort = None if level in ("", "thinking_level_unspecified") else cast(Effort, level)
+    if effort or budget or config.get("includeThoughts"):
+        return Thinking(effort, int(budget) if budget and budget > 0 else None)
+    return None
