@@ -1,0 +1,177 @@
+"""docs/regenerating.md, followed on a copy of the tree; and the lint's rules."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+import tomli_w
+
+from support.gateway import config_for
+from support.process import tollway
+from tollway.codegen.lint import REQUIRED_KEYS, problems
+
+CHECKOUT = Path(__file__).parent.parent
+SOURCES = ("codegen", "gateway", "generated", "handlers", "server", "conformance")
+ROOM = "/v1/model/room"
+
+
+def merged(document, patch):
+    """A JSON merge patch, in which null removes a key."""
+    if not isinstance(patch, dict):
+        return patch
+    changed = {key: merged(document.get(key, {}), value) for key, value in patch.items() if value is not None}
+    return {key: value for key, value in document.items() if key not in patch or key in changed} | changed
+
+
+def block(heading, language):
+    page = (CHECKOUT / "docs/regenerating.md").read_text(encoding="utf-8")
+    return re.search(rf"^## {heading}\n.*?^```{language}\n(.*?)^```", page, re.S | re.M)[1]
+
+
+class Tree:
+    """A copy that is imported as `tollway` by whatever has `environment`."""
+
+    def __init__(self, folder):
+        self.root, self.environment = folder / "tollway", {"PYTHONPATH": str(folder)}
+        for name in SOURCES:
+            shutil.copytree(CHECKOUT / name, self.root / name)
+        for name in ("__init__.py", "__main__.py", "openapi.json"):
+            shutil.copy(CHECKOUT / name, self.root)
+
+    def edit(self, patch):
+        file = self.root / "openapi.json"
+        file.write_text(json.dumps(merged(json.loads(file.read_bytes()), patch)))
+
+    def write_handler(self, code):
+        (self.root / code.partition("\n")[0].removeprefix("# ")).write_text(code)
+
+    def codegen(self, *arguments, status=0):
+        command = [sys.executable, "-m", "codegen", *arguments]
+        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    def generated(self):
+        return {file.name: file.read_text() for file in (self.root / "generated").glob("*.*")}
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return Tree(tmp_path / "copy")
+
+
+def test_the_walkthrough_ends_in_a_served_operation(tree, launch, upstream, tmp_path):
+    config = config_for(upstream, context_window=1000, safety_margin=0)
+    question = {"model": "m", "input_tokens": 300}
+
+    tree.edit(json.loads(block("Add an operation", "json")))
+    tree.codegen()
+    (tmp_path / "plain.toml").write_text(tomli_w.dumps(config))
+    unhandled = tollway(
+        "serve", "--port", 0, "--config", tmp_path / "plain.toml", data=tmp_path / "data", **tree.environment
+    )
+    assert "add measure_room() to handlers/" in unhandled.stderr
+
+    tree.write_handler(block("Add an operation", "python"))
+    customer = launch(config, **tree.environment).customer()
+    answer = customer.http.post(ROOM, json=question)
+    assert answer.json() == {"output_tokens": 700}
+    assert "deprecation" not in answer.headers
+    assert httpx.post(customer.url + ROOM, json=question).status_code == 401
+    assert "input_tokens" in customer.http.post(ROOM, json={"model": "m"}).json()["error"]["message"]
+
+    tree.edit(json.loads(block("Add a field", "json")))
+    tree.write_handler(block("Add a field", "python"))
+    tree.edit(json.loads(block("Deprecate", "json")))
+    tree.codegen()
+    assert re.search(
+        r"class RoomRequest\(.*?reserve: NotRequired\[int\]", tree.generated()["models.py"], re.S
+    )
+
+    customer = launch(config, **tree.environment).customer()
+    answer = customer.http.post(ROOM, json=question | {"reserve": 50})
+    assert answer.json() == {"output_tokens": 650}
+    assert block("Deprecate", "http") == "".join(
+        f"{name}: {answer.headers[name]}\n" for name in ("Deprecation", "Sunset")
+    )
+    without = customer.http.post(ROOM, json=question).headers
+    assert (without["deprecation"], without.get("sunset")) == ("@1780272000", None)
+    refused = customer.http.post(ROOM, json=question | {"reserve": -1})
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "reserve")
+
+
+def test_the_check_passes_on_the_committed_files(tree):
+    assert tree.codegen("--check") == ""
+
+
+@pytest.mark.parametrize(
+    ("stale", "patch"),
+    [
+        (
+            "models.py",
+            {"components": {"schemas": {"Health": {"properties": {"since": {"type": "integer"}}}}}},
+        ),
+        ("routing.json", {"paths": {"/api/health": {"get": {"x-aliases": ["/api/up"]}}}}),
+    ],
+)
+def test_the_check_fails_on_a_stale_file_and_writes_nothing(tree, stale, patch):
+    before = tree.generated()
+    tree.edit(patch)
+
+    assert f"generated/{stale} does not match" in tree.codegen("--check", status=1)
+    assert tree.generated() == before
+
+
+def test_nothing_is_generated_from_a_document_that_fails_the_lint(tree):
+    before = tree.generated()
+    tree.edit(health_schema(description=None))
+
+    assert "schema Health needs a description" in tree.codegen(status=1)
+    assert tree.generated() == before
+
+
+def health(**keys):
+    return {"paths": {"/api/health": {"get": keys}}}
+
+
+def health_schema(**keys):
+    return {"components": {"schemas": {"Health": keys}}}
+
+
+def body(schema, media_type="application/json"):
+    return {"content": {media_type: {"schema": schema}}}
+
+
+INLINE = {"type": "object", "properties": {"a": {"type": "string"}}}
+UNTYPED = "must refer to a named schema that has fields"
+FAULTS = {
+    **{f"GET /api/health needs {key}": health(**{key: None}) for key in REQUIRED_KEYS},
+    "operationId listModelCatalog is used twice; use x-aliases": health(operationId="listModelCatalog"),
+    f"GET /api/health: application/json of the request {UNTYPED}": health(requestBody=body(INLINE)),
+    f"GET /api/health: multipart/form-data of the request {UNTYPED}": health(
+        requestBody=body({}, "multipart/form-data")
+    ),
+    f"GET /api/health: text/event-stream of 200 {UNTYPED}": health(
+        responses={"200": body({"type": "string"}, "text/event-stream")}
+    ),
+    f"GET /api/health: application/json of 200 {UNTYPED}": health_schema(properties=None),
+    "schema Health needs a description": health_schema(description=""),
+    "Health.more is an object without a name": health_schema(properties={"more": INLINE}),
+    "Health.more.items is an object without a name": health_schema(properties={"more": {"items": INLINE}}),
+    "Health.additionalProperties is an object without a name": health_schema(additionalProperties=INLINE),
+    "Health.anyOf[0] is an object without a name": health_schema(anyOf=[INLINE]),
+    "Health.oneOf[0] is an object without a name": health_schema(oneOf=[INLINE]),
+    "#/components/schemas/Nope does not exist": health_schema(anyOf=[{"$ref": "#/components/schemas/Nope"}]),
+}
+
+
+@pytest.mark.parametrize("complaint", FAULTS)
+def test_each_rule_of_the_lint_can_fail(complaint):
+    document = json.loads((CHECKOUT / "openapi.json").read_bytes())
+
+    assert problems(merged(document, FAULTS[complaint])) == [complaint]
