@@ -1,14 +1,13 @@
 """Answers a caller in Google's dialect."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
 from ....generated import models as wire
 from ...conversation import (
     Answer,
-    Choice,
     Event,
     Logprob,
     OutputPart,
@@ -28,6 +27,11 @@ from .reading import hosted_tools, read_request, thinking_config
 from .refusals import for_gemini
 
 Parts = list[wire.GeminiAnswerPart]
+
+_EARLY_ENDS: dict[str | None, Literal["STOP", "MAX_TOKENS", "SAFETY"]] = {
+    "length": "MAX_TOKENS",
+    "content_filter": "SAFETY",
+}
 
 
 class _PartWriter:
@@ -109,10 +113,9 @@ class GeminiCaller(CallerCodec):
 
     def closing(self, answer: Answer) -> bytes:
         candidates = [_candidate(index, writer.rest()) for index, writer in enumerate(self._writers)]
-        for candidate, choice in zip(candidates, answer.choices, strict=True):
-            if choice.parts and "content" not in candidate:
-                # As Google ends a stream. Its Python SDK forgets a chat turn if any chunk has no parts.
-                candidate["content"] = {"role": "model", "parts": [{"text": ""}]}
+        for candidate in candidates:
+            # As Google ends a stream. Its Python SDK forgets a chat turn if any chunk has no parts.
+            candidate.setdefault("content", {"role": "model", "parts": [{"text": ""}]})
         return self._chunk(_finished(answer, candidates))
 
     def failure(self, refusal: Refusal) -> bytes:
@@ -146,15 +149,8 @@ def _body(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Gemini
 
 def _finished(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.GeminiAnswer:
     for candidate, choice in zip(candidates, answer.choices, strict=True):
-        _set_finish(candidate, choice)
+        candidate["finishReason"] = _EARLY_ENDS.get(choice.finish, "STOP")
     return {**_body(answer, candidates), "usageMetadata": _usage(answer.usage)}
-
-
-def _set_finish(candidate: wire.GeminiCandidate, choice: Choice) -> None:
-    if choice.finish == "length":
-        candidate["finishReason"] = "MAX_TOKENS"
-    else:
-        candidate["finishReason"] = "SAFETY" if choice.finish == "content_filter" else "STOP"
 
 
 def _candidate(index: int, parts: Parts, logprobs: list[Logprob] | None = None) -> wire.GeminiCandidate:

@@ -139,7 +139,7 @@ def _function(function: wire.GeminiFunction, where: str) -> Tool:
 
 def _either_schema(holder: Mapping[str, Any], first: str, second: str, where: str) -> Json | None:
     if holder.get(first) and holder.get(second):
-        raise BadRequest(f"{where}: give {first} or {second}, not both", param=f"{where}.{first}")
+        raise BadRequest(f"{where}.{first} cannot go with {second}", param=f"{where}.{first}")
     schema = holder.get(first) or holder.get(second)
     return json_schema(schema) if schema else None
 

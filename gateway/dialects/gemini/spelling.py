@@ -89,8 +89,10 @@ def _lower_type(schema: Json) -> None:
 def _or_null(schema: Json) -> Json:
     if isinstance(schema.get("enum"), list):
         schema["enum"] = [*schema["enum"], None]
+    if "$ref" in schema and "anyOf" not in schema:
+        schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
     if isinstance(schema.get("anyOf"), list):
         schema["anyOf"].append({"type": "null"})
     if isinstance(kind := schema.get("type"), str) and kind != "null":
         schema["type"] = [kind, "null"]
-    return {"anyOf": [schema, {"type": "null"}]} if "$ref" in schema else schema
+    return schema

@@ -124,7 +124,7 @@ def _function(tool: Tool) -> Json:
 
 
 def without_dialect(schema: Json) -> Json:
-    """Google refuses `$schema`, which says nothing about the value."""
+    """`$schema` says nothing about the value, and is not among the keywords that Google lists."""
     return {name: value for name, value in schema.items() if name != "$schema"}
 
 
