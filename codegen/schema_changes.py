@@ -11,6 +11,7 @@ from .lint import Json
 
 Schema = Json | bool
 TYPES = ("object", "array", "string", "number", "boolean", "null")
+_IS = {name: jsonschema_rs.validator_for({"type": name}).is_valid for name in (*TYPES, "integer")}
 _NUMBER_RULES = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _RULES = {
     "object": ("minProperties", "maxProperties", "propertyNames", "patternProperties", "dependentRequired"),
@@ -51,9 +52,7 @@ def shapes(document: Json, schema: Schema) -> list[Json]:
         found = [both for pair in product(found, options) if (both := _both(*pair))]
     for shape in found:
         if "enum" in shape:
-            shape["enum"] = [
-                each for each in shape["enum"] if jsonschema_rs.is_valid({"type": shape["type"]}, each)
-            ]
+            shape["enum"] = list(filter(_IS[shape["type"]], shape["enum"]))
     return [shape for shape in found if shape.get("enum") != []]
 
 

@@ -14,16 +14,17 @@ from tollway.gateway.upstreams.embedded import fetch_model
 SMALL, TOOL_USER = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 WINDOW = 512
 PATIENCE = 300
-# Ollama does not read the template in a GGUF file.
-MODELFILE = '''FROM {file}
-TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
-{{{{ .Content }}}}<|im_end|>
-{{{{ end }}}}{tools}<|im_start|>assistant
+# Ollama takes a template in Go's syntax, and refuses tools unless it names them.
+OLLAMA_SETTINGS = '''
+TEMPLATE """{{ if .Tools }}<|im_start|>system
+Tools: {{ .Tools }}<|im_end|>
+{{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
 PARAMETER num_thread 1
 '''
-TOOLS = "{{ if .Tools }}<|im_start|>system\nTools: {{ .Tools }}<|im_end|>\n{{ end }}"
 
 
 def free_port():
@@ -77,7 +78,7 @@ def ollama(folder):
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_CONTEXT_LENGTH": str(WINDOW),
     }
-    (folder / "Modelfile").write_text(MODELFILE.format(file=fetch_model(SMALL), tools=TOOLS))
+    (folder / "Modelfile").write_text(f"FROM {fetch_model(SMALL)}{OLLAMA_SETTINGS}")
     with running([program, "serve"], f"http://{host}/api/version", folder / "ollama.log", env):
         made = subprocess.run(
             [program, "create", "smol"], env=env, cwd=folder, capture_output=True, text=True
