@@ -1,0 +1,17 @@
+"""Every check, in the order of a run."""
+
+from ..check import Check
+from ..document import Document
+from . import deprecation, dialects, errors, fitting, headers, limits, listings, money, schemas, sdks, streams
+
+# The header rules come after the generated requests, and so judge all their answers too.
+# The limits come last, as they may leave a quota used up.
+_SUBJECTS = (dialects, streams, listings, money, fitting, sdks, schemas, errors, headers, deprecation, limits)
+
+
+def checks_for(document: Document) -> list[Check]:
+    checks: list[Check] = []
+    for subject in _SUBJECTS:
+        checks += subject.from_document(document) if hasattr(subject, "from_document") else []
+        checks += [value for value in vars(subject).values() if isinstance(value, Check)]
+    return checks

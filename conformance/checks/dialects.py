@@ -1,0 +1,79 @@
+"""What each dialect must accept and refuse."""
+
+from ..answer import dig
+from ..check import check
+from ..document import Json
+from ..routes import reported_usage
+from ..target import PROMPT, Target
+
+
+@check("dialects.answer", "Every inference route answers a tiny request, whole, and reports its usage.")
+def answer_with_usage(target: Target) -> None:
+    for answer in target.wholes:
+        answer.expect_status(200).expect(not answer.streamed, "a stream came though none was asked for")
+        answer.expect(reported_usage(answer).prompt > 0, "the usage counts no input")
+
+
+@check("dialects.chat-reasoning", "Chat with `reasoning_effort: none` is answered without thinking.")
+def reasoning_off(target: Target) -> None:
+    answer = target.ask("chat", reasoning_effort="none").expect_status(200)
+    for path in ("choices.0.message.reasoning_content", "usage.completion_tokens_details.reasoning_tokens"):
+        answer.expect(not dig(answer.json, path), f"`{path}` shows that the model thought")
+
+
+@check("dialects.messages-max-tokens", "Messages refuses a request without `max_tokens`.")
+def max_tokens_required(target: Target) -> None:
+    method, path, body = target.request("messages")
+    assert body
+    del body["max_tokens"]
+    target.call(method, path, body).expect_status(400)
+
+
+@check("dialects.messages-thinking", "Messages returns no thinking unless the request sets `thinking`.")
+def thinking_hidden(target: Target) -> None:
+    answer = target.ask("messages", "Is 91 a prime number?").expect_status(200)
+    kinds = [dig(block, "type") for block in answer.field("content", list)]
+    answer.expect(not any("thinking" in str(kind) for kind in kinds), f"the content's blocks are {kinds}")
+
+
+@check("dialects.messages-chat-style", "Messages accepts the roles `system` and `tool`, and `tool_calls`.")
+def chat_style_messages(target: Target) -> None:
+    messages: list[object] = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": PROMPT}]
+    fields: Json = {}
+    if target.model.takes_tools:
+        call = {"id": "call_1", "type": "function", "function": {"name": "greet", "arguments": "{}"}}
+        messages += [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "call_1", "content": "hello"},
+        ]
+        fields = {"tools": [{"name": "greet", "input_schema": {"type": "object", "properties": {}}}]}
+    target.ask("messages", messages=messages, **fields).expect_status(200)
+
+
+@check("dialects.responses-stateless", "`store: true` and `previous_response_id` get a 400 naming the field.")
+def stateless(target: Target) -> None:
+    for name, value in {"store": True, "previous_response_id": "resp_absent"}.items():
+        method, path, body = target.request("responses")
+        answer = target.call(method, path, {**(body or {}), name: value}).expect_status(400)
+        answer.expect(name in answer.field("error.message", str), f"the message does not name `{name}`")
+
+
+@check("dialects.responses-hints", "Responses accepts `client_metadata`, `prompt_cache_key` and `include`.")
+def hints_accepted(target: Target) -> None:
+    hints: Json = {
+        "client_metadata": {"a": "b"},
+        "prompt_cache_key": "a",
+        "include": ["reasoning.encrypted_content"],
+    }
+    target.ask("responses", store=False, **hints).expect_status(200)
+
+
+@check("dialects.hosted-tools", "A hosted tool is left out, and named in `X-Omitted-Tools`.", "full")
+def hosted_tools(target: Target) -> None:
+    tools = {
+        "responses": {"type": "web_search"},
+        "messages": {"type": "web_search_20250305", "name": "web_search"},
+    }
+    for route, tool in tools.items():
+        answer = target.ask(route, tools=[tool]).expect_status(200)
+        answer.expect("web_search" in answer.header("X-Omitted-Tools"), "the header does not name the tool")

@@ -1,0 +1,90 @@
+"""Keys, and the shape of refusals."""
+
+from ..answer import Answer, dig
+from ..check import check
+from ..document import ABSENT
+from ..routes import BY_NAME, route_of
+from ..target import COUNT_TOKENS, Target
+from ..verdicts import Violation, some
+
+PLAIN = BY_NAME["chat"].error_fields
+
+
+def _fields(answer: Answer) -> tuple[str, ...]:
+    """Where a refusal of this operation's dialect has its message, and the rest."""
+    assert answer.operation
+    route = BY_NAME.get(answer.operation.spec.get("x-dialect", "chat"))
+    return route.error_fields if route else PLAIN
+
+
+def _refusals(target: Target) -> list[Answer]:
+    answers = dict.fromkeys(target.refusals() + target.rejected + target.client.history)
+    return some([answer for answer in answers if answer.operation and answer.status >= 400], "refusal")
+
+
+@check("keys.required", "A keyed route answers 401 to a missing or wrong key.")
+def required(target: Target) -> None:
+    for answer in target.rejected:
+        answer.expect_equal("the status", answer.status, 401)
+
+
+@check("keys.headers", "Every keyed route takes the key as a bearer token, or in any documented header.")
+def any_header(target: Target) -> None:
+    schemes = target.document.raw["components"]["securitySchemes"].values()
+    names = [scheme["name"] for scheme in schemes if scheme.get("in") == "header"]
+    for answer in target.wholes + target.utilities:
+        answer.expect_status(200)
+    for probe in [target.request(route.name) for route in target.routes] + target.utility_probes:
+        for name in names:
+            target.call(*probe, credentials={name: target.options.key}).expect_status(200)
+
+
+@check("keys.not-echoed", "A key is shown once: no answer holds it.")
+def not_echoed(target: Target) -> None:
+    for answer in target.wholes + target.refusals() + target.client.history:
+        shown = answer.text + " ".join(answer.headers.values())
+        answer.expect(target.options.key not in shown, "the answer holds the key")
+
+
+@check("errors.malformed", "A body that is not JSON, or has no prompt, gets a 400.")
+def malformed(target: Target) -> None:
+    for answer in target.malformed:
+        answer.expect_status(400)
+
+
+@check("errors.unknown-model", "An unknown model gets a 400, even if a stream was asked for.")
+def unknown_model(target: Target) -> None:
+    counted = target.call("POST", COUNT_TOKENS, target.request("messages", model=ABSENT).body)
+    for answer in [*target.unknown_model, counted]:
+        answer.expect_status(400)
+
+
+@check("errors.model-not-found", "An unknown model has the code `model_not_found`, and near matches.", "full")
+def near_matches(target: Target) -> None:
+    for route in ("chat", "messages", "responses"):
+        answer = target.ask(route, model=f"{target.model.id}~").expect_status(400)
+        answer.expect_equal("`error.code`", dig(answer.json, "error.code"), "model_not_found")
+        message = answer.field("error.message", str).replace(f"{target.model.id}~", "")
+        answer.expect(target.model.id in message, f"the message does not suggest {target.model.id}")
+
+
+@check("errors.shape", "A refusal has `error.message`, `type` and `code`, or its own SDK's shape.")
+def shape(target: Target) -> None:
+    for answer in _refusals(target):
+        for path in _fields(answer):
+            answer.expect(dig(answer.json, path), f"`{path}` is missing or empty")
+
+
+@check("errors.stable-code", "The same mistake gets the same code each time.")
+def stable_code(target: Target) -> None:
+    first, second = (target.ask("chat", model=ABSENT) for _ in range(2))
+    codes = [answer.field("error.code", str) for answer in (first, second)]
+    if codes[0] != codes[1]:
+        raise Violation(f"the code was {codes[0]!r} and then {codes[1]!r}", first, second)
+
+
+@check("errors.messages-type", 'A refusal on a Messages route has a top-level `"type": "error"`.', "full")
+def messages_type(target: Target) -> None:
+    for answer in _refusals(target):
+        if route_of(answer.operation) is BY_NAME["messages"] or answer.request.url.path == COUNT_TOKENS:
+            answer.expect_equal("`type`", dig(answer.json, "type"), "error")

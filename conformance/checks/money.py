@@ -1,0 +1,63 @@
+"""A caller can recompute every charge."""
+
+from decimal import Decimal
+
+from ..answer import Answer
+from ..check import check
+from ..document import ABSENT
+from ..routes import reported_usage
+from ..target import Target
+from ..verdicts import Skip, Violation, some
+from .headers import COST, SPEND, completed
+
+
+def _price(target: Target, answer: Answer) -> Decimal:
+    rates = target.rates_for(answer)
+    return rates.cost(reported_usage(answer.expect_status(200))) if rates else Decimal(0)
+
+
+def _reading(target: Target, route: str = "chat") -> Answer:
+    """The key's spend can be read only from an answer that adds to it."""
+    if not target.model.rates:
+        raise Skip(f"{target.model.id} has no price")
+    return target.ask(route).expect_status(200)
+
+
+def _expect_advance(before: Answer, between: list[Answer], after: Answer, charged: Decimal) -> None:
+    advance = after.dollars(SPEND) - before.dollars(SPEND)
+    expected = charged + (after.dollars(COST) if COST in after.headers else 0)
+    if advance != expected:
+        problem = f"the key's spend rose by {advance:f}, and should by {expected:f} (if nothing else uses it)"
+        raise Violation(problem, before, *between, after)
+
+
+@check("money.cost", "The cost is exactly the reported usage times the published rates.")
+def cost(target: Target) -> None:
+    for answer in some([a for a in completed(target) if target.rates_for(a)], "answer of a priced model"):
+        answer.expect_equal(COST, answer.dollars(COST), _price(target, answer))
+
+
+@check("money.spend", "An otherwise idle key's spend advances by exactly each answer's cost.")
+def spend(target: Target) -> None:
+    before = _reading(target)
+    for route in target.routes:
+        after = _reading(target, route.name)
+        _expect_advance(before, [], after, Decimal(0))
+        before = after
+
+
+@check("money.stream-spend", "A stream is charged its reported usage times the published rates.")
+def stream_spend(target: Target) -> None:
+    before = _reading(target)
+    for route in target.routes:
+        if route.streaming:
+            stream, after = target.ask(route.name, stream=True), _reading(target)
+            _expect_advance(before, [stream], after, _price(target, stream))
+            before = after
+
+
+@check("money.free", "Refusals and `count_tokens` cost nothing.")
+def free(target: Target) -> None:
+    before = _reading(target)
+    between = [target.count(), target.ask("chat", model=ABSENT), target.ask("chat", messages=[])]
+    _expect_advance(before, between, _reading(target), Decimal(0))

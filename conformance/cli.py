@@ -1,0 +1,130 @@
+"""The `tollway conformance` command. The suite's libraries load only when it runs."""
+
+import random
+import re
+import sys
+from decimal import Decimal
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from .options import Options
+
+EXTRA = ("anthropic", "cohere", "google.genai", "http_sfv", "hypothesis", "openai", "rich", "schemathesis")
+_REPORT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+class CouldNotRun(click.ClickException):
+    exit_code = 2
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be an address such as http://127.0.0.1:8400")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("should have no user, query or fragment")
+    return url.rstrip("/").removesuffix("/v1")
+
+
+def _key(key: str) -> str:
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ValueError("should be printable ASCII, without spaces")
+    return key.strip()
+
+
+def _dollars(amount: str) -> Decimal:
+    if not re.fullmatch(r"\d*\.?\d+", str(amount)):
+        raise ValueError("should be an amount of dollars, such as 0.50")
+    return Decimal(amount)
+
+
+@click.command("conformance")
+@click.option(
+    "--url", type=_origin, envvar="TOLLWAY_URL", show_envvar=True, metavar="URL", help="The deployment."
+)
+@click.option(
+    "--key", type=_key, envvar="TOLLWAY_KEY", show_envvar=True, metavar="KEY", help="An otherwise idle key."
+)
+@click.option("--console-url", type=_origin, metavar="URL", help="The public routes' origin, if it differs.")
+@click.option("--model", metavar="ID", help="The chat model to call.  [default: the cheapest]")
+@click.option(
+    "--profile",
+    type=click.Choice(["baseline", "full"]),
+    default=Options.profile,
+    show_default=True,
+    help="baseline binds any deployment; full adds all that is Tollway's own.",
+)
+@click.option("--check", "only", multiple=True, metavar="ID", help="Run only these; `*` is a wildcard.")
+@click.option("--skip", multiple=True, metavar="ID", help="Report these as skipped; `*` is a wildcard.")
+@click.option(
+    "--allow",
+    multiple=True,
+    type=click.Choice(["mint", "drain"]),
+    help="Also run checks that mint a trial key, or use up a rate limit.",
+)
+@click.option(
+    "--seed", type=int, default=lambda: random.randrange(10**9), help="Repeats an earlier run's requests."
+)
+@click.option(
+    "--examples",
+    type=click.IntRange(1),
+    default=Options.examples,
+    show_default=True,
+    help="Generated requests for each property, and of each kind for each operation.",
+)
+@click.option(
+    "--max-spend",
+    type=_dollars,
+    default=str(Options.max_spend),
+    show_default=True,
+    metavar="USD",
+    help="No request is sent that could take the run's cost past this.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=Options.timeout,
+    show_default=True,
+    metavar="SECONDS",
+    help="The longest wait for an answer, or for a Retry-After.",
+)
+@click.option("--junit", type=_REPORT, help="Write a JUnit report.")
+@click.option("--json", type=_REPORT, help="Write a JSON report.")
+@click.option("--html", type=_REPORT, help="Write a self-contained page.")
+@click.option("--list", "only_list", is_flag=True, help="List the chosen checks and their rules, and stop.")
+def command(**chosen: Any) -> None:
+    """Judge whether a deployment keeps the contract.
+
+    Exits with 0 if it does, 1 on a violation, and 2 if the suite could not run.
+    """
+    if missing := [name for name in EXTRA if not find_spec(name)]:
+        raise CouldNotRun(
+            f"the suite needs the extra `conformance` ({missing[0]} is missing); "
+            "in Tollway's folder, run: pip install '.[conformance]'"
+        )
+    from . import reports, runner, terminal
+    from .verdicts import Unable
+
+    try:
+        if chosen["only_list"]:
+            terminal.list_checks(runner.choose(chosen["profile"], chosen["only"], chosen["skip"]))
+            return
+        report = terminal.run(options_from(chosen))
+        for kind, render in reports.FORMATS.items():
+            if path := chosen[kind]:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(render(report), encoding="utf-8")
+    except (Unable, OSError) as error:
+        raise CouldNotRun(str(error)) from None
+    sys.exit(report.exit_code)
+
+
+def options_from(chosen: dict[str, Any]) -> Options:
+    for name in ("url", "key"):
+        if not chosen[name]:
+            raise CouldNotRun(f"give --{name}, or set TOLLWAY_{name.upper()}")
+    return Options(**{name: chosen[name] for name in Options.__dataclass_fields__})

@@ -1,0 +1,24 @@
+"""What the operator chose."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+Profile = Literal["baseline", "full"]
+Permission = Literal["mint", "drain"]
+
+
+@dataclass(frozen=True)
+class Options:
+    url: str
+    key: str = field(repr=False)
+    console_url: str | None = None
+    model: str | None = None
+    profile: Profile = "baseline"
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    allow: tuple[Permission, ...] = ()
+    seed: int = 0
+    examples: int = 15
+    max_spend: Decimal = Decimal("0.50")
+    timeout: float = 120

@@ -1,0 +1,185 @@
+"""The deployment under test, as the checks see it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from . import models
+from .answer import Answer
+from .client import Client, bearer
+from .document import ABSENT, Document, Json, fill
+from .models import Model, Rates
+from .options import Options
+from .routes import BY_NAME, ROUTES, TINY, Route, route_of
+from .verdicts import Skip, Unable, some
+
+PROMPT = "Reply with the one word: hello"
+COUNT_TOKENS = "/v1/messages/count_tokens"
+WRONG_KEY = "conformance-wrong-key"
+
+
+class Endpoint(NamedTuple):
+    route: Route
+    path: str
+    stream: bool
+
+
+class Probe(NamedTuple):
+    """A request that should succeed, ready to be sent in any variation."""
+
+    method: str
+    path: str
+    body: Json | None = None
+
+
+class Target:
+    """Holds the ordinary exchanges that many checks look at, so that each is paid for once."""
+
+    def __init__(self, options: Options, document: Document) -> None:
+        self.options, self.document = options, document
+        self.client = Client(options, document)
+        self.call = self.client.call
+        self.listed: dict[str, Model] = {}
+
+    def connect(self) -> None:
+        self.served = self.call("GET", "/v1/models")
+        if self.served.status in (401, 403):
+            raise Unable(f"{self.options.url} refuses the key ({self.served.status})")
+        if not self.served.ok:
+            raise Unable(f"{self.served.request.url} answered {self.served.status}, so no model is known")
+        self.metadata = self.call("GET", "/v1/model/info")
+        self.listed = models.discover(self.served, self.metadata)
+        self.client.models = models.choose(self.listed, self.options.model)
+
+    @property
+    def model(self) -> Model:
+        return self.client.models["chat"]
+
+    def model_for(self, route: Route) -> Model:
+        if route.task not in self.client.models:
+            raise Skip(f"the deployment lists no {route.task} model")
+        return self.client.models[route.task]
+
+    def rates_for(self, answer: Answer) -> Rates | None:
+        route = route_of(answer.operation)
+        return self.model_for(route).rates if route else None
+
+    @property
+    def routes(self) -> list[Route]:
+        offered = self.document.operations
+        return [route for route in ROUTES if route.operation in offered and route.task in self.client.models]
+
+    def endpoints(self, route: Route, *, stream: bool) -> Iterator[Endpoint]:
+        """A route's path and its twins. Where a path ends in a verb, the verb says whether it streams."""
+        if stream and not route.streaming:
+            return
+        operation = (stream and route.streaming and route.streaming.operation) or route.operation
+        for path in self.document.operations[operation].paths:
+            if ":" not in path or (":stream" in path) == stream:
+                yield Endpoint(route, path, stream)
+
+    def probe(
+        self, endpoint: Endpoint, text: str = PROMPT, *, limit: int = TINY, model: str = "", **fields: Any
+    ) -> Probe:
+        route, path, stream = endpoint
+        model = model or self.model_for(route).id
+        body = route.body(text, limit) | ({} if "{model}" in path else {"model": model})
+        if stream and route.streaming:
+            path += route.streaming.query
+            body |= {} if route.streaming.operation else {"stream": True}
+        return Probe("POST", fill(path, model=model), body | fields)
+
+    def request(self, route: str, text: str = PROMPT, *, stream: bool = False, **fields: Any) -> Probe:
+        return self.probe(next(self.endpoints(BY_NAME[route], stream=stream)), text, **fields)
+
+    def ask(self, route: str, text: str = PROMPT, **fields: Any) -> Answer:
+        return self.call(*self.request(route, text, **fields))
+
+    def count(self, text: str = PROMPT, **fields: Any) -> Answer:
+        body = {"model": self.model.id, "messages": [{"role": "user", "content": text}], **fields}
+        return self.call("POST", COUNT_TOKENS, body).expect_status(200)
+
+    def inference_probes(self, *, stream: bool = False, **variation: Any) -> list[Probe]:
+        endpoints = [endpoint for route in self.routes for endpoint in self.endpoints(route, stream=stream)]
+        return [self.probe(endpoint, **variation) for endpoint in endpoints]
+
+    @cached_property
+    def utility_probes(self) -> list[Probe]:
+        counted = {route.counter: route.name for route in self.routes}
+        probes = []
+        for operation in self.document.operations.values():
+            paths = [fill(path, model=self.model.id) for path in operation.paths]
+            if operation.id in counted:
+                probes += [Probe("POST", path, self.request(counted[operation.id]).body) for path in paths]
+            elif operation.id in ("listServedModels", "getServedModel", "listModelMetadata"):
+                probes += [Probe("GET", path) for path in paths]
+        return probes
+
+    @cached_property
+    def wholes(self) -> list[Answer]:
+        return [self.call(*probe) for probe in self.inference_probes()]
+
+    @cached_property
+    def streams(self) -> list[Answer]:
+        return [self.call(*probe) for probe in self.inference_probes(stream=True)]
+
+    @cached_property
+    def utilities(self) -> list[Answer]:
+        return [self.call(*probe) for probe in self.utility_probes]
+
+    @cached_property
+    def malformed(self) -> list[Answer]:
+        """Answers to a body with no prompt, and to one that is not JSON."""
+        paths = [path for _, path, body in self.inference_probes() + self.utility_probes if body]
+        bodies = ({"model": self.model.id}, b'{"model":')
+        return [self.call("POST", path, body) for path in paths for body in bodies]
+
+    @cached_property
+    def unknown_model(self) -> list[Answer]:
+        probes = self.inference_probes(model=ABSENT) + self.inference_probes(model=ABSENT, stream=True)
+        return [self.call(*probe) for probe in probes]
+
+    @cached_property
+    def rejected(self) -> list[Answer]:
+        """Answers to no key and to a wrong one."""
+        probes = self.inference_probes() + self.utility_probes
+        wrong: list[dict[str, str]] = [{}, bearer(WRONG_KEY), {"x-api-key": WRONG_KEY}]
+        return [self.call(*probe, credentials=credentials) for probe in probes for credentials in wrong]
+
+    @cached_property
+    def deprecated(self) -> list[Answer]:
+        """A free answer about each model that is listed as deprecated."""
+        names = [model.id for model in self.listed.values() if model.deprecated]
+        return [self.call("GET", fill("/v1/models/{model}", model=name)) for name in names]
+
+    @cached_property
+    def catalog(self) -> Answer:
+        return self.call("GET", "/api/catalog")
+
+    @cached_property
+    def offer(self) -> Answer:
+        return self.call("GET", "/api/agent-key")
+
+    @cached_property
+    def published(self) -> Answer:
+        return self.call("GET", "/openapi.json")
+
+    @cached_property
+    def minted(self) -> Answer:
+        answer = self.call("POST", "/api/agent-key", patient=False)
+        if isinstance(answer.json, dict) and (key := answer.json.get("key")):
+            self.client.secrets[str(key)] = "TRIAL_KEY"
+        return answer
+
+    def refusals(self) -> list[Answer]:
+        return self.malformed + self.unknown_model
+
+    def seen(self, kind: str, *statuses: int, after: list[Answer]) -> list[Answer]:
+        """The answers in `after`, then all others of the run so far, from one kind of operation."""
+        answers = [
+            answer
+            for answer in dict.fromkeys(after + self.client.history)
+            if answer.operation and answer.operation.kind == kind
+            if answer.status in statuses or not statuses
+        ]
+        return some(answers, f"{kind} answer with a status in {statuses}" if statuses else f"{kind} answer")
