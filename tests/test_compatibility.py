@@ -2,14 +2,14 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tollway.codegen.compatibility import BASELINE, BASELINE_MISTAKES, breaks, main
-from tollway.codegen.schema_changes import Comparison
+from support.checkout import CHECKOUT, from_codegen
 
-CHECKOUT = Path(__file__).parent.parent
+compatibility = from_codegen("compatibility")
+breaks, BASELINE = compatibility.breaks, compatibility.BASELINE
+
 REMOVE = object()
 CHAT = ("paths", "/v1/chat/completions", "post")
 CATALOG = ("paths", "/api/catalog", "get")
@@ -38,7 +38,7 @@ def record(*required, **fields):
 
 
 def test_the_document_keeps_the_baseline_but_for_its_mistaken_headers():
-    assert set(breaks(load(BASELINE), load())) == BASELINE_MISTAKES
+    assert set(breaks(load(BASELINE), load())) == compatibility.BASELINE_MISTAKES
 
 
 def test_the_document_is_compatible_with_itself():
@@ -111,7 +111,7 @@ TREE = {"$ref": "#/components/schemas/Tree"}
 
 def compare(old_leaf=TEXT, new_leaf=TEXT):
     trees = [record(leaf=leaf, children={"type": "array", "items": TREE}) for leaf in (old_leaf, new_leaf)]
-    return Comparison(*({"components": {"schemas": {"Tree": tree}}} for tree in trees))
+    return compatibility.Comparison(*({"components": {"schemas": {"Tree": tree}}} for tree in trees))
 
 
 @pytest.mark.parametrize(
@@ -187,18 +187,18 @@ def test_the_command_compares_with_the_baseline_and_the_latest_release(tmp_path,
     (tmp_path / BASELINE).write_text(json.dumps(load(BASELINE)))
     git("init")
     commit(load())
-    main(tmp_path)
+    compatibility.main(tmp_path)
     assert capsys.readouterr().out.endswith("compatible with the baseline\n")
 
     commit(edited(CATALOG, REMOVE), "v0.9.0", "v0.10.0-rc1")
     with pytest.raises(
         SystemExit, match=r"^breaks the baseline: GET /api/catalog: the operation is removed$"
     ):
-        main(tmp_path)
+        compatibility.main(tmp_path)
 
     commit(edited((*FIELDS, "mood"), TEXT), "v0.10.0")
     commit(load())
     with pytest.raises(
         SystemExit, match=r"^breaks v0\.10\.0: POST /v1/chat/completions: request\.mood is removed$"
     ):
-        main(tmp_path)
+        compatibility.main(tmp_path)

@@ -5,17 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
 import tomli_w
 
+from support.checkout import CHECKOUT, from_codegen
 from support.gateway import config_for
 from support.process import tollway
-from tollway.codegen.lint import REQUIRED_KEYS, problems
 
-CHECKOUT = Path(__file__).parent.parent
+lint = from_codegen("lint")
+
 SOURCES = ("codegen", "gateway", "generated", "handlers", "server", "conformance")
 ROOM = "/v1/model/room"
 
@@ -150,7 +150,7 @@ def body(schema, media_type="application/json"):
 INLINE = {"type": "object", "properties": {"a": {"type": "string"}}}
 UNTYPED = "must refer to a named schema that has fields"
 FAULTS = {
-    **{f"GET /api/health needs {key}": health(**{key: None}) for key in REQUIRED_KEYS},
+    **{f"GET /api/health needs {key}": health(**{key: None}) for key in lint.REQUIRED_KEYS},
     "operationId listModelCatalog is used twice; use x-aliases": health(operationId="listModelCatalog"),
     f"GET /api/health: application/json of the request {UNTYPED}": health(requestBody=body(INLINE)),
     f"GET /api/health: multipart/form-data of the request {UNTYPED}": health(
@@ -174,4 +174,4 @@ FAULTS = {
 def test_each_rule_of_the_lint_can_fail(complaint):
     document = json.loads((CHECKOUT / "openapi.json").read_bytes())
 
-    assert problems(merged(document, FAULTS[complaint])) == [complaint]
+    assert lint.problems(merged(document, FAULTS[complaint])) == [complaint]
