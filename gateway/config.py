@@ -46,6 +46,18 @@ Moment = Annotated[
     AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC)),
 ]
 Capability = Literal["tools", "reasoning", "vision", "audio", "files"]
+TaskName = Literal["chat", "embedding", "rerank", "moderation", "image", "transcription", "speech"]
+
+# The rates that a price must have, so that nothing is free by accident, and those that it may have.
+_RATES: dict[TaskName, tuple[set[str], set[str]]] = {
+    "chat": ({"input", "output"}, {"cached_input", "cache_write", "training"}),
+    "embedding": ({"input"}, set()),
+    "rerank": (set(), {"input", "per_search"}),
+    "moderation": ({"input"}, set()),
+    "image": ({"per_image"}, set()),
+    "transcription": ({"per_audio_minute"}, set()),
+    "speech": ({"per_million_characters"}, set()),
+}
 
 
 class Section(BaseModel):
@@ -97,11 +109,16 @@ class PriceConfig(Section):
     output: Rate = Decimal(0)
     cached_input: Rate | None = None
     cache_write: Rate | None = None
+    per_image: Rate | None = None
+    per_search: Rate | None = None
+    per_audio_minute: Rate | None = None
+    per_million_characters: Rate | None = None
+    training: Rate | None = None
 
 
 class ModelConfig(Section):
     routes: Annotated[list[RouteConfig], Field(min_length=1)]
-    task: Literal["chat"] = "chat"
+    task: TaskName = "chat"
     name: str | None = None
     best_for: str = ""
     owned_by: str | None = None
@@ -119,9 +136,15 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _price_is_whole(self) -> Self:
-        missing = {"input", "output"} - self.price.model_fields_set if self.price else None
-        if missing:
-            raise ValueError(f'price needs {" and ".join(sorted(missing))}; write "0" for free')
+        if self.price is None:
+            return self
+        given, (needed, optional) = self.price.model_fields_set, _RATES[self.task]
+        if odd := given - needed - optional:
+            usable = ", ".join(sorted(needed | optional))
+            raise ValueError(f"price.{min(odd)} does not apply to task {self.task!r}; use {usable}")
+        if not given or needed - given:
+            wanted = " and ".join(sorted(needed - given)) or " or ".join(sorted(optional))
+            raise ValueError(f'price needs {wanted}; write "0" for free')
         return self
 
 
@@ -137,12 +160,27 @@ class TrialConfig(Section):
     pool: Dollars = Decimal("5.00")
 
 
+class StorageConfig(Section):
+    quota_bytes: Positive = 10 * 2**30
+
+
+class BatchesConfig(Section):
+    discount: Annotated[Decimal, Field(ge=0, le=1, decimal_places=4)] = Decimal(0)
+
+
+class VectorStoresConfig(Section):
+    embedding_model: str | None = None
+
+
 class Config(Section):
     server: ServerConfig = ServerConfig()
     upstreams: dict[str, UpstreamConfig] = {}
     models: dict[str, ModelConfig] = {}
     routing: RoutingConfig = RoutingConfig()
     trial: TrialConfig = TrialConfig()
+    storage: StorageConfig = StorageConfig()
+    batches: BatchesConfig = BatchesConfig()
+    vector_stores: VectorStoresConfig = VectorStoresConfig()
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
@@ -152,10 +190,15 @@ class Config(Section):
                 _require(route.upstream, list(self.upstreams), f"models.{model_id}.routes", "upstream")
             for fallback in model.fallbacks:
                 _require(fallback, list(self.models), f"models.{model_id}.fallbacks", "model")
+                if self.models[fallback].task != model.task:
+                    raise ValueError(f"models.{model_id}.fallbacks: {fallback!r} has another task; remove it")
             for alias in model.aliases:
                 if alias in taken:
                     raise ValueError(f"models.{model_id}.aliases: {alias!r} is taken; choose another name")
                 taken.add(alias)
+        if self.models and (name := self.vector_stores.embedding_model):
+            embedders = [model_id for model_id, model in self.models.items() if model.task == "embedding"]
+            _require(name, embedders, "vector_stores.embedding_model", "embedding model")
         return self
 
 

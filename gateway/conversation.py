@@ -158,6 +158,7 @@ class Usage:
     cache_write: int = 0
     output: int = 0
     reasoning: int = 0
+    unbilled: int = 0  # input that fills the window, but that the provider does not charge for
 
     @property
     def prompt(self) -> int:

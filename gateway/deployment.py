@@ -1,14 +1,16 @@
 """All that one running worker holds."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .billing.ledger import Ledger
 from .catalog import Catalog
 from .config import Config
 from .conversation import Json
+from .store.blobs import Blobs, FolderBlobs
 from .store.database import Store
 
 
@@ -20,6 +22,8 @@ class Deployment:
     store: Store
     ledger: Ledger
     catalog: Catalog
+    blobs: Blobs
+    work_waits: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the job runner
 
 
 @asynccontextmanager
@@ -29,4 +33,6 @@ async def running(
     with closing(Store(database)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with Catalog(config) as catalog, Ledger(store) as ledger:
-            yield Deployment(config, public_url, document, store, ledger, catalog)
+            yield Deployment(
+                config, public_url, document, store, ledger, catalog, FolderBlobs(database.parent / "blobs")
+            )

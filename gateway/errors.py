@@ -5,6 +5,7 @@ TollwayError
 └── Refusal                 for the caller: an HTTP status and an error body
     ├── BadRequest          400
     │   ├── Unsupported
+    │   ├── WrongTask
     │   └── ContextOverflow
     ├── Unauthorized        401
     ├── Forbidden           403
@@ -62,6 +63,10 @@ class Unsupported(BadRequest):
     """Valid, but more than the gateway or the model's route can do."""
 
     code = "unsupported_parameter"
+
+
+class WrongTask(BadRequest):
+    code = "wrong_model_task"
 
 
 class ContextOverflow(BadRequest):

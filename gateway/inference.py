@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from functools import partial
 
 from . import admission
 from .admission import Plan
@@ -11,7 +11,7 @@ from .catalog import Destination, Model
 from .conversation import Answer, Choice, Event, Request
 from .deployment import Deployment
 from .dialects.codec import CallerCodec
-from .errors import Refusal, StoreUnavailable, UpstreamFault
+from .errors import Refusal, UpstreamFault
 from .failover import fail_over, note_fault
 from .reading import Meter, Reading
 from .upstreams.faults import EngineOverflow
@@ -49,13 +49,10 @@ class Generation:
         except Refusal as refusal:
             if isinstance(refusal, UpstreamFault):
                 note_fault(reading.plan.destination, refusal)
-            if not self._ticket.settling:
-                await self._ticket.refuse(refusal)
+            await self._ticket.refuse(refusal)
             yield pending + codec.failure(refusal)
         except (asyncio.CancelledError, GeneratorExit):
-            if not self._ticket.settling:
-                self._ticket.settling = True
-                self._deployment.ledger.see_through(self._settle_abandoned(reading))
+            self._ticket.abandon(partial(self._settle, reading))
             raise
         finally:
             await reading.hang_up()
@@ -71,7 +68,9 @@ class Generation:
         try:
             return await self._dispatch(plan)
         except EngineOverflow as overflow:
-            raise plan.window.overflow(overflow.prompt_tokens or await plan.recount()) from None
+            raise plan.window.as_told_by(overflow).overflow(
+                overflow.prompt_tokens or await plan.recount()
+            ) from None
 
     async def _dispatch(self, plan: Plan) -> tuple[Reading, list[Event]]:
         """Reads as far as can be undone: to the first event of a stream, or else to the end."""
@@ -96,7 +95,7 @@ class Generation:
             raise
         return reading, events
 
-    async def _settle(self, reading: Reading, *, abandoned: bool = False) -> None:
+    async def _settle(self, reading: Reading) -> None:
         destination = reading.plan.destination
         destination.route.health.succeeded()
         usage, source = await reading.usage()
@@ -107,8 +106,4 @@ class Generation:
             "cache_write": usage.cache_write,
             "output": usage.output,
         }
-        await self._ticket.charge(destination.model.rates, quantities, source, abandoned=abandoned)
-
-    async def _settle_abandoned(self, reading: Reading) -> None:
-        with suppress(StoreUnavailable):  # the ledger tries again
-            await self._settle(reading, abandoned=True)
+        await self._ticket.charge(destination.model.rates, quantities, source)

@@ -25,7 +25,7 @@ class Meter:
     def admit(self, fragments: list[Fragment]) -> list[Fragment]:
         for position, fragment in enumerate(fragments):
             if isinstance(fragment, Usage):
-                self.used = fragment.output or self.used
+                self.used = max(self.used, fragment.output)
             elif not isinstance(fragment, Finish):
                 text = (
                     (fragment.name or "") + fragment.arguments
@@ -87,7 +87,7 @@ class Reading:
         counter = plan.destination.counter
         stopped = not self.ended or (self._meter is not None and self._meter.exhausted)
         if reported:
-            counter.learn(plan.prompt, plan.count, reported.prompt)
+            counter.learn(plan.prompt, plan.count, reported.prompt + reported.unbilled)
             if self._report_is_current or not stopped:
                 return reported, "reported"
         if not self.ended:

@@ -47,13 +47,18 @@ class NamedModel(TypedDict):
 
 class ModelPricing(TypedDict):
     """
-    Dollars per million tokens.
+    Dollars per million tokens, unless the name gives another unit.
     """
 
     input: float
     output: float
     cached_input: NotRequired[float]
     cache_write: NotRequired[float]
+    training: NotRequired[float]
+    per_image: NotRequired[float]
+    per_search: NotRequired[float]
+    per_audio_minute: NotRequired[float]
+    per_million_characters: NotRequired[float]
 
 
 class ModelInfo(TypedDict):
@@ -74,7 +79,7 @@ class ModelInfo(TypedDict):
     supports_vision: NotRequired[bool]
 
 
-class CatalogEntry(TypedDict):
+class CatalogOffer(TypedDict):
     """
     A model and every rate that can apply to it. A null rate is unpublished; cached input and cache writes then cost the same as other input.
     """
@@ -82,13 +87,19 @@ class CatalogEntry(TypedDict):
     id: str
     name: str
     bestFor: str
-    contextTokens: int
+    task: NotRequired[str]
+    maxOutputTokens: NotRequired[int | None]
     supports: list[str]
     serving: bool
     inputPerMillionTokens: NotRequired[float | None]
     cachedInputPerMillionTokens: NotRequired[float | None]
     cacheWritePerMillionTokens: NotRequired[float | None]
     outputPerMillionTokens: NotRequired[float | None]
+    trainingPerMillionTokens: NotRequired[float | None]
+    perImage: NotRequired[float | None]
+    perSearch: NotRequired[float | None]
+    perAudioMinute: NotRequired[float | None]
+    perMillionCharacters: NotRequired[float | None]
 
 
 class TrialTerms(TypedDict):
@@ -131,6 +142,20 @@ class AgentKey(TypedDict):
     rpmLimit: int
     tpmLimit: int
     key: str
+
+
+Metadata: TypeAlias = dict[str, str]
+
+
+class Page(TypedDict):
+    """
+    Where a page stands in its list. Give `last_id` as `after` to get the next.
+    """
+
+    object: Literal['list']
+    first_id: str | None
+    last_id: str | None
+    has_more: bool
 
 
 class Health(TypedDict):
@@ -1042,6 +1067,348 @@ class ResponsesDoneEvent(TypedDict):
     logprobs: NotRequired[list[ResponsesLogprob]]
 
 
+class GeminiBlob(TypedDict):
+    """
+    Media, in the request itself.
+    """
+
+    mimeType: NotRequired[str | None]
+    data: str
+    displayName: NotRequired[str | None]
+
+
+class GeminiFileData(TypedDict):
+    """
+    Media at an address, which only an upstream ever fetches.
+    """
+
+    fileUri: NotRequired[str | None]
+    mimeType: NotRequired[str | None]
+    displayName: NotRequired[str | None]
+
+
+class GeminiMediaResolution(TypedDict):
+    """
+    How closely the model looks at one picture.
+    """
+
+    level: NotRequired[
+        Literal[
+            'MEDIA_RESOLUTION_UNSPECIFIED',
+            'MEDIA_RESOLUTION_LOW',
+            'MEDIA_RESOLUTION_MEDIUM',
+            'MEDIA_RESOLUTION_HIGH',
+            'MEDIA_RESOLUTION_ULTRA_HIGH',
+            'media_resolution_unspecified',
+            'media_resolution_low',
+            'media_resolution_medium',
+            'media_resolution_high',
+            'media_resolution_ultra_high',
+        ]
+        | None
+    ]
+    numTokens: NotRequired[int | None]
+
+
+class GeminiFunctionCall(TypedDict):
+    """
+    A call that the model made.
+    """
+
+    id: NotRequired[str | None]
+    name: str
+    args: NotRequired[dict[str, Any] | None]
+    partialArgs: NotRequired[list[Any] | None]
+    willContinue: NotRequired[bool | None]
+
+
+class GeminiFunction(TypedDict):
+    """
+    A function that the model may call. Schemas may be in Google's form (upper-case types, `nullable`), and go upstream as JSON Schema.
+    """
+
+    name: str
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+    parametersJsonSchema: NotRequired[dict[str, Any] | None]
+    response: NotRequired[dict[str, Any] | None]
+    responseJsonSchema: NotRequired[dict[str, Any] | None]
+    behavior: NotRequired[
+        Literal[
+            'UNSPECIFIED',
+            'BLOCKING',
+            'NON_BLOCKING',
+            'unspecified',
+            'blocking',
+            'non_blocking',
+        ]
+        | None
+    ]
+
+
+class GeminiCallingConfig(TypedDict):
+    """
+    Whether the model must call a function. Calls are sent whole, whatever `streamFunctionCallArguments` says.
+    """
+
+    mode: NotRequired[
+        Literal[
+            'MODE_UNSPECIFIED',
+            'AUTO',
+            'ANY',
+            'NONE',
+            'VALIDATED',
+            'mode_unspecified',
+            'auto',
+            'any',
+            'none',
+            'validated',
+        ]
+        | None
+    ]
+    allowedFunctionNames: NotRequired[list[str] | None]
+
+
+class GeminiSafetySetting(TypedDict):
+    """
+    A filter on one kind of harm.
+    """
+
+    category: NotRequired[str | None]
+    threshold: NotRequired[str | None]
+
+
+class GeminiTextFormat(TypedDict):
+    """
+    The newer place of `responseMimeType` and `responseJsonSchema`.
+    """
+
+    mimeType: NotRequired[str | None]
+    schema: NotRequired[dict[str, Any] | None]
+
+
+class GeminiThinkingConfig(TypedDict):
+    """
+    Any setting but a budget of 0 turns thinking on.
+    """
+
+    includeThoughts: NotRequired[bool | None]
+    thinkingBudget: NotRequired[int | None]
+    thinkingLevel: NotRequired[
+        Literal[
+            'THINKING_LEVEL_UNSPECIFIED',
+            'MINIMAL',
+            'LOW',
+            'MEDIUM',
+            'HIGH',
+            'XHIGH',
+            'thinking_level_unspecified',
+            'minimal',
+            'low',
+            'medium',
+            'high',
+            'xhigh',
+        ]
+        | None
+    ]
+
+
+class GeminiAnswerPart(TypedDict):
+    """
+    Text, reasoning or a whole call.
+    """
+
+    text: NotRequired[str]
+    thought: NotRequired[bool]
+    functionCall: NotRequired[GeminiFunctionCall]
+    thoughtSignature: NotRequired[str]
+
+
+class GeminiLogprob(TypedDict):
+    """
+    A token and its log probability.
+    """
+
+    token: str
+    logProbability: float
+
+
+class GeminiUsage(TypedDict):
+    """
+    The tokens that were charged.
+    """
+
+    promptTokenCount: int
+    cachedContentTokenCount: NotRequired[int]
+    cacheWriteTokenCount: NotRequired[int]
+    candidatesTokenCount: int
+    thoughtsTokenCount: NotRequired[int]
+    totalTokenCount: int
+
+
+class GeminiStreamEvent(TypedDict):
+    """
+    One server-sent event. There is no `[DONE]`. A fault ends the stream with a bare GeminiError, without `data:`, which is the form that Gemini CLI retries on.
+    """
+
+    data: NotRequired[str]
+
+
+class GeminiViolation(TypedDict):
+    """
+    A quota that is used up.
+    """
+
+    quotaId: str
+    description: str
+
+
+class CohereText(TypedDict):
+    """
+    Text.
+    """
+
+    type: Literal['text']
+    text: str
+
+
+class CohereThought(TypedDict):
+    """
+    The model's thinking.
+    """
+
+    type: Literal['thinking']
+    thinking: str
+    signature: NotRequired[str | None]
+
+
+class CohereImageUrl(TypedDict):
+    """
+    Where an image is.
+    """
+
+    url: str
+    detail: NotRequired[Literal['auto', 'low', 'high'] | None]
+
+
+class CohereDocument(TypedDict):
+    """
+    Material for the model to draw on.
+    """
+
+    data: dict[str, Any] | str
+    id: NotRequired[str | None]
+
+
+class CohereFunction(TypedDict):
+    """
+    A function's name, purpose and JSON Schema.
+    """
+
+    name: str
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+
+
+class CohereFunctionCall(TypedDict):
+    """
+    The function called, and its arguments as JSON text.
+    """
+
+    name: str
+    arguments: NotRequired[str | None]
+
+
+class CohereCitationOptions(TypedDict):
+    """
+    Answers carry no citations, so a mode that asks for them is refused.
+    """
+
+    mode: NotRequired[Literal['ENABLED', 'DISABLED', 'FAST', 'ACCURATE', 'OFF'] | None]
+
+
+class CohereResponseFormat(TypedDict):
+    """
+    Plain text, or a JSON object that may be held to a schema.
+    """
+
+    type: Literal['text', 'json_object']
+    json_schema: NotRequired[dict[str, Any] | None]
+    schema: NotRequired[dict[str, Any] | None]
+
+
+class CohereThinking(TypedDict):
+    """
+    Turns thinking on or off. It comes back in `content` only when `enabled`.
+    """
+
+    type: NotRequired[Literal['enabled', 'disabled']]
+    token_budget: NotRequired[int | None]
+
+
+CohereFinishReason: TypeAlias = Literal[
+    'COMPLETE', 'STOP_SEQUENCE', 'MAX_TOKENS', 'TOOL_CALL', 'ERROR'
+]
+
+
+class CohereLogprobs(TypedDict):
+    """
+    The log probabilities of the tokens that make up a piece of text.
+    """
+
+    text: str
+    token_ids: list[int]
+    logprobs: list[float]
+
+
+class CohereTokens(TypedDict):
+    """
+    Tokens read and written. Output includes thinking.
+    """
+
+    input_tokens: int
+    output_tokens: int
+
+
+class CohereStreamEvent(TypedDict):
+    """
+    One server-sent event of a Cohere stream, or the closing `[DONE]`.
+    """
+
+    event: NotRequired[str]
+    data: Literal['[DONE]'] | str
+
+
+class CohereContentDelta(TypedDict):
+    """
+    More text or thinking. The first piece has the type, and the last may have a signature.
+    """
+
+    type: NotRequired[Literal['text', 'thinking']]
+    text: NotRequired[str]
+    thinking: NotRequired[str]
+    signature: NotRequired[str]
+
+
+class CohereFunctionDelta(TypedDict):
+    """
+    More of a call's arguments.
+    """
+
+    name: NotRequired[str]
+    arguments: str
+
+
+class CohereError(TypedDict):
+    """
+    A refusal, as Cohere's SDK reads it.
+    """
+
+    message: str
+    code: str
+    param: NotRequired[str]
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -1103,14 +1470,12 @@ class ModelMetadata(TypedDict):
     model_info: ModelInfo
 
 
-class ModelCatalog(TypedDict):
+class CatalogEntry(CatalogOffer):
     """
-    Every published model.
+    A model that has a context window.
     """
 
-    currency: Literal['USD']
-    unit: Literal['per_million_tokens']
-    data: list[CatalogEntry]
+    contextTokens: int
 
 
 class ChatImagePart(TypedDict):
@@ -1190,7 +1555,7 @@ class ChatCustomToolCall(TypedDict):
     """
 
     id: str
-    type: NotRequired[Literal['custom']]
+    type: NotRequired[Literal['custom'] | None]
     custom: ChatCustomCall
 
 
@@ -1471,6 +1836,151 @@ class ResponsesContentEvent(TypedDict):
     part: ResponsesOutputText
 
 
+class GeminiTool(TypedDict):
+    """
+    Functions. Any other field names a hosted tool, which is left out and named in `X-Omitted-Tools`.
+    """
+
+    functionDeclarations: NotRequired[list[GeminiFunction] | None]
+
+
+class GeminiToolConfig(TypedDict):
+    """
+    How tools are used. `retrievalConfig` and `includeServerSideToolInvocations` concern hosted tools, and are left out with them.
+    """
+
+    functionCallingConfig: NotRequired[GeminiCallingConfig | None]
+
+
+class GeminiResponseFormat(TypedDict):
+    """
+    The form of one kind of output.
+    """
+
+    text: NotRequired[GeminiTextFormat | None]
+    audio: NotRequired[dict[str, Any] | None]
+    image: NotRequired[dict[str, Any] | None]
+    video: NotRequired[dict[str, Any] | None]
+
+
+class GeminiAnswerContent(TypedDict):
+    """
+    What the model said.
+    """
+
+    role: Literal['model']
+    parts: list[GeminiAnswerPart]
+
+
+class GeminiAlternatives(TypedDict):
+    """
+    The likeliest tokens at one place.
+    """
+
+    candidates: list[GeminiLogprob]
+
+
+class GeminiTokenCount(TokenCount):
+    """
+    A TokenCount, with the field that Google's SDK reads.
+    """
+
+    totalTokens: int
+
+
+GeminiErrorDetail = TypedDict(
+    'GeminiErrorDetail',
+    {
+        '@type': str,
+        'reason': NotRequired[str],
+        'domain': NotRequired[str],
+        'metadata': NotRequired[dict[str, str]],
+        'retryDelay': NotRequired[str],
+        'violations': NotRequired[list[GeminiViolation]],
+    },
+)
+
+
+class CohereImage(TypedDict):
+    """
+    An image.
+    """
+
+    type: Literal['image_url']
+    image_url: CohereImageUrl
+
+
+class CohereDocumentContent(TypedDict):
+    """
+    A document that a tool returned. The model gets it as JSON.
+    """
+
+    type: Literal['document']
+    document: CohereDocument
+
+
+class CohereTool(TypedDict):
+    """
+    A function that the model may call.
+    """
+
+    type: NotRequired[Literal['function']]
+    function: CohereFunction
+
+
+class CohereToolCall(TypedDict):
+    """
+    A call that the model made.
+    """
+
+    id: str
+    type: NotRequired[Literal['function']]
+    function: CohereFunctionCall
+
+
+class CohereAnswerMessage(TypedDict):
+    """
+    What the model said.
+    """
+
+    role: Literal['assistant']
+    content: NotRequired[list[CohereText | CohereThought]]
+    tool_plan: NotRequired[str]
+    tool_calls: NotRequired[list[CohereToolCall]]
+
+
+class CohereUsage(TypedDict):
+    """
+    What the charge is computed from. `billed_units` and `tokens` are equal, and their input includes both cache figures.
+    """
+
+    billed_units: CohereTokens
+    tokens: CohereTokens
+    cached_tokens: int
+    cache_write_tokens: int
+
+
+class CohereCallDelta(TypedDict):
+    """
+    More of a call. The first piece has the id and the name.
+    """
+
+    id: NotRequired[str]
+    type: NotRequired[Literal['function']]
+    function: CohereFunctionDelta
+
+
+class CohereEnding(TypedDict):
+    """
+    How a stream ended. One that broke has `error` and `code` and no usage, and is not charged.
+    """
+
+    finish_reason: CohereFinishReason
+    usage: NotRequired[CohereUsage]
+    error: NotRequired[str]
+    code: NotRequired[str]
+
+
 class ModelList(TypedDict):
     """
     The models that serve now, in one page.
@@ -1490,6 +2000,17 @@ class ModelMetadataList(TypedDict):
     """
 
     data: list[ModelMetadata]
+
+
+class ModelCatalog(TypedDict):
+    """
+    Every published model.
+    """
+
+    currency: Literal['USD']
+    unit: Literal['per_million_tokens']
+    data: list[CatalogEntry]
+    windowless: NotRequired[list[CatalogOffer]]
 
 
 ChatContentPart: TypeAlias = (
@@ -1654,6 +2175,114 @@ class ResponsesOutputMessage(TypedDict):
     content: list[ResponsesOutputText]
 
 
+class GeminiGenerationConfig(TypedDict):
+    """
+    Limits, sampling and the form of the answer. `topP` 0.95 together with `topK` 64 leaves both to the model: they are Gemini's defaults, Gemini CLI always sends them, and many engines take no `topK`.
+    """
+
+    maxOutputTokens: NotRequired[int | None]
+    candidateCount: NotRequired[int | None]
+    stopSequences: NotRequired[list[str] | None]
+    temperature: NotRequired[float | None]
+    topP: NotRequired[float | None]
+    topK: NotRequired[int | None]
+    seed: NotRequired[int | None]
+    presencePenalty: NotRequired[float | None]
+    frequencyPenalty: NotRequired[float | None]
+    responseLogprobs: NotRequired[bool | None]
+    logprobs: NotRequired[int | None]
+    responseMimeType: NotRequired[str | None]
+    responseSchema: NotRequired[dict[str, Any] | None]
+    responseJsonSchema: NotRequired[dict[str, Any] | None]
+    responseFormat: NotRequired[
+        GeminiResponseFormat | list[GeminiResponseFormat] | None
+    ]
+    responseModalities: NotRequired[list[str] | None]
+    thinkingConfig: NotRequired[GeminiThinkingConfig | None]
+    mediaResolution: NotRequired[
+        Literal[
+            'MEDIA_RESOLUTION_UNSPECIFIED',
+            'MEDIA_RESOLUTION_LOW',
+            'MEDIA_RESOLUTION_MEDIUM',
+            'MEDIA_RESOLUTION_HIGH',
+            'MEDIA_RESOLUTION_ULTRA_HIGH',
+            'media_resolution_unspecified',
+            'media_resolution_low',
+            'media_resolution_medium',
+            'media_resolution_high',
+            'media_resolution_ultra_high',
+        ]
+        | None
+    ]
+    speechConfig: NotRequired[dict[str, Any] | None]
+    imageConfig: NotRequired[dict[str, Any] | None]
+    audioTranscriptionConfig: NotRequired[dict[str, Any] | None]
+    translationConfig: NotRequired[dict[str, Any] | None]
+    routingConfig: NotRequired[dict[str, Any] | None]
+    modelConfig: NotRequired[dict[str, Any] | None]
+    modelSelectionConfig: NotRequired[dict[str, Any] | None]
+    audioTimestamp: NotRequired[bool | None]
+    enableAffectiveDialog: NotRequired[bool | None]
+    enableEnhancedCivicAnswers: NotRequired[bool | None]
+
+
+class GeminiLogprobs(TypedDict):
+    """
+    The log probabilities of a candidate's text.
+    """
+
+    chosenCandidates: list[GeminiLogprob]
+    topCandidates: list[GeminiAlternatives]
+
+
+class GeminiStatus(TypedDict):
+    """
+    Why a request was refused.
+    """
+
+    code: int
+    message: str
+    status: str
+    details: list[GeminiErrorDetail]
+
+
+CohereContent: TypeAlias = (
+    CohereText | CohereThought | CohereImage | CohereDocumentContent
+)
+
+
+class CohereChatResponse(TypedDict):
+    """
+    A whole answer.
+    """
+
+    id: str
+    finish_reason: CohereFinishReason
+    message: CohereAnswerMessage
+    usage: CohereUsage
+    logprobs: NotRequired[list[CohereLogprobs]]
+
+
+class CohereMessageDelta(TypedDict):
+    """
+    The field of the message that grows.
+    """
+
+    role: NotRequired[Literal['assistant']]
+    content: NotRequired[CohereContentDelta]
+    tool_plan: NotRequired[str]
+    tool_calls: NotRequired[CohereCallDelta]
+
+
+class CohereEnd(TypedDict):
+    """
+    The last event of an answer.
+    """
+
+    type: Literal['message-end']
+    delta: CohereEnding
+
+
 class ChatMessage(TypedDict):
     """
     One turn of a chat. In an answer, `content` is a string or null.
@@ -1767,6 +2396,46 @@ class ResponsesItemEvent(TypedDict):
     sequence_number: int
     output_index: int
     item: ResponsesOutputItem
+
+
+class GeminiCandidate(TypedDict):
+    """
+    One of the answers asked for.
+    """
+
+    index: int
+    content: NotRequired[GeminiAnswerContent]
+    finishReason: NotRequired[Literal['STOP', 'MAX_TOKENS', 'SAFETY']]
+    logprobsResult: NotRequired[GeminiLogprobs]
+
+
+class GeminiError(TypedDict):
+    """
+    A refusal, in Google's shape.
+    """
+
+    error: GeminiStatus
+
+
+class CohereMessage(TypedDict):
+    """
+    One turn. Images belong to the user, thinking and calls to the assistant, and documents to a tool.
+    """
+
+    role: Literal['system', 'user', 'assistant', 'tool']
+    content: NotRequired[str | list[CohereContent] | None]
+    tool_plan: NotRequired[str | None]
+    tool_calls: NotRequired[list[CohereToolCall] | None]
+    tool_call_id: NotRequired[str | None]
+    citations: NotRequired[list[dict[str, Any]] | None]
+
+
+class CohereStepDelta(TypedDict):
+    """
+    What a step adds.
+    """
+
+    message: CohereMessageDelta
 
 
 class ChatCompletionRequest(TypedDict):
@@ -1920,6 +2589,72 @@ class ResponsesStatusEvent(TypedDict):
     response: Response
 
 
+class GeminiAnswer(TypedDict):
+    """
+    An answer, or a chunk of one. The last chunk has the finish reasons and the usage.
+    """
+
+    candidates: list[GeminiCandidate]
+    usageMetadata: NotRequired[GeminiUsage]
+    modelVersion: str
+    responseId: str
+
+
+GeminiChunks: TypeAlias = list[GeminiAnswer | GeminiError]
+"""
+A stream as one JSON array. A fault is its last item.
+"""
+
+
+class CohereChatRequest(TypedDict):
+    """
+    A conversation for a model to continue, in Cohere's V2 dialect. Null means the same as leaving a field out, and the model's own defaults then apply.
+    """
+
+    model: ModelId
+    messages: list[CohereMessage]
+    stream: NotRequired[bool | None]
+    max_tokens: NotRequired[int | None]
+    stop_sequences: NotRequired[list[str] | None]
+    temperature: NotRequired[float | None]
+    p: NotRequired[float | None]
+    k: NotRequired[int | None]
+    seed: NotRequired[int | None]
+    frequency_penalty: NotRequired[float | None]
+    presence_penalty: NotRequired[float | None]
+    logprobs: NotRequired[bool | None]
+    tools: NotRequired[list[CohereTool] | None]
+    strict_tools: NotRequired[bool | None]
+    tool_choice: NotRequired[Literal['REQUIRED', 'NONE'] | None]
+    documents: NotRequired[list[str | CohereDocument] | None]
+    citation_options: NotRequired[CohereCitationOptions | None]
+    response_format: NotRequired[CohereResponseFormat | None]
+    thinking: NotRequired[CohereThinking | None]
+    safety_mode: NotRequired[Literal['CONTEXTUAL', 'STRICT', 'OFF'] | None]
+    priority: NotRequired[int | None]
+
+
+class CohereStep(TypedDict):
+    """
+    The start of the answer, or a step in its content, plan or calls. Content and calls are numbered apart.
+    """
+
+    type: Literal[
+        'message-start',
+        'content-start',
+        'content-delta',
+        'content-end',
+        'tool-plan-delta',
+        'tool-call-start',
+        'tool-call-delta',
+        'tool-call-end',
+    ]
+    id: NotRequired[str]
+    index: NotRequired[int]
+    delta: NotRequired[CohereStepDelta]
+    logprobs: NotRequired[CohereLogprobs]
+
+
 class MessagesTurn(TypedDict):
     """
     One message. Chat's forms (role `tool`, `tool_calls`, null content) are accepted too.
@@ -2033,3 +2768,85 @@ class CountTokensRequest(MessagesPrompt):
     """
 
     max_tokens: NotRequired[int | None]
+
+
+class GeminiPrompt(TypedDict):
+    """
+    What generating and counting share. In every object of this dialect a field may also be spelt in snake_case. `labels`, `serviceTier` and `cacheControl` are hints, accepted and not forwarded.
+    """
+
+    systemInstruction: NotRequired[GeminiContent | None]
+    tools: NotRequired[list[GeminiTool] | None]
+    toolConfig: NotRequired[GeminiToolConfig | None]
+    generationConfig: NotRequired[GeminiGenerationConfig | None]
+    safetySettings: NotRequired[list[GeminiSafetySetting] | None]
+    cachedContent: NotRequired[str | None]
+    continuationToken: NotRequired[str | None]
+    store: NotRequired[bool | None]
+    modelArmorConfig: NotRequired[dict[str, Any] | None]
+    outputConfig: NotRequired[dict[str, Any] | None]
+
+
+class GeminiContent(TypedDict):
+    """
+    One turn. Model turns that follow each other are read as one, because SDKs keep a stream's chunks apart.
+    """
+
+    role: NotRequired[Literal['user', 'model', 'system', 'function', 'tool', ''] | None]
+    parts: NotRequired[list[GeminiPart] | None]
+
+
+class GeminiPart(TypedDict):
+    """
+    A piece of a turn. `partMetadata` is the caller's own, and is not forwarded.
+    """
+
+    text: NotRequired[str | None]
+    thought: NotRequired[bool | None]
+    thoughtSignature: NotRequired[str | None]
+    functionCall: NotRequired[GeminiFunctionCall | None]
+    functionResponse: NotRequired[GeminiFunctionResponse | None]
+    inlineData: NotRequired[GeminiBlob | None]
+    fileData: NotRequired[GeminiFileData | None]
+    mediaResolution: NotRequired[GeminiMediaResolution | None]
+    videoMetadata: NotRequired[dict[str, Any] | None]
+    audioMetadata: NotRequired[dict[str, Any] | None]
+    imageMetadata: NotRequired[dict[str, Any] | None]
+    documentMetadata: NotRequired[dict[str, Any] | None]
+    spreadsheetMetadata: NotRequired[dict[str, Any] | None]
+    mediaProcessing: NotRequired[str | dict[str, Any] | None]
+    executableCode: NotRequired[dict[str, Any] | None]
+    codeExecutionResult: NotRequired[dict[str, Any] | None]
+    toolCall: NotRequired[dict[str, Any] | None]
+    toolResponse: NotRequired[dict[str, Any] | None]
+    speechMetadata: NotRequired[dict[str, Any] | None]
+    audioTranscription: NotRequired[dict[str, Any] | None]
+
+
+class GeminiFunctionResponse(TypedDict):
+    """
+    The result of a call in the model turn before: the call with this id, or else the first unanswered one with this name. `scheduling` has no effect, since every call blocks.
+    """
+
+    id: NotRequired[str | None]
+    name: str
+    response: NotRequired[dict[str, Any] | None]
+    parts: NotRequired[list[GeminiPart] | None]
+    willContinue: NotRequired[bool | None]
+
+
+class GeminiRequest(GeminiPrompt):
+    """
+    A request in Google's dialect. The model is named in the path.
+    """
+
+    contents: list[GeminiContent]
+
+
+class GeminiCountRequest(GeminiPrompt):
+    """
+    A prompt to count: its fields, or a whole request under `generateContentRequest`.
+    """
+
+    contents: NotRequired[list[GeminiContent] | None]
+    generateContentRequest: NotRequired[GeminiRequest | None]

@@ -14,7 +14,7 @@ MAX_OMISSIONS_HEADER = 1000
 
 async def generate(call: Call[Any], codec: CallerCodec) -> Reply:
     request = codec.request
-    generation = Generation(call.deployment, call.ticket, call.model(request.model), request)
+    generation = Generation(call.deployment, call.ticket, call.model(request.model, "chat"), request)
     if codec.omitted_tools:
         names = ", ".join(quote(name, safe="") for name in dict.fromkeys(codec.omitted_tools))
         call.reply_headers["x-omitted-tools"] = names[:MAX_OMISSIONS_HEADER].rstrip(", ")
@@ -24,7 +24,7 @@ async def generate(call: Call[Any], codec: CallerCodec) -> Reply:
 
 
 async def count_tokens(call: Call[Any], request: Request) -> TokenCount:
-    destination = call.model(request.model).preferred
+    destination = call.model(request.model, "chat").preferred
     prompt = destination.route.prepare(request)
     window = await destination.sure_window()
     count = await destination.counter.count(prompt)

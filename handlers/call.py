@@ -7,7 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from ..gateway.billing.ledger import Ticket
 from ..gateway.catalog import Model
+from ..gateway.config import TaskName
 from ..gateway.deployment import Deployment
+from ..gateway.errors import WrongTask
 from ..gateway.store.rows import Key
 
 Body = TypeVar("Body")
@@ -35,8 +37,12 @@ class Call(Generic[Body]):
         self.reply_headers: dict[str, str] = {}
         self.notices: list[Notice] = []
 
-    def model(self, name: str) -> Model:
+    def model(self, name: str, *tasks: TaskName) -> Model:
+        """The named model, which must be for one of the tasks, if any are given."""
         model = self.deployment.catalog.find(name)
+        if tasks and model.config.task not in tasks:
+            needed = " or ".join(tasks)
+            raise WrongTask(f"model {name!r} is for {model.config.task}, not for {needed}", param="model")
         if model.config.deprecated_at or model.config.sunset_at:
             self.notices.append(Notice(model.config.deprecated_at, model.config.sunset_at))
         return model

@@ -10,6 +10,7 @@ from ..gateway.config import PriceConfig
 from ..gateway.errors import BadRequest, NotFound
 from ..generated.models import (
     CatalogEntry,
+    CatalogOffer,
     ModelCatalog,
     ModelInfo,
     ModelList,
@@ -21,6 +22,11 @@ from ..generated.models import (
 from .call import Call
 
 Shape = TypeVar("Shape")
+_GOOGLE_METHODS = {
+    "chat": ["generateContent", "countTokens"],
+    "embedding": ["embedContent", "batchEmbedContents"],
+}
+_COHERE_ENDPOINTS = {"chat": ["chat"], "embedding": ["embed", "rerank"], "rerank": ["rerank"]}
 _ALWAYS_ACCEPTED = [
     "max_tokens",
     "max_completion_tokens",
@@ -62,8 +68,13 @@ async def list_model_metadata(call: Call[None]) -> ModelMetadataList:
 
 async def list_model_catalog(call: Call[None]) -> ModelCatalog:
     models = _serving(call) if call.parameters.get("serving") else call.deployment.catalog.models.values()
-    data = [_catalog_entry(model, size) for model in models if (size := model.preferred.window.size)]
-    return {"currency": "USD", "unit": "per_million_tokens", "data": data}
+    data: list[CatalogEntry] = [
+        {**_offer(model), "contextTokens": size} for model in models if (size := model.preferred.window.size)
+    ]
+    others = [
+        _offer(model) for model in models if model.config.task != "chat" and not model.preferred.window.size
+    ]
+    return {"currency": "USD", "unit": "per_million_tokens", "data": data, "windowless": others}
 
 
 def _serving(call: Call[None]) -> list[Model]:
@@ -81,7 +92,7 @@ def _rate(price: PriceConfig | None, name: str, tokens: int = 10**6) -> float | 
 
 def _served(call: Call[None], model: Model) -> ServedModel:
     config, window, created = model.config, model.preferred.window, call.deployment.catalog.created
-    rates = {name: _rate(config.price, name) for name in ("input", "output", "cached_input", "cache_write")}
+    rates = {name: _rate(config.price, name) for name in PriceConfig.model_fields}
     needs_owner = "OpenAI/" in call.headers.get("user-agent", "")
     deprecated = config.deprecated_at and config.deprecated_at <= datetime.now(UTC)
     return _known(
@@ -120,12 +131,13 @@ def _for_google(model: Model) -> NamedModel:
         description=model.config.best_for or None,
         inputTokenLimit=window.size,
         outputTokenLimit=window.output_limit,
-        supportedGenerationMethods=["generateContent", "countTokens"],
+        supportedGenerationMethods=_GOOGLE_METHODS.get(model.config.task, []),
     )
 
 
 def _for_cohere(model: Model) -> NamedModel:
-    return _known(NamedModel, name=model.id, endpoints=["chat"], context_length=model.preferred.window.size)
+    endpoints = _COHERE_ENDPOINTS.get(model.config.task, [])
+    return _known(NamedModel, name=model.id, endpoints=endpoints, context_length=model.preferred.window.size)
 
 
 def _info(model: Model) -> ModelInfo:
@@ -139,7 +151,7 @@ def _info(model: Model) -> ModelInfo:
         output_cost_per_token=_rate(price, "output", 1),
         cache_read_input_token_cost=_rate(price, "cached_input", 1),
         cache_creation_input_token_cost=_rate(price, "cache_write", 1),
-        supported_openai_params=_accepted_fields(model),
+        supported_openai_params=_accepted_fields(model) if model.config.task == "chat" else None,
         supports_function_calling=None if supports is None else "tools" in supports,
         supports_reasoning=None if supports is None else "reasoning" in supports,
         supports_vision=None if supports is None else "vision" in supports,
@@ -158,17 +170,23 @@ def _accepted_fields(model: Model) -> list[str]:
     return sorted({*_ALWAYS_ACCEPTED, *quirks.sampling, *accepted, *model.config.extra_fields})
 
 
-def _catalog_entry(model: Model, window: int) -> CatalogEntry:
+def _offer(model: Model) -> CatalogOffer:
     config = model.config
     return {
         "id": model.id,
         "name": config.name or model.id,
         "bestFor": config.best_for,
-        "contextTokens": window,
+        "task": config.task,
+        "maxOutputTokens": config.max_output_tokens,
         "supports": list(model.supports or []),
         "serving": model.serving,
         "inputPerMillionTokens": _rate(config.price, "input"),
         "cachedInputPerMillionTokens": _rate(config.price, "cached_input"),
         "cacheWritePerMillionTokens": _rate(config.price, "cache_write"),
         "outputPerMillionTokens": _rate(config.price, "output"),
+        "trainingPerMillionTokens": _rate(config.price, "training"),
+        "perImage": _rate(config.price, "per_image"),
+        "perSearch": _rate(config.price, "per_search"),
+        "perAudioMinute": _rate(config.price, "per_audio_minute"),
+        "perMillionCharacters": _rate(config.price, "per_million_characters"),
     }

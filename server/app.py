@@ -2,10 +2,8 @@
 
 import importlib
 import inspect
-import logging
 import pkgutil
 import re
-import traceback
 from functools import cache
 from pathlib import Path
 
@@ -23,12 +21,12 @@ from .. import handlers
 from ..gateway.config import Config
 from ..gateway.conversation import Json
 from ..gateway.deployment import running
-from ..gateway.dialects.refusals import SHAPES
+from ..gateway.dialects.refusals import body_for
 from ..gateway.errors import InternalError, MethodNotAllowed, NotFound, Refusal, SetupError
+from ..gateway.logs import log_failure
+from ..gateway.resources.jobs import Workshop
 from . import contract
 from .exchange import Exchange, Handler
-
-log = logging.getLogger(__name__)
 
 
 def find_handlers(operation_ids: list[str]) -> dict[str, Handler]:
@@ -82,7 +80,7 @@ class App:
             await self._stack(scope, receive, send)
         elif scope["type"] == "lifespan":
             await receive()
-            async with self._life as self._deployment:
+            async with self._life as self._deployment, Workshop(self._deployment):
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
             await send({"type": "lifespan.shutdown.complete"})
@@ -98,9 +96,7 @@ class App:
             if not exchange.started:
                 await exchange.refuse(refusal, operation.dialect)
         except Exception as error:
-            # The exception's own text is left out, because it may quote a prompt.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s failed with %s\n%s", operation.id, type(error).__name__, frames)
+            log_failure(operation.id, error)
             if not exchange.started:
                 await exchange.refuse(
                     InternalError("the gateway failed; its log has the details"), operation.dialect
@@ -113,7 +109,7 @@ class App:
         if error.status_code == 405:
             refusal = MethodNotAllowed(f"{route} is not allowed; see /openapi.json")
         dialect = next((each for prefix, each in self._dialects.items() if path.startswith(prefix)), "openai")
-        body = orjson.dumps(SHAPES[dialect](refusal))
+        body = orjson.dumps(body_for(refusal, dialect, request.headers))
         return ConnexionResponse(
             refusal.status, mimetype="application/json", body=body, headers=error.headers
         )

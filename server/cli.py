@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..gateway.errors import TollwayError
-from . import cli_accounts, cli_log
+from . import cli_accounts, cli_connect, cli_log
 from .places import Places, takes_places
 
 
@@ -17,7 +17,10 @@ class _Main(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Main, commands=[cli_accounts.teams, cli_accounts.keys, cli_log.log, cli_log.audit])
+@click.group(
+    cls=_Main,
+    commands=[cli_accounts.teams, cli_accounts.keys, cli_log.log, cli_log.audit, cli_connect.connect],
+)
 @click.version_option(package_name="tollway")
 def main() -> None:
     """Tollway, an LLM gateway. Every command works while the server runs."""
@@ -35,7 +38,6 @@ def main() -> None:
 @takes_places
 def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
     """Run the gateway. With no config, it serves a small model on this machine."""
-    config = places.config()
     from .serve import serve
 
-    serve(config, places.data, places.database, host, port, workers, upstream)
+    serve(places, host, port, workers, upstream)

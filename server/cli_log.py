@@ -28,7 +28,7 @@ def _record(entry: Entry, team_names: dict[int, str]) -> dict[str, Any]:
 @click.option(
     "--last",
     type=click.IntRange(1, 10**12),
-    help=f"By default {_TABLE_ROWS} rows, or all with --json.",
+    help=f"Rows: {_TABLE_ROWS}, or all with --json.",
 )
 @json_option
 @takes_places
@@ -54,6 +54,5 @@ def audit(places: Places) -> None:
         teams = tx.teams()
     if found:
         sys.exit(1)
-    click.echo(
-        f"Clean: {len(teams)} teams have spent ${dollars(sum(team.spent for team in teams))}, as the log says."
-    )
+    spent = dollars(sum(team.spent for team in teams))
+    click.echo(f"Clean: the teams have spent ${spent}, and every balance agrees with the log.")

@@ -9,7 +9,7 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from ..gateway.deployment import Deployment
-from ..gateway.dialects.refusals import SHAPES
+from ..gateway.dialects.refusals import body_for
 from ..gateway.errors import BadRequest, Refusal, TooLarge
 from ..handlers.call import Call, Reply, Stream
 from . import access, headers
@@ -44,11 +44,8 @@ class Exchange:
             await self._handle(operation, handler)
 
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
-        if dialect == "openai" and self._call.headers.get("originator", "").startswith("codex"):
-            dialect = "codex"
-        await self._send_json(
-            refusal.status, headers.for_refusal(self._call, refusal), SHAPES[dialect](refusal)
-        )
+        body = body_for(refusal, dialect, self._call.headers)
+        await self._send_json(refusal.status, headers.for_refusal(self._call, refusal), body)
 
     async def _handle(self, operation: Operation, handler: Handler) -> None:
         call = self._call

@@ -34,9 +34,7 @@ class Places:
     database_url: str | None
 
     def config(self) -> Config:
-        if self.config_file or _LOCAL_CONFIG.exists():
-            return load_config(self.config_file or _LOCAL_CONFIG)
-        return Config()
+        return load_config(self.config_file) if self.config_file else Config()
 
     @property
     def database(self) -> Path:
@@ -58,7 +56,10 @@ def takes_places(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(config: str | None, data: str | None, database_url: str | None, **arguments: Any) -> None:
         folder = Path(data).expanduser() if data else user_data_path("tollway")
-        command(Places(Path(config).expanduser() if config else None, folder, database_url), **arguments)
+        config_file = Path(config).expanduser() if config else _LOCAL_CONFIG
+        command(
+            Places(config_file if config or config_file.exists() else None, folder, database_url), **arguments
+        )
 
     decorated: Callable[..., None] = run
     for flag, (variable, metavar, explanation) in reversed(_OPTIONS.items()):

@@ -9,7 +9,6 @@ import sys
 import threading
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from pathlib import Path
 
 import click
 import httpx
@@ -18,12 +17,12 @@ from uvicorn.supervisors import Multiprocess
 
 from ..gateway.billing import accounts
 from ..gateway.billing.money import picodollars
-from ..gateway.catalog import Catalog
 from ..gateway.config import Config
 from ..gateway.errors import SetupError
 from ..gateway.store.database import Store
 from . import startup
 from .app import App
+from .places import Places
 
 DRAIN_SECONDS = 30
 FIRST_TEAM = "default"
@@ -37,11 +36,9 @@ LOGGING = {
 }
 
 
-def serve(
-    config: Config, data: Path, database: Path, host: str, port: int, workers: int, upstream: str | None
-) -> None:
-    # As an exit, so that the engines are stopped on the way out.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
+    config, data, database = places.config(), places.data, places.database
+    startup.check(config, places.config_file, needs_models=not upstream)
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(_listen(host, port))
         store = cleanup.enter_context(closing(Store(database)))
@@ -54,7 +51,6 @@ def serve(
         # Built once here, so that a mistake is one line and not a failure in every worker.
         url = _local_url(listener)
         app = partial(App, config, database, url)
-        Catalog(config)
         app()
 
         settings = uvicorn.Config(
@@ -70,6 +66,7 @@ def serve(
             timeout_keep_alive=75,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # as an exit, which stops the engines too
         threading.Thread(target=_announce, args=(config, store, url), daemon=True).start()
         if workers > 1:
             Multiprocess(settings, sockets=[listener]).run()

@@ -35,6 +35,18 @@ def _extended(config: Config, additions: Json) -> Config:
     return config.model_copy(update=tables)
 
 
+def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
+    """What the file alone cannot show: whether its kinds exist, and its keys are in the environment."""
+    try:
+        if needs_models and config.upstreams and not config.models:
+            raise SetupError("models: none is defined; add a [models.NAME] table with routes")
+        for name, upstream in config.upstreams.items():
+            if upstream.kind != "embedded":
+                Upstream(name, upstream)
+    except SetupError as error:
+        raise SetupError(f"{file}: {error}") from None
+
+
 def with_default_model(config: Config) -> Config:
     return _extended(config, _DEFAULT)
 

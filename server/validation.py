@@ -97,9 +97,13 @@ def _rejects(error: ValidationError, path: list[str | int]) -> bool:
 
 
 def _expectation(errors: Iterable[ValidationError]) -> str:
-    wanted: list[str] = []
+    values: list[str] = []
+    types: list[str] = []
     for error in errors:
         facts = error.kind.as_dict()
-        values = [facts["expected_value"]] if "expected_value" in facts else facts.get("options", [])
-        wanted += facts.get("types") or [orjson.dumps(value).decode() for value in values]
+        options = [facts["expected_value"]] if "expected_value" in facts else facts.get("options", [])
+        values += [orjson.dumps(option).decode() for option in options]
+        types += facts.get("types", [])
+    # Naming the strings that are allowed says more than "string".
+    wanted = values + sorted((kind for kind in types if not (values and kind == "string")), key="null".__eq__)
     return f"must be {' or '.join(dict.fromkeys(wanted))}" if wanted else ""

@@ -1,10 +1,12 @@
 import os
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.encodings import fill_tiktoken_cache
 from support.gateway import ThreadDeployment, config_for
+from support.process import ProcessDeployment
 from support.upstream import ScriptedUpstream
 
 settings.register_profile(
@@ -47,7 +49,29 @@ def deploy(tmp_path_factory):
 
     yield start
     for deployment in started:
+        deployment.stop(wait=False)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Like `deploy`, but by the real command. All that a test launches share one data folder."""
+    started = []
+
+    def start(config, *arguments, **environment):
+        started.append(ProcessDeployment(config, tmp_path / "data", *arguments, **environment))
+        return started[-1]
+
+    yield start
+    for deployment in started:
         deployment.stop()
+
+
+@pytest.fixture
+def gate():
+    """Holds back the upstream's answers until it is set, which the end of the test does at the latest."""
+    event = threading.Event()
+    yield event
+    event.set()
 
 
 @pytest.fixture

@@ -272,14 +272,14 @@ def template(on, **effort):
     ("kind", "off", "highest"),
     [
         ("openai-compatible", {"reasoning_effort": "none"}, {"reasoning_effort": "high"}),
-        ("openai", {"reasoning_effort": "none"}, {"reasoning_effort": "xhigh"}),
+        ("openai", {"reasoning_effort": "none"}, {"reasoning_effort": "max"}),
         ("vllm", template(False), template(True, reasoning_effort="high")),
         (
             "deepseek",
             {"thinking": {"type": "disabled"}},
-            {"thinking": {"type": "enabled"}, "reasoning_effort": "high"},
+            {"thinking": {"type": "enabled"}, "reasoning_effort": "max"},
         ),
-        ("openrouter", {"reasoning": {"enabled": False}}, {"reasoning": {"effort": "xhigh"}}),
+        ("openrouter", {"reasoning": {"enabled": False}}, {"reasoning": {"effort": "max"}}),
     ],
 )
 def test_thinking_is_switched_in_each_engines_way(serve, upstream, kind, off, highest):

@@ -1,15 +1,13 @@
 """The ledger's rules, each one a transaction: hold the worst case, then settle it exactly once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ..errors import OutOfCredit, RateLimited
 from ..store.rows import Entry, Hold, Key
 from ..store.transaction import Transaction
 from .limits import LastMinute
-from .money import RateCard, dollars
-
-TOKEN_RATES = ("input", "cached_input", "cache_write", "output")
+from .money import TOKEN_RATES, RateCard, dollars
 
 
 @dataclass(slots=True)
@@ -21,13 +19,14 @@ class Claim:
     output_tokens: int = 0  # per choice; the one figure that may be lowered to what the credit pays for
     choices: int = 1
     output_was_asked: bool = True  # only a caller's own limit counts against tokens per minute
+    units: dict[str, int] = field(default_factory=dict)  # images, seconds and the like, by their rate's name
     loose: bool = False  # `prompt_tokens` is a cheap upper bound
 
     def cost(self, output_tokens: int) -> int:
         if self.rates is None:
             return 0
-        output = self.rates.cost({"output": output_tokens * self.choices})
-        return self.rates.worst_prompt_cost(self.prompt_tokens) + output
+        rest = self.rates.cost({"output": output_tokens * self.choices, **self.units})
+        return self.rates.worst_prompt_cost(self.prompt_tokens) + rest
 
     def tokens(self, output_tokens: int) -> int:
         return self.prompt_tokens + (output_tokens * self.choices if self.output_was_asked else 0)

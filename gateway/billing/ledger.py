@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..errors import Refusal, StoreUnavailable
+from ..logs import log_failure
 from ..store.database import Store
 from ..store.rows import Entry, Key, Outcome, UsageSource
 from ..store.transaction import Transaction
@@ -38,7 +39,7 @@ def sweep(tx: Transaction, now: float) -> None:
 class Ticket:
     """One request's way through the ledger. However its `async with` block ends, it is settled once."""
 
-    def __init__(self, ledger: "Ledger", key: Key, operation: str) -> None:
+    def __init__(self, ledger: "Ledger", key: Key, operation: str, deferred: bool) -> None:
         now = time.time()
         # Led by the time, so that the log's index grows at its end.
         self.id = f"inf_{int(now * 1000):012x}{secrets.token_hex(10)}"
@@ -48,6 +49,8 @@ class Ticket:
         self._ledger = ledger
         self._started = time.monotonic()
         self._may_hold = False
+        self._deferred = deferred
+        self._due = 0
 
     @property
     def elapsed_ms(self) -> int:
@@ -81,17 +84,38 @@ class Ticket:
             ledger.loose[self.id] = (claim, recount)
         return verdict
 
-    async def charge(
-        self, rates: RateCard | None, usage: dict[str, int], source: UsageSource, *, abandoned: bool = False
-    ) -> None:
-        """Returns once the charge is on disk."""
+    async def charge(self, rates: RateCard | None, usage: dict[str, int], source: UsageSource) -> None:
+        """Returns once the charge is on disk; or at once, if the ticket defers it until `commit`."""
         entry = self.entry
         entry.usage, entry.usage_source, entry.rates = usage, source, rates.rates if rates else None
-        if abandoned:
-            entry.status, entry.outcome = CLIENT_CLOSED, "abandoned"
-        await self._settle(rates.cost(usage) if rates else 0)
+        self._due = rates.cost(usage) if rates else 0
+        if not self._deferred or entry.outcome == "abandoned":
+            await self._settle()
+
+    async def commit(self, record: Callable[[Transaction], object]) -> None:
+        """Settles a deferred ticket in the transaction that records its result. If that fails, it is free."""
+        await self._settle(record)
+
+    def abandon(self, charge: Callable[[], Awaitable[None]]) -> None:
+        """The caller has left, and its task is being cancelled, so the charge is made in another."""
+
+        async def see_through() -> None:
+            try:
+                await charge()
+            except StoreUnavailable:
+                pass  # it is owed now
+            except Exception as error:
+                log_failure(f"charging {self.id}", error)
+                await self._close(500, "failed", "internal_error")
+
+        if not self.settling:
+            self.settling = True
+            self.entry.status, self.entry.outcome = CLIENT_CLOSED, "abandoned"
+            self._ledger.see_through(see_through())
 
     async def refuse(self, refusal: Refusal) -> None:
+        if self.settling:
+            return
         if isinstance(refusal, StoreUnavailable) and not self._may_hold:
             self.settling = True
             return
@@ -100,23 +124,28 @@ class Ticket:
     async def _close(self, status: int, outcome: Outcome, code: str | None) -> None:
         self.entry.status, self.entry.outcome, self.entry.error_code = status, outcome, code
         with suppress(StoreUnavailable):
-            await self._settle(0)
+            await self._settle()
 
-    async def _settle(self, due: int) -> None:
+    async def _settle(self, record: Callable[[Transaction], object] | None = None) -> None:
+        def settle(tx: Transaction) -> Receipt:
+            if record:
+                record(tx)
+            return holds.settle(tx, self.entry, self._due, time.time())
+
         self.settling = True
         self.entry.duration_ms = self.elapsed_ms
         self._ledger.loose.pop(self.id, None)
-        written = self._ledger.store.write(holds.settle, self.entry, due, time.time())
-        written.add_done_callback(lambda _: self._owe(due) if written.exception() else None)
+        written = self._ledger.store.write(settle)
+        written.add_done_callback(lambda _: self._owe() if written.exception() else None)
         self.receipt = await asyncio.shield(written)
 
-    def _owe(self, due: int) -> None:
+    def _owe(self) -> None:
         entry = self.entry
-        if not entry.streamed and entry.outcome == "completed":
-            # The caller gets a 503 in place of the answer, so the operator bears its cost.
-            entry.status, entry.outcome, entry.error_code = 503, "failed", StoreUnavailable.code
+        if entry.outcome == "completed" and (self._deferred or not entry.streamed):
+            # The caller never gets the answer, so the operator bears its cost.
+            entry.status, entry.outcome, entry.error_code = 503, "failed", "not_recorded"
         if self._may_hold:
-            self._ledger.owed.append((entry, due))
+            self._ledger.owed.append((entry, self._due))
 
     async def __aenter__(self) -> Self:
         return self
@@ -143,8 +172,8 @@ class Ledger:
         self.owed: list[tuple[Entry, int]] = []
         self._errands: set[asyncio.Task[None]] = set()
 
-    def ticket(self, key: Key, operation: str) -> Ticket:
-        return Ticket(self, key, operation)
+    def ticket(self, key: Key, operation: str, *, deferred: bool = False) -> Ticket:
+        return Ticket(self, key, operation, deferred)
 
     def see_through(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs work that must outlive its request. Shutdown waits for it."""
@@ -177,8 +206,8 @@ class Ledger:
                 await step()
             except StoreUnavailable:
                 await asyncio.sleep(1)
-            except Exception:
-                log.exception("the ledger's upkeep failed")
+            except Exception as error:
+                log_failure("the ledger's upkeep", error)
 
     async def _beat(self) -> None:
         await self.store.write(Transaction.mark_alive, self.id, time.time())

@@ -9,8 +9,15 @@ from typing import Self
 from ..config import PriceConfig
 
 PICO = 10**12
-# How much of its quantity each rate pays for.
-RATE_UNITS = {"input": 10**6, "cached_input": 10**6, "cache_write": 10**6, "output": 10**6}
+TOKEN_RATES = ("input", "cached_input", "cache_write", "output")
+# How much of its quantity each rate pays for. Audio is measured in milliseconds.
+RATE_UNITS = dict.fromkeys(TOKEN_RATES, 10**6) | {
+    "per_image": 1,
+    "per_search": 1,
+    "per_audio_minute": 60_000,
+    "per_million_characters": 10**6,
+    "training": 10**6,
+}
 
 
 def picodollars(dollars: Decimal | str) -> int:

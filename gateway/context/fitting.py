@@ -37,6 +37,9 @@ class Window:
         """Whether every prompt up to this size gets the same grant, so that no count could change it."""
         return self.fits(bound) and self.grant(bound, asked) == self.grant(0, asked)
 
+    def as_told_by(self, overflow: EngineOverflow) -> "Window":
+        return replace(self, size=min(filter(None, (self.size, overflow.window)), default=None))
+
     def overflow(self, prompt_tokens: int) -> ContextOverflow:
         maximum = prompt_tokens - 1 if self.size is None else max(0, self.size - self.margin - 1)
         return ContextOverflow(max(prompt_tokens, maximum + 1), maximum)
@@ -58,8 +61,7 @@ def fit(window: Window, count: Count, asked: int | None, *, cuts_silently: bool)
 
 def refit(window: Window, count: Count, overflow: EngineOverflow, sent: int | None) -> tuple[int, int]:
     """The prompt's size, and a lower output limit than the one that the engine has just refused."""
-    if overflow.window and overflow.window < (window.size or overflow.window + 1):
-        window = replace(window, size=overflow.window)
+    window = window.as_told_by(overflow)
     true_size = max(
         overflow.prompt_tokens or 0, count.tokens if count.exact or count.source == "engine" else 0
     )

@@ -59,6 +59,7 @@ class Quirks:
     needs_reasoning_back: bool = False  # refuses a past tool call that comes without its reasoning
     thinking_switch: Literal["reasoning_effort", "template", "thinking", "reasoning"] = "reasoning_effort"
     efforts: tuple[str, ...] = ("none", "low", "medium", "high")  # others go as the nearest of these
+    thinking_forbids_forced_tools: bool = False  # and it thinks unless it is told not to
     late_system: bool = False  # takes a system message after the first; else it goes as user text, in place
     cache_marks: bool = False  # takes `cache_control` on content parts
     running_usage: bool = False  # can report usage on every chunk

@@ -13,6 +13,16 @@ _BUDGETS: dict[Effort, int] = {
     "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 32768, "max": 65536,
 }  # fmt: skip
 
+# Values that clients send unasked (Gemini CLI the last three), and that a route may do without.
+_CUSTOMARY: dict[str, list[object]] = {
+    "frequency_penalty": [0], "presence_penalty": [0], "logit_bias": [{}],
+    "temperature": [1], "top_p": [1, 0.95], "top_k": [64],
+}  # fmt: skip
+
+
+def is_customary(option: str, value: object) -> bool:
+    return value in _CUSTOMARY.get(option, ())
+
 
 def media_from_url(kind: Literal["image", "audio", "file"], url: str, param: str) -> Media:
     """Reads a base64 data URL, or keeps a web address. `param` names the field in a refusal."""
@@ -33,7 +43,8 @@ def arguments_object(arguments: str) -> Json:
     """A call's arguments, for dialects that demand an object. What is not one is kept under a key."""
     try:
         parsed = orjson.loads(arguments.strip() or "{}")
-    except ValueError:
+        orjson.dumps([[[[[[[[parsed]]]]]]]])  # it reads deeper nesting than it can write back into a body
+    except (ValueError, orjson.JSONEncodeError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}
 

@@ -31,9 +31,15 @@ def for_messages(refusal: Refusal) -> Error:
     return {"type": "error", "error": _detail(refusal)}
 
 
-SHAPES: dict[str, Callable[[Refusal], Mapping[str, Any]]] = {
+def body_for(refusal: Refusal, dialect: str, headers: Mapping[str, str]) -> Mapping[str, Any]:
+    """Several clients share the paths of OpenAI's dialect, and tell themselves apart by their headers."""
+    if dialect == "openai" and headers.get("originator", "").startswith("codex"):
+        return for_codex(refusal)
+    return _SHAPES["gemini" if dialect == "openai" and "x-goog-api-client" in headers else dialect](refusal)
+
+
+_SHAPES: dict[str, Callable[[Refusal], Mapping[str, Any]]] = {
     "openai": for_openai,
-    "codex": for_codex,
     "messages": for_messages,
     "gemini": for_gemini,
     "cohere": for_cohere,

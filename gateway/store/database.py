@@ -58,6 +58,7 @@ class Store:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, LOCK_PATIENCE, isolation_level=None, check_same_thread=False)
         connection.execute("pragma synchronous = full")
+        connection.execute("pragma secure_delete = on")  # what a caller deletes is overwritten
         return connection
 
     def _migrate(self) -> None:

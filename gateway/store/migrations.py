@@ -5,6 +5,8 @@ Money is whole picodollars, kept as text because 64 bits would end at nine milli
 
 from sqlite_utils import Database, Migrations
 
+from . import batches, vectors
+
 migrations = Migrations("tollway")
 
 
@@ -51,4 +53,25 @@ def m001_ledger(db: Database) -> None:
             write_off text not null, asked_max_tokens integer, granted_max_tokens integer,
             first_token_ms integer, duration_ms integer)""",
         "create index requests_by_team on requests (team_id, id)",
+    )
+
+
+@migrations()
+def m002_resources(db: Database) -> None:
+    _create(
+        db,
+        """create table objects (
+            team_id integer not null, kind text not null, parent text not null, id text not null,
+            data text not null, private text not null, tag text, blob text, blob_size integer not null,
+            size integer not null, expires_at real, primary key (team_id, kind, parent, id))""",
+        "create index objects_by_parent on objects (parent, team_id)",
+        "create index objects_by_expiry on objects (expires_at) where expires_at is not null",
+        "create table doomed_blobs (name text primary key, at real not null)",
+        """create table jobs (
+            kind text not null, parent text not null, object_id text not null, team_id integer not null,
+            key_id integer not null, due_at real not null, token text unique,
+            failures integer not null default 0, primary key (kind, parent, object_id))""",
+        "create index jobs_by_time on jobs (kind, due_at)",
+        *batches.SCHEMA,
+        *vectors.SCHEMA,
     )

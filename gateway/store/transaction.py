@@ -1,4 +1,4 @@
-"""Every SQL statement of the ledger."""
+"""A transaction, and the SQL of the ledger. Other subjects have modules beside this one."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -57,16 +57,16 @@ class Transaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
+    def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
 
-    def _one(self, statement: str, *values: object) -> Any:
+    def one(self, statement: str, *values: object) -> Any:
         # Read to the end, since a statement that is left open would keep its snapshot.
         rows = self._connection.execute(statement, values).fetchall()
         return rows[0] if rows else None
 
     def add_team(self, name: str, tpm: int | None, rpm: int | None, now: float) -> Team:
-        (team_id,) = self._one(
+        (team_id,) = self.one(
             "insert into teams (name, tpm, rpm, created_at) values (?, ?, ?, ?) returning id",
             name,
             tpm,
@@ -76,24 +76,22 @@ class Transaction:
         return Team(team_id, name, 0, 0, 0, tpm, rpm)
 
     def team_named(self, name: str) -> Team | None:
-        row = self._one(f"select {_TEAM} from teams t where name = ?", name)
+        row = self.one(f"select {_TEAM} from teams t where name = ?", name)
         return _team(row) if row else None
 
     def teams(self) -> list[Team]:
-        return [_team(row) for row in self._run(f"select {_TEAM} from teams t order by id")]
+        return [_team(row) for row in self.run(f"select {_TEAM} from teams t order by id")]
 
     def save_limits(self, team: Team) -> None:
-        self._run("update teams set tpm = ?, rpm = ? where id = ?", team.tpm, team.rpm, team.id)
+        self.run("update teams set tpm = ?, rpm = ? where id = ?", team.tpm, team.rpm, team.id)
 
     def add_top_up(self, team: Team, amount: int, now: float) -> None:
         team.credit += amount
-        self._run("insert into top_ups (team_id, at, amount) values (?, ?, ?)", team.id, now, str(amount))
-        self._run("update teams set credit = ? where id = ?", str(team.credit), team.id)
+        self.run("insert into top_ups (team_id, at, amount) values (?, ?, ?)", team.id, now, str(amount))
+        self.run("update teams set credit = ? where id = ?", str(team.credit), team.id)
 
     def top_ups(self) -> Iterator[tuple[int, int]]:
-        return (
-            (team_id, int(amount)) for team_id, amount in self._run("select team_id, amount from top_ups")
-        )
+        return ((team_id, int(amount)) for team_id, amount in self.run("select team_id, amount from top_ups"))
 
     def add_key(
         self,
@@ -106,63 +104,63 @@ class Transaction:
         expires_at: float | None,
         now: float,
     ) -> None:
-        self._run(
+        self.run(
             """insert into keys (team_id, hash, hint, name, grant_name, budget, expires_at, created_at)
             values (?, ?, ?, ?, ?, ?, ?, ?)""",
             *(team.id, digest, hint, name, grant, None if budget is None else str(budget), expires_at, now),
         )
 
     def key(self, key_id: int) -> Key:
-        return _key(self._one(f"{_KEYS} where k.id = ?", key_id))
+        return _key(self.one(f"{_KEYS} where k.id = ?", key_id))
 
     def key_with_hash(self, digest: str) -> Key | None:
-        row = self._one(f"{_KEYS} where k.hash = ?", digest)
+        row = self.one(f"{_KEYS} where k.hash = ?", digest)
         return _key(row) if row else None
 
     def all_keys(self) -> list[Key]:
-        return [_key(row) for row in self._run(f"{_KEYS} order by k.id")]
+        return [_key(row) for row in self.run(f"{_KEYS} order by k.id")]
 
     def revoke_key(self, key_id: int, now: float) -> None:
-        self._run("update keys set revoked_at = ? where id = ? and revoked_at is null", now, key_id)
+        self.run("update keys set revoked_at = ? where id = ? and revoked_at is null", now, key_id)
 
     def save_spending(self, key: Key) -> None:
         """Writes what the key and its team have spent and hold."""
         team = key.team
-        self._run("update keys set spent = ?, held = ? where id = ?", str(key.spent), str(key.held), key.id)
-        self._run(
+        self.run("update keys set spent = ?, held = ? where id = ?", str(key.spent), str(key.held), key.id)
+        self.run(
             "update teams set spent = ?, held = ? where id = ?", str(team.spent), str(team.held), team.id
         )
 
     def add_hold(self, hold: Hold) -> None:
-        self._run(
+        self.run(
             f"insert into holds ({_HOLD}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(hold.inference_id, hold.worker_id, hold.team_id, hold.key_id, hold.at, hold.operation),
             *(hold.model, str(hold.amount), hold.tokens, int(hold.loose)),
         )
 
     def take_hold(self, inference_id: str) -> Hold | None:
-        row = self._one(f"delete from holds where inference_id = ? returning {_HOLD}", inference_id)
+        row = self.one(f"delete from holds where inference_id = ? returning {_HOLD}", inference_id)
         return _hold(row) if row else None
 
     def holds(self) -> list[Hold]:
-        return [_hold(row) for row in self._run(f"select {_HOLD} from holds")]
+        return [_hold(row) for row in self.run(f"select {_HOLD} from holds")]
 
     def contest_loose_holds(self, team_id: int) -> bool:
         """Asks their workers to count the prompts. False if the team has no such hold."""
         return (
-            self._run("update holds set contested = 1 where team_id = ? and loose = 1", team_id).rowcount > 0
+            self.run("update holds set contested = 1 where team_id = ? and loose = 1", team_id).rowcount > 0
         )
 
     def contested_holds(self, worker_id: str) -> list[str]:
         return [
             row[0]
-            for row in self._run(
+            for row in self.run(
                 "select inference_id from holds where worker_id = ? and contested = 1", worker_id
             )
         ]
 
     def mark_alive(self, worker_id: str, now: float) -> None:
-        self._run(
+        self.run(
             "insert into workers values (?, ?) on conflict (id) do update set seen_at = excluded.seen_at",
             worker_id,
             now,
@@ -170,15 +168,15 @@ class Transaction:
 
     def orphaned_holds(self, silent_since: float) -> list[Hold]:
         """Forgets the workers that have fallen silent, and gives the holds that have no worker."""
-        self._run("delete from workers where seen_at < ?", silent_since)
-        rows = self._run(
+        self.run("delete from workers where seen_at < ?", silent_since)
+        rows = self.run(
             f"select {_HOLD} from holds where at < ? and worker_id not in (select id from workers)",
             silent_since,
         )
         return [_hold(row) for row in rows]
 
     def add_traffic(self, team_id: int, second: int, tokens: int, requests: int) -> None:
-        self._run(
+        self.run(
             """insert into traffic values (?, ?, ?, ?) on conflict (team_id, second) do update
             set tokens = traffic.tokens + excluded.tokens, requests = traffic.requests + excluded.requests""",
             *(team_id, second, tokens, requests),
@@ -189,14 +187,12 @@ class Transaction:
         statement = (
             "select second, tokens, requests from traffic where team_id = ? and second > ? order by second"
         )
-        return self._run(statement, team_id, after).fetchall()
+        return self.run(statement, team_id, after).fetchall()
 
     def use_quota(self, policy: str, caller: str, window: int, now: float) -> tuple[int, float]:
         """Counts one request. Gives the number in the caller's current window, and when that ends."""
-        self._run(
-            "delete from quotas where policy = ? and caller = ? and resets_at <= ?", policy, caller, now
-        )
-        used, resets_at = self._one(
+        self.run("delete from quotas where policy = ? and caller = ? and resets_at <= ?", policy, caller, now)
+        used, resets_at = self.one(
             """insert into quotas values (?, ?, ?, 1) on conflict (policy, caller) do update
             set used = quotas.used + 1 returning used, resets_at""",
             *(policy, caller, now + window),
@@ -204,28 +200,28 @@ class Transaction:
         return used, resets_at
 
     def forget_old_windows(self, now: float, traffic_before: float) -> None:
-        self._run("delete from quotas where resets_at <= ?", now)
-        self._run("delete from traffic where second < ?", traffic_before)
+        self.run("delete from quotas where resets_at <= ?", now)
+        self.run("delete from traffic where second < ?", traffic_before)
 
     def total(self, name: str) -> int:
-        row = self._one("select amount from totals where name = ?", name)
+        row = self.one("select amount from totals where name = ?", name)
         return int(row[0]) if row else 0
 
     def add_to_total(self, name: str, amount: int) -> None:
         statement = (
             "insert into totals values (?, ?) on conflict (name) do update set amount = excluded.amount"
         )
-        self._run(statement, name, str(self.total(name) + amount))
+        self.run(statement, name, str(self.total(name) + amount))
 
     def add_trial(self, team: Team, expires_at: float) -> None:
-        self._run("insert into trials values (?, ?)", team.id, expires_at)
+        self.run("insert into trials values (?, ?)", team.id, expires_at)
 
     def expired_trials(self, now: float) -> list[Team]:
         statement = f"select {_TEAM} from trials join teams t on t.id = team_id where expires_at <= ?"
-        return [_team(row) for row in self._run(statement, now)]
+        return [_team(row) for row in self.run(statement, now)]
 
     def remove_trial(self, team: Team) -> None:
-        self._run("delete from trials where team_id = ?", team.id)
+        self.run("delete from trials where team_id = ?", team.id)
 
     def add_entry(self, entry: Entry) -> None:
         values = list(_entry_values(entry))
@@ -236,15 +232,15 @@ class Transaction:
         self._connection.execute(_ADD_ENTRY, values)
 
     def entry(self, inference_id: str) -> Entry | None:
-        row = self._one(f"select {_ENTRY} from requests where inference_id = ?", inference_id)
+        row = self.one(f"select {_ENTRY} from requests where inference_id = ?", inference_id)
         return _entry(row) if row else None
 
     def remove_entry(self, inference_id: str) -> None:
-        self._run("delete from requests where inference_id = ?", inference_id)
+        self.run("delete from requests where inference_id = ?", inference_id)
 
     def entries(self, team: Team | None = None, last: int | None = None) -> Iterator[Entry]:
         """Oldest first, without holding them all in memory."""
         source, values = ("requests where team_id = ?", [team.id]) if team else ("requests", [])
         if last is not None:
             source, values = f"(select * from {source} order by id desc limit ?) as latest", [*values, last]
-        return map(_entry, self._run(f"select {_ENTRY} from {source} order by id", *values))
+        return map(_entry, self.run(f"select {_ENTRY} from {source} order by id", *values))

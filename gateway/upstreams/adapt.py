@@ -5,12 +5,24 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ..conversation import Media, Message, Part, Reasoning, Request, ToolCall, ToolChoice, ToolResult
+from ..conversation import (
+    Media,
+    Message,
+    OutputFormat,
+    Part,
+    Reasoning,
+    Request,
+    Thinking,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
+from ..dialects.content import is_customary
 from ..errors import BadRequest, Unsupported
 from .profiles import Profile
 
 CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
-_NEUTRAL_SAMPLING = {"frequency_penalty": 0, "presence_penalty": 0, "logit_bias": {}}
+FORCED_CALL = "tool_call_arguments"
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 _NAME_LIMIT = 64
 
@@ -36,7 +48,7 @@ def check(request: Request, profile: Profile, supports: Collection[str] | None) 
         ):
             raise Unsupported(f"{lacking} {media.kind} input", code="unsupported_content")
     for name, value in request.sampling.items():
-        if name not in quirks.sampling and value != _NEUTRAL_SAMPLING.get(name):
+        if name not in quirks.sampling and not is_customary(name, value):
             raise Unsupported(f"{lacking} {name}", param=name)
     if request.n > 1 and not quirks.many_choices:
         raise Unsupported(f"{lacking} n above 1", param="n")
@@ -60,9 +72,17 @@ def adapt(
     if supports is not None and "reasoning" not in supports:
         request.thinking = None  # coding agents always ask for it, whatever the model
     choice = request.tool_choice
-    if choice and choice.name and not profile.obeys_named_tool:
+    if choice and choice.name and profile.named_tool != "obeyed":
         request.tools = [tool for tool in request.tools if tool.name == choice.name]
-        request.tool_choice = choice = ToolChoice("required")
+        if profile.named_tool == "schema":
+            request.tool_choice = choice = ToolChoice("required")
+            request.output_format = OutputFormat(
+                {"type": "object", **(request.tools[0].parameters or {})}, FORCED_CALL
+            )
+    if choice and choice.mode == "required" and profile.quirks.thinking_forbids_forced_tools:
+        request.thinking = request.thinking or Thinking("none")
+    if request.n > 1 and profile.usage_per_choice:
+        request.stream = True
 
     originals: dict[str, str] = {}
 

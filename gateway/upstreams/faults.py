@@ -17,11 +17,12 @@ _OVERFLOW = re.compile(
         [
             r"maximum context length",  # vLLM, OpenAI, OpenRouter, DeepSeek
             r"longer than the maximum model length",  # vLLM
-            r"max_(completion_)?tokens\W+(=\d+ )?(is too large|cannot be greater than)",  # vLLM, SGLang
+            r"max_(completion_)?tokens(=\d+)?\W+(is too large|cannot be greater than)",  # vLLM, SGLang
             r"exceeds the maximum allowed length|Requested token count exceeds",  # SGLang
             r"longer than the (model's )?context length",  # SGLang, Ollama
             r"exceed_context_size_error|exceeds the available context size",  # llama.cpp
             r"context_length_exceeded|exceeds the context window",  # OpenAI, OpenRouter
+            r"exceed the configured limit of",  # OpenAI
             r"prompt is too long|exceed context limit",  # Anthropic
             r"exceeds the maximum number of tokens allowed",  # Gemini
             r"too many tokens",  # Cohere
@@ -29,17 +30,22 @@ _OVERFLOW = re.compile(
     ),
     re.IGNORECASE,
 )
+# The model's own output limit, worded like an overflow. No compacting would help.
+_OUTPUT_LIMIT = re.compile(r"whereas you provided|max tokens must be")
 # Not "at least P", which vLLM derives from max_tokens.
 _PROMPT_SIZE = re.compile(
     r'"n_prompt_tokens":(\d+)|(?:contains|request has) (\d+) input tokens|resulted in (\d+) tokens'
     r"|\b(\d+) (?:tokens )?(?:in|from) the (?:input )?messages|[Ii]nput (?:length |token count )?\((\d+)"
     r"|too long: (\d+)|context limit: (\d+)|\((\d+) of text input"
+    r"|prompt \(length (\d+)|cannot exceed \d+ - received (\d+)"
 )
 _WINDOW_SIZE = re.compile(
     r'"n_ctx":(\d+)|(?:context|model) length (?:is |of |\()(\d+)|allowed (?:length )?\((\d+)|> (\d+)'
     r"|max_model_len=(?:max_total_tokens=)?(\d+)"
+    r"|configured limit of (\d+)|prompt cannot exceed (\d+)|limit for this model is (\d+)"
 )
 _BAD_CREDENTIAL = re.compile(r"API_KEY_INVALID|API key not valid|credit balance is too low")
+_MODERATED = re.compile(r"flagged_input|content_policy_violation|Request blocked")  # OpenRouter
 _CALLERS_MISTAKE = ("invalid_request_error", "BadRequestError", "INVALID_ARGUMENT", "invalid_prompt")
 _MAX_REASON = 1000
 
@@ -91,12 +97,14 @@ def interpret(
         labels = [detail.get(name) for name in ("code", "type", "status")]
         mistake = 400 in labels or any(label in _CALLERS_MISTAKE for label in labels)
         status = 400 if mistake or _OVERFLOW.search(wording) else 500
+    if status == 403 and _MODERATED.search(wording):
+        status = 400
     if status in (401, 402, 403) or _BAD_CREDENTIAL.search(wording):
         return UpstreamAuthFailed(
             "the model's provider refused the gateway's own credential; tell the operator"
         )
     if status in (400, 413, 422):
-        if _OVERFLOW.search(wording):
+        if _OVERFLOW.search(wording) and not _OUTPUT_LIMIT.search(wording):
             return EngineOverflow(wording)
         reason = scrub(str(detail.get("message") or detail.get("detail") or "no reason given"))
         return BadRequest(f"the model refused the request: {reason[:_MAX_REASON]}", code="upstream_rejected")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ..dialects.chat.upstream import ChatUpstream
 from ..dialects.codec import Quirks, UpstreamCodec
@@ -50,7 +50,9 @@ class Profile:
     self_hosted: bool = False  # its window is set when it starts, so the config may be out of date
     strict_names: bool = False  # tool names are at most 64 of [A-Za-z0-9_-]
     call_id_limit: int | None = None  # call ids are at most this many of the same
-    obeys_named_tool: bool = False
+    # A named tool_choice is obeyed; or that tool alone is offered; or its schema is imposed on the text too.
+    named_tool: Literal["obeyed", "alone", "schema"] = "alone"
+    usage_per_choice: bool = False  # and a whole answer has only the first choice's
     drops_connection_after_stream: bool = False
 
 
@@ -63,12 +65,12 @@ _OPENAI = Profile(
         sampling=_OPENAI_SAMPLING,
         output_limit_field="max_completion_tokens",
         reasoning_field=None,
-        efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
         late_system=True,
     ),
     strict_names=True,
     call_id_limit=40,
-    obeys_named_tool=True,
+    named_tool="obeyed",
 )
 
 _GEMINI = Profile(
@@ -82,7 +84,7 @@ _GEMINI = Profile(
     counters=(CountCall("/models/{model}:countTokens", "totalTokens"),),
     shares_window=False,
     strict_names=True,
-    obeys_named_tool=True,
+    named_tool="obeyed",
 )
 
 PROFILES: dict[str, Profile] = {
@@ -90,14 +92,14 @@ PROFILES: dict[str, Profile] = {
     "vllm": Profile(
         self_hosted=True,
         quirks=replace(_SELF_HOSTED, reasoning_field="reasoning", running_usage=True),
-        counters=(CountCall("^/tokenize", "count", _TEMPLATE_INPUTS),),
-        obeys_named_tool=True,
+        counters=(CountCall("^/tokenize", "count", (*_TEMPLATE_INPUTS, "response_format")),),
+        named_tool="obeyed",
     ),
     "sglang": Profile(
         self_hosted=True,
         quirks=replace(_SELF_HOSTED, running_usage=True),
         counters=(CountCall("/tokenize", "count", (*_TEMPLATE_INPUTS, "tool_choice")),),
-        obeys_named_tool=True,
+        named_tool="obeyed",
     ),
     "llama.cpp": Profile(
         self_hosted=True,
@@ -106,6 +108,8 @@ PROFILES: dict[str, Profile] = {
             CountCall("/chat/completions/input_tokens"),
             CountCall("^/apply-template", "prompt", then_tokenize=True),
         ),
+        named_tool="schema",
+        usage_per_choice=True,
         drops_connection_after_stream=True,
     ),
     "ollama": Profile(
@@ -116,6 +120,7 @@ PROFILES: dict[str, Profile] = {
             many_choices=False,
             reasoning_field="reasoning",
         ),
+        named_tool="schema",
         cuts_silently=True,
     ),
     "openrouter": Profile(
@@ -126,23 +131,25 @@ PROFILES: dict[str, Profile] = {
             many_choices=False,
             reasoning_field="reasoning",
             thinking_switch="reasoning",
-            efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+            efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
             cache_marks=True,
         ),
         strict_names=True,
-        obeys_named_tool=True,
+        named_tool="obeyed",
     ),
     "deepseek": Profile(
         base_url="https://api.deepseek.com/v1",
         quirks=Quirks(
             sampling=frozenset({"temperature", "top_p", "frequency_penalty", "presence_penalty"}),
-            media=frozenset(),
+            media=frozenset({"image"}),
             many_choices=False,
             needs_reasoning_back=True,
             thinking_switch="thinking",
+            thinking_forbids_forced_tools=True,
+            efforts=("none", "low", "high", "max"),
         ),
         strict_names=True,
-        obeys_named_tool=True,
+        named_tool="obeyed",
     ),
     "openai": _OPENAI,
     "openai-responses": replace(
@@ -170,14 +177,13 @@ PROFILES: dict[str, Profile] = {
             media=frozenset({"image", "file"}),
             many_choices=False,
             logprobs=False,
-            efforts=("none", "low", "medium", "high", "max"),
         ),
         counters=(CountCall("/messages/count_tokens"),),
         demands_output_limit=True,
         counts_exactly=False,  # Anthropic calls its own count an estimate
         strict_names=True,
         call_id_limit=64,
-        obeys_named_tool=True,
+        named_tool="obeyed",
     ),
     "gemini": _GEMINI,
     "vertex": replace(

@@ -1,13 +1,11 @@
 """One model on one upstream: writing its prompts, counting them, and reading its answers."""
 
-import asyncio
 import hashlib
 import logging
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Collection
+from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass
-from typing import Any, cast
 from urllib.parse import quote
 
 import httpx
@@ -15,19 +13,18 @@ import orjson
 
 from ..config import ModelConfig, RoutingConfig
 from ..conversation import Fragment, Json, Request
-from ..dialects.codec import ReportedError, Target
-from ..errors import BadRequest, UpstreamFault
+from ..dialects.codec import Target
+from ..errors import BadRequest
 from . import adapt
-from .faults import UpstreamTimeout, interpret
 from .health import Health
 from .profiles import CODECS, CountCall
-from .sse import EventReader
-from .upstream import MALFORMED, NETWORK_FAILURES, SIDE_FAILURES, Upstream, read_body
+from .repairs import Repair, repairs_for
+from .reply import Reply
+from .upstream import SIDE_FAILURES, Payload, Upstream
 
 COUNT_PATIENCE = 15
 COUNTER_REST = 5  # seconds for which a counter that hangs is left alone
 DEFAULT_OUTPUT_LIMIT = 8192
-_WAIT_AFTER_DONE = 0.25  # for the end of the body, without which the connection cannot be reused
 
 log = logging.getLogger(__name__)
 
@@ -109,58 +106,23 @@ class Route:
 
     async def answer(self, prompt: Prompt) -> AsyncGenerator[list[Fragment]]:
         """Sends the prompt, and yields what each read brings. Closing the generator hangs up."""
-        config, profile, streamed = self.upstream.config, self.profile, prompt.request.stream
+        profile, streamed = self.profile, prompt.request.stream
         codec = self._codec(self._target)
-        now = asyncio.get_running_loop().time
-        deadline = now() + config.first_token_timeout
-        response = None
-        done = False
-        try:
-            async with asyncio.timeout_at(deadline):
-                response = await self.upstream.open(
-                    self._path((streamed and profile.stream_path) or profile.path),
-                    prompt.payload,
-                    keep_alive=not (streamed and profile.drops_connection_after_stream),
-                )
-                is_whole = response.status_code != 200 or not _is_event_stream(response, asked=streamed)
-                content = await read_body(response) if is_whole else b""
-            if response.status_code != 200:
-                raise interpret(
-                    response.status_code, _parsed(content), response.headers.get("retry-after"), self._scrub
-                )
-            if is_whole:
-                yield codec.read_whole(orjson.loads(content))
+        repairs = repairs_for(prompt.request, profile)
+        path = (streamed and profile.stream_path) or profile.path
+        keep_alive = not (streamed and profile.drops_connection_after_stream)
+        async with self.call(path, prompt.payload, keep_alive=keep_alive) as reply:
+            if not reply.is_event_stream(asked=streamed):
+                yield _repaired(codec.read_whole(await reply.json()), repairs)
                 return
+            while (events := await reply.next_events()) is not None:
+                if fragments := [fragment for event in events for fragment in codec.read_event(event)]:
+                    yield _repaired(fragments, repairs)
+                    reply.progressed()
 
-            reader = EventReader()
-            chunks = aiter(cast(AsyncIterable[bytes], response.stream))
-            chunk: bytes | None = b""
-            while chunk is not None:
-                async with asyncio.timeout_at(deadline):
-                    chunk = await anext(chunks, None)
-                fragments: list[Fragment] = []
-                for data in reader.close() if chunk is None else reader.feed(chunk):
-                    if data == b"[DONE]":
-                        done, deadline = True, now() + _WAIT_AFTER_DONE
-                    elif not done:
-                        fragments += codec.read_event(orjson.loads(data))
-                if fragments:
-                    yield fragments
-                    if not done:
-                        deadline = now() + config.silence_timeout
-        except ReportedError as error:
-            raise interpret(None, error.body, None, self._scrub) from None
-        except NETWORK_FAILURES as error:
-            if done:
-                return
-            if type(error) is TimeoutError:
-                raise UpstreamTimeout("the model took too long to answer") from error
-            raise UpstreamFault("the connection to the model's server failed") from error
-        except MALFORMED as error:
-            raise UpstreamFault("the model's server sent a malformed answer") from error
-        finally:
-            if response is not None:
-                await response.aclose()
+    def call(self, path: str, payload: Payload, *, keep_alive: bool = True) -> Reply:
+        """POSTs to the upstream. Whatever goes wrong inside the `async with` block comes out as its fault."""
+        return Reply(self.upstream, self._path(path), payload, keep_alive, self._scrub)
 
     def _path(self, template: str) -> str:
         return template.format(model=quote(self.model, safe="/@")) if "{" in template else template
@@ -170,13 +132,7 @@ class Route:
         return self._public_id.join(self.upstream.scrub(piece) for piece in re.split(own_id, text))
 
 
-def _is_event_stream(response: httpx.Response, *, asked: bool) -> bool:
-    content_type = response.headers.get("content-type", "")
-    return "event-stream" in content_type or (asked and "json" not in content_type)
-
-
-def _parsed(content: bytes) -> Any:
-    try:
-        return orjson.loads(content)
-    except ValueError:
-        return content.decode(errors="replace")
+def _repaired(fragments: list[Fragment], repairs: list[Repair]) -> list[Fragment]:
+    for repair in repairs:
+        fragments = list(map(repair, fragments))
+    return fragments

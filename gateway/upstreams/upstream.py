@@ -3,8 +3,9 @@
 import asyncio
 import os
 import re
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import IO, Any
 
 import aiohttp
 import httpx
@@ -22,6 +23,17 @@ MAX_BODY_BYTES = 256 * 2**20
 
 _ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?")
 _certificates = lru_cache(httpx.create_ssl_context)
+
+
+@dataclass(slots=True)
+class Form:
+    """A multipart body. Its files are read as they are sent, from their start."""
+
+    fields: dict[str, str | list[str]]
+    files: list[tuple[str, tuple[str, IO[bytes], str]]]  # the field; then the file's name, content and type
+
+
+Payload = bytes | Form  # bytes are JSON
 
 
 class Upstream:
@@ -69,17 +81,20 @@ class Upstream:
             return httpx.URL(self.base_url.removesuffix("/v1") + path[1:])
         return httpx.URL(self.base_url + path)
 
-    async def open(self, path: str, payload: bytes | None, *, keep_alive: bool = True) -> httpx.Response:
+    async def open(self, path: str, payload: Payload | None, *, keep_alive: bool = True) -> httpx.Response:
         """POSTs the payload, or GETs without one. The caller closes the response."""
         if self._login:
             self._headers["authorization"] = f"Bearer {await self._login.token()}"
-        request = httpx.Request(
-            "GET" if payload is None else "POST",
-            self._url(path),
-            headers=self._headers if keep_alive else {**self._headers, "connection": "close"},
-            content=payload,
-            extensions=self._extensions,
-        )
+        headers = self._headers if keep_alive else {**self._headers, "connection": "close"}
+        url, extensions = self._url(path), self._extensions
+        if isinstance(payload, Form):
+            headers = {name: value for name, value in headers.items() if name != "content-type"}
+            request = httpx.Request(
+                "POST", url, headers=headers, data=payload.fields, files=payload.files, extensions=extensions
+            )
+        else:
+            method = "GET" if payload is None else "POST"
+            request = httpx.Request(method, url, headers=headers, content=payload, extensions=extensions)
         return await self._transport.handle_async_request(request)
 
     async def ask(self, path: str, body: Json | None = None, *, patience: float) -> Any:

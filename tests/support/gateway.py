@@ -121,13 +121,13 @@ class Deployment:
         self.data, self.url = data, url
         self.clients = []
 
-    def run(self, *arguments):
-        """Runs a `tollway` command that must succeed, and returns its standard output."""
+    def run(self, *arguments, status=0):
+        """Runs a `tollway` command and returns its standard output; or, if it is meant to fail, all its output."""
         result = CliRunner().invoke(
             cli.main, arguments, env={"TOLLWAY_DATA": str(self.data)}, catch_exceptions=False
         )
-        assert result.exit_code == 0, result.output
-        return result.stdout
+        assert result.exit_code == status, result.output
+        return result.output if status else result.stdout
 
     def customer(self, credit="100", *team_options, key_options=()):
         team = f"team-{uuid.uuid4().hex[:8]}"
@@ -156,12 +156,13 @@ class ThreadDeployment(Deployment):
             timeout_keep_alive=75,
         )
         self._server = uvicorn.Server(settings)
-        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],))
         self._thread.start()
         eventually(lambda: self._server.started or not self._thread.is_alive())
         assert self._server.started
 
-    def stop(self):
+    def stop(self, wait=True):
         super().stop()
         self._server.should_exit = True
-        self._thread.join()
+        if wait:
+            self._thread.join()

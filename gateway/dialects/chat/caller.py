@@ -77,7 +77,8 @@ class ChatCaller(CallerCodec):
 
     def failure(self, refusal: Refusal) -> bytes:
         # No [DONE] follows, so a client that skips the error still sees that the answer broke off.
-        error: wire.ErrorDetail = {"message": refusal.message, "type": refusal.type, "code": refusal.code}
+        kind = "server_error" if refusal.status >= 500 else refusal.type  # the type on which OpenCode retries
+        error: wire.ErrorDetail = {"message": refusal.message, "type": kind, "code": refusal.code}
         return sse({"error": error})
 
     def _choice(self, index: int, choice: Choice) -> wire.ChatChoice:

@@ -94,4 +94,4 @@ def _usage(usage: Json) -> list[Fragment]:
     # The cache holds the start of the prompt, and the free preamble comes first.
     free = max(0, int(seen.get("input_tokens") or 0) - prompt)
     cached = max(0, min(prompt, int(usage.get("cached_tokens") or 0) - free))
-    return [Usage(input=prompt - cached, cached_input=cached, output=output)]
+    return [Usage(input=prompt - cached, cached_input=cached, output=output, unbilled=free)]

@@ -6,7 +6,7 @@ from functools import cache
 
 from ...conversation import Json, Request, Thinking
 from ...errors import Unsupported
-from ..content import budget_for, effort_for
+from ..content import budget_for, effort_for, is_customary
 
 MINIMUM_BUDGET = 1024
 
@@ -76,11 +76,15 @@ def _sampling(sampling: Json, generation: Generation, *, thinks: bool) -> Json:
         for name, value in sampling.items()
         if not (name in ("temperature", "top_p") and value == 1)
     }
-    for name, value in fields.items():
+    for name, value in list(fields.items()):
         if not generation.sampling or name not in ("temperature", "top_p", "top_k"):
-            raise Unsupported(f"{name} is not supported by this model", param=name)
-        if thinks and not (name == "top_p" and value >= 0.95):
-            raise Unsupported(f"{name} cannot be changed while this model thinks", param=name)
-        if name == "temperature" and value > 1:
-            raise Unsupported("temperature must be at most 1 for this model", param=name)
+            problem = "is not supported by this model"
+        elif thinks and not (name == "top_p" and value >= 0.95):
+            problem = "cannot be changed while this model thinks"
+        elif name == "temperature" and value > 1:
+            problem = "must be at most 1 for this model"
+        else:
+            continue
+        if not is_customary(name, fields.pop(name)):
+            raise Unsupported(f"{name} {problem}", param=name)
     return fields

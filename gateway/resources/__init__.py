@@ -1,0 +1,1 @@
+"""What callers store on purpose, and the background work on it."""

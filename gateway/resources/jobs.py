@@ -1,0 +1,180 @@
+"""The one job runner. A job is leased, so that it goes on elsewhere if its worker dies."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from ..billing import accounts
+from ..billing.ledger import Ticket
+from ..deployment import Deployment
+from ..errors import StoreUnavailable, Unauthorized
+from ..logs import log_failure
+from ..store import jobs, objects
+from ..store.jobs import Lease
+from ..store.objects import Stored
+from ..store.transaction import Transaction
+from .objects import Kind, Shelf, Storage, expire, remove_doomed_blobs
+
+LEASE = 15
+RENEW_EVERY = 3
+POLL_EVERY = 0.5
+MAX_FAILURES = 4
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class LeaseLost(Exception):
+    """The job was stopped, or another worker has taken it."""
+
+
+class Postpone(Exception):
+    """Raised by a job to give up its place, and be run again after so many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class Job(Storage, Generic[T]):
+    """One run of the work on one object. It may be cut off anywhere, so it starts from what is stored.
+
+    Each write checks the lease in its own transaction, so two runs never both record a result.
+    """
+
+    def __init__(self, deployment: Deployment, kind: Kind[T], lease: Lease) -> None:
+        super().__init__(deployment, lease.team_id)
+        self.kind = kind
+        self.lease = lease
+
+    def subject(self, shelf: Shelf) -> Stored[T]:
+        stored = shelf.find(self.kind, self.lease.object_id, self.lease.parent)
+        if stored is None:
+            raise LeaseLost
+        return stored
+
+    async def write(self, work: Callable[[Shelf], R]) -> R:
+        return await super().write(lambda shelf: work(self._fenced(shelf)))
+
+    async def ticket(self, operation: str) -> Ticket:
+        """For a model call, to be ended by `commit`. Raises Unauthorized if the key has lapsed."""
+        key = await self.deployment.store.read(Transaction.key, self.lease.key_id)
+        if (state := accounts.key_state(key)) != "active":
+            raise Unauthorized(f"the API key that started this work is {state}")
+        return self.deployment.ledger.ticket(key, operation, deferred=True)
+
+    async def commit(self, ticket: Ticket, work: Callable[[Shelf], object]) -> None:
+        """Makes the ticket's charge and records its result in one transaction: both happen, or neither."""
+        await ticket.commit(lambda tx: work(self._fenced(self.shelf(tx))))
+
+    def _fenced(self, shelf: Shelf) -> Shelf:
+        if not jobs.renew(shelf.tx, self.lease, time.time() + LEASE):
+            raise LeaseLost
+        return shelf
+
+
+@dataclass(frozen=True)
+class Runner(Generic[T]):
+    """How jobs on one kind of object are run. Making one registers it."""
+
+    kind: Kind[T]
+    work: Callable[[Job[T]], Awaitable[None]]
+    give_up: Callable[[Shelf, Stored[T]], None]  # marks the object as failed, after the work has kept raising
+    at_once: int  # in each worker
+
+    def __post_init__(self) -> None:
+        _RUNNERS[self.kind.name] = self
+
+
+_RUNNERS: dict[str, Runner[Any]] = {}
+
+
+class Workshop:
+    """Takes and runs due jobs, and clears away what has expired."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._running: dict[asyncio.Task[None], Lease] = {}
+
+    async def __aenter__(self) -> Self:
+        self._loops = [asyncio.create_task(self._poll()), asyncio.create_task(self._keep_leases())]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        tasks = [*self._loops, *self._running]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _poll(self) -> None:
+        deployment = self._deployment
+        while True:
+            deployment.work_waits.clear()
+            try:
+                await self._take_due_jobs()
+                if await deployment.store.read(objects.expired, time.time(), 1):
+                    await deployment.store.write(expire, deployment.config.storage.quota_bytes, time.time())
+                await remove_doomed_blobs(deployment)
+            except StoreUnavailable:
+                pass
+            except Exception as error:
+                log_failure("the upkeep of stored objects", error)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_EVERY):
+                    await deployment.work_waits.wait()
+
+    async def _take_due_jobs(self) -> None:
+        store = self._deployment.store
+        for name in await store.read(jobs.kinds_due, time.time()):
+            runner = _RUNNERS[name]
+            while sum(lease.kind == name for lease in self._running.values()) < runner.at_once:
+                lease = await store.write(
+                    jobs.take, name, secrets.token_hex(16), time.time(), time.time() + LEASE
+                )
+                if lease is None:
+                    break
+                task = asyncio.create_task(self._run(runner, Job(self._deployment, runner.kind, lease)))
+                self._running[task] = lease
+                task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        del self._running[task]
+        self._deployment.work_waits.set()
+
+    async def _keep_leases(self) -> None:
+        def renew(tx: Transaction, running: dict[asyncio.Task[None], Lease]) -> list[asyncio.Task[None]]:
+            return [task for task, lease in running.items() if not jobs.renew(tx, lease, time.time() + LEASE)]
+
+        while True:
+            await asyncio.sleep(RENEW_EVERY)
+            if self._running:
+                with suppress(StoreUnavailable):
+                    for lost in await self._deployment.store.write(renew, dict(self._running)):
+                        lost.cancel()
+
+    async def _run(self, runner: Runner[T], job: Job[T]) -> None:
+        store, lease = self._deployment.store, job.lease
+        # If the store is down, the lease runs out by itself.
+        with suppress(StoreUnavailable, LeaseLost):
+            try:
+                await runner.work(job)
+            except Postpone as pause:
+                await store.write(jobs.release, lease, time.time() + pause.seconds, lease.failures)
+                return
+            except asyncio.CancelledError:
+                await store.write(jobs.release, lease, time.time(), lease.failures)
+                raise
+            except (StoreUnavailable, LeaseLost):
+                raise
+            except Exception as error:
+                log_failure(f"the work on {lease.object_id}", error)
+                if lease.failures + 1 < MAX_FAILURES:
+                    await store.write(
+                        jobs.release, lease, time.time() + 2**lease.failures, lease.failures + 1
+                    )
+                    return
+                await job.write(lambda shelf: runner.give_up(shelf, job.subject(shelf)))
+            await store.write(jobs.finish, lease)

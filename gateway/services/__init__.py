@@ -1,0 +1,1 @@
+"""The stateless calls that are not conversations."""

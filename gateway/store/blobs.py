@@ -1,0 +1,39 @@
+"""Bytes that are too large for the database. A name is always one of ours, never a caller's."""
+
+import asyncio
+import os
+import shutil
+from pathlib import Path
+from typing import IO, Protocol
+
+
+class Blobs(Protocol):
+    async def put(self, name: str, content: IO[bytes]) -> None:
+        """Stores a file from its start, durably."""
+
+    async def open(self, name: str) -> IO[bytes]:
+        """A seekable file, which the caller closes. Raises FileNotFoundError."""
+
+    async def delete(self, name: str) -> None: ...
+
+
+class FolderBlobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    async def put(self, name: str, content: IO[bytes]) -> None:
+        def copy() -> None:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            content.seek(0)
+            with (self._folder / name).open("wb") as target:
+                shutil.copyfileobj(content, target)
+                target.flush()
+                os.fsync(target.fileno())
+
+        await asyncio.to_thread(copy)
+
+    async def open(self, name: str) -> IO[bytes]:
+        return (self._folder / name).open("rb")
+
+    async def delete(self, name: str) -> None:
+        await asyncio.to_thread((self._folder / name).unlink, missing_ok=True)

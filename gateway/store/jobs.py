@@ -1,0 +1,69 @@
+"""The SQL of jobs. `due_at` is when a job may next be taken: for a running one, its lease's end."""
+
+from dataclasses import dataclass
+
+from .transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    kind: str
+    parent: str
+    object_id: str
+    team_id: int
+    key_id: int
+    failures: int
+    token: str
+
+
+_ONE = "kind = ? and parent = ? and object_id = ?"
+
+
+def add(
+    tx: Transaction, kind: str, parent: str, object_id: str, team_id: int, key_id: int, due_at: float
+) -> None:
+    """Takes the lease away from a run of the same job that is still going."""
+    tx.run(
+        """insert into jobs (kind, parent, object_id, team_id, key_id, due_at) values (?, ?, ?, ?, ?, ?)
+        on conflict (kind, parent, object_id) do update
+        set key_id = excluded.key_id, due_at = excluded.due_at, token = null, failures = 0""",
+        *(kind, parent, object_id, team_id, key_id, due_at),
+    )
+
+
+def remove(tx: Transaction, kind: str, parent: str, object_id: str) -> None:
+    tx.run(f"delete from jobs where {_ONE}", kind, parent, object_id)
+
+
+def kinds_due(tx: Transaction, now: float) -> list[str]:
+    return [row[0] for row in tx.run("select distinct kind from jobs where due_at <= ?", now)]
+
+
+def take(tx: Transaction, kind: str, token: str, now: float, until: float) -> Lease | None:
+    row = tx.one(
+        """select kind, parent, object_id, team_id, key_id, failures from jobs
+        where kind = ? and due_at <= ? order by due_at limit 1""",
+        *(kind, now),
+    )
+    if row is None:
+        return None
+    tx.run(f"update jobs set token = ?, due_at = ? where {_ONE}", token, until, *row[:3])
+    return Lease(row[0], row[1], row[2], row[3], row[4], row[5], token)
+
+
+def renew(tx: Transaction, lease: Lease, until: float) -> bool:
+    """False if the job is gone, or is another's now."""
+    return tx.run("update jobs set due_at = ? where token = ?", until, lease.token).rowcount > 0
+
+
+def release(tx: Transaction, lease: Lease, due_at: float, failures: int) -> None:
+    tx.run(
+        "update jobs set token = null, due_at = ?, failures = ? where token = ?",
+        due_at,
+        failures,
+        lease.token,
+    )
+
+
+def finish(tx: Transaction, lease: Lease) -> None:
+    tx.run("delete from jobs where token = ?", lease.token)

@@ -1,0 +1,169 @@
+"""The ledger on a real store, under any order of holds, settlements, top-ups and deaths."""
+
+import asyncio
+import itertools
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from tollway.gateway.billing import accounts, holds
+from tollway.gateway.billing.audit import differences
+from tollway.gateway.billing.holds import Claim
+from tollway.gateway.billing.ledger import PRESUMED_DEAD, sweep
+from tollway.gateway.billing.money import RateCard
+from tollway.gateway.errors import Refusal
+from tollway.gateway.store.database import Store
+from tollway.gateway.store.rows import Entry
+from tollway.gateway.store.transaction import Transaction
+
+RATES = RateCard(
+    {"input": "0.000003", "cached_input": "0.000001", "cache_write": "0.000004", "output": "0.000007"}
+)
+KEYS = (1, 2)
+claims = st.builds(
+    Claim, st.just(RATES), st.integers(1, 200), st.integers(1, 300), st.integers(1, 3), loose=st.booleans()
+)
+usages = st.fixed_dictionaries({name: st.integers(0, 300) for name in RATES.rates})
+
+
+class Ledger(RuleBasedStateMachine):
+    """Two workers, each with its own connection and writing thread.
+
+    They really race, so the choice of rules never depends on the state.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.stores = [Store(Path(self.folder.name, "tollway.db")) for _ in range(2)]
+        self.loop = asyncio.Runner()
+        self.numbers = itertools.count()
+        self.workers = ["first", "second"]
+        self.now = 1000.0
+        self.credit, self.charges = 5000, {}
+        self.running, self.presumed_lost, self.settled = {}, [], []
+        with self.stores[0].transaction() as tx:
+            team = accounts.create_team(tx, "team", self.credit, tpm=10_000)
+            accounts.create_key(tx, team)
+            accounts.create_key(tx, team, budget=3000)
+
+    def at_once(self, *writes):
+        async def run():
+            queued = [self.stores[worker].write(*work) for worker, *work in writes]
+            return await asyncio.gather(*queued, return_exceptions=True)
+
+        results = self.loop.run(run())
+        assert not [
+            result for result in results if isinstance(result, Exception) and not isinstance(result, Refusal)
+        ]
+        return results
+
+    @rule(
+        wanted=st.lists(
+            st.tuples(st.sampled_from([0, 1]), st.sampled_from(KEYS), claims), min_size=1, max_size=6
+        )
+    )
+    def hold(self, wanted):
+        asks = [
+            (worker, Entry(str(next(self.numbers)), self.now, 1, key, "test"), claim)
+            for worker, key, claim in wanted
+        ]
+        verdicts = self.at_once(
+            *(
+                (worker, holds.admit, entry, claim, self.workers[worker], self.now, False)
+                for worker, entry, claim in asks
+            )
+        )
+        for (worker, entry, claim), verdict in zip(asks, verdicts, strict=True):
+            if isinstance(verdict, int):
+                assert 1 <= verdict <= claim.output_tokens
+                self.running[entry.inference_id] = (worker, entry, claim, claim.cost(verdict))
+
+    def settle(self, worker, entry, usage, outcome):
+        entry.usage, entry.rates, entry.outcome = usage, RATES.rates, outcome
+        [receipt] = self.at_once((worker, holds.settle, entry, RATES.cost(usage), self.now))
+        self.charges[entry.inference_id] = receipt.cost
+        self.settled.append(entry)
+        return receipt.cost
+
+    @rule(
+        pick=st.integers(0, 99), usage=usages, outcome=st.sampled_from(["completed", "abandoned", "failed"])
+    )
+    def end(self, pick, usage, outcome):
+        if not self.running:
+            return
+        worker, entry, _, held = self.running.pop(list(self.running)[pick % len(self.running)])
+        cost = self.settle(worker, entry, usage, outcome)
+        assert cost == 0 if outcome == "failed" else min(held, RATES.cost(usage)) <= cost <= RATES.cost(usage)
+
+    @rule(pick=st.integers(0, 99))
+    def count_a_loose_prompt(self, pick):
+        if not self.running:
+            return
+        worker, entry, claim, _ = self.running[list(self.running)[pick % len(self.running)]]
+        if claim.loose:
+            counted = Claim(RATES, claim.prompt_tokens // 3, claim.output_tokens, claim.choices)
+            self.at_once((worker, holds.tighten, entry.inference_id, claim, counted))
+            self.running[entry.inference_id] = (worker, entry, counted, counted.cost(counted.output_tokens))
+
+    @rule()
+    def settle_twice(self):
+        if not self.settled:
+            return
+        entry = self.settled[-1]
+        [receipt] = self.at_once((0, holds.settle, entry, 10**6, self.now))
+        assert receipt.cost == self.charges[entry.inference_id]
+
+    @rule(amount=st.integers(0, 5000))
+    def top_up(self, amount):
+        with self.stores[1].transaction() as tx:
+            tx.add_top_up(accounts.find_team(tx, "team"), amount, self.now)
+        self.credit += amount
+
+    @rule(worker=st.sampled_from([0, 1]))
+    def restart(self, worker):
+        self.stores[worker].close()
+        self.stores[worker] = Store(self.stores[worker].path)
+        self.workers[worker] = f"worker {next(self.numbers)}"
+        self.now += PRESUMED_DEAD + 1
+        self.at_once(*((each, Transaction.mark_alive, self.workers[each], self.now) for each in (0, 1)))
+        self.at_once((worker, sweep, self.now))
+        for inference_id in [each for each, (owner, *_) in self.running.items() if owner == worker]:
+            self.presumed_lost.append(self.running.pop(inference_id)[1])
+
+    @rule(usage=usages)
+    def a_worker_was_only_slow(self, usage):
+        if not self.presumed_lost:
+            return
+        self.settle(0, self.presumed_lost.pop(), usage, "completed")
+
+    @invariant()
+    def the_books_balance(self):
+        with self.stores[0].transaction(write=False) as tx:
+            team, budgeted = accounts.find_team(tx, "team"), tx.key(2)
+            assert self.credit == team.balance + team.spent
+            assert team.spent == sum(self.charges.values())
+            assert 0 <= team.held <= team.balance
+            assert budgeted.spent + budgeted.held <= budgeted.budget
+            assert {hold.inference_id: hold.amount for hold in tx.holds()} == {
+                inference_id: held for inference_id, (*_, held) in self.running.items()
+            }
+            assert list(differences(tx)) == []
+
+    def teardown(self):
+        try:
+            while self.running:
+                self.end(0, {"output": 1}, "abandoned")
+            self.the_books_balance()
+        finally:
+            for store in self.stores:
+                store.close()
+            self.loop.close()
+            self.folder.cleanup()
+
+
+TestLedger = Ledger.TestCase
+TestLedger.settings = settings(max_examples=30, stateful_step_count=25)

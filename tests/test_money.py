@@ -1,0 +1,370 @@
+import http.client
+import json
+import sqlite3
+from contextlib import closing, contextmanager
+from decimal import Decimal
+
+import httpx
+import pytest
+
+from support.crowd import Crowd
+from support.gateway import GENERATIONS, Customer, config_for, events, eventually, generation
+from support.process import tollway
+from support.upstream import Reply, Tokens
+from tollway.gateway.store import database
+
+PROMPT_TOKENS = 13  # of the default request, by the scripted upstream's tokenizer
+WORST_CASE = Decimal(PROMPT_TOKENS * 1 + 100 * 2) / 10**6
+every_dialect = pytest.mark.parametrize("dialect", GENERATIONS)
+
+
+def chunk(text=None, finish=None, **fields):
+    return {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": finish}], **fields}
+
+
+def usage(prompt, output):
+    return {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+
+
+def leave_after(customer, marker, dialect="chat", **request):
+    path, body = generation(dialect, stream=True, **request)
+    with customer.http.stream("POST", path, json=body) as response:
+        assert any(marker in line for line in response.iter_lines())
+
+
+@every_dialect
+def test_the_cost_has_no_float_noise_in_the_header_or_the_log(serve, upstream, dialect):
+    customer = serve(price={"input": "0.10", "output": "0.20"})
+    upstream.default = Reply(usage=Tokens(1, 1))
+    responses = [customer.ask(dialect) for _ in range(3)]
+    assert [response.headers["x-response-cost"] for response in responses] == ["0.0000003"] * 3
+    assert [response.headers["x-key-spend"] for response in responses] == [
+        "0.0000003",
+        "0.0000006",
+        "0.0000009",
+    ]
+    logged = {row["inference_id"]: row["cost"] for row in customer.log()}
+    assert logged == {response.headers["inference-id"]: "0.0000003" for response in responses}
+    assert customer.account()["balance"] == "99.9999991"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("rates", "cost"),
+    [({"cached_input": "0.1", "cache_write": "1.25"}, "0.0003375"), ({}, "0.00102")],
+    ids=["own rates", "at the input rate"],
+)
+def test_cache_reads_and_writes_are_kept_apart(serve, upstream, rates, cost, stream):
+    customer = serve(price={"input": "1", "output": "2", **rates})
+    upstream.will(Reply(usage=Tokens(input=50, cached=800, cache_write=150, output=10)))
+    customer.ask(stream=stream)
+    [row] = customer.log()
+    assert row["usage"] == {"input": 50, "cached_input": 800, "cache_write": 150, "output": 10}
+    assert row["cost"] == cost
+
+
+def test_a_balance_beyond_64_bits_stays_exact(gateway, upstream):
+    rich = gateway.deployment.customer("999999999999.000000000001")
+    upstream.will(Reply(usage=Tokens(1, 0)))
+    rich.ask()
+    assert rich.account()["balance"] == "999999999998.999999000001"
+
+
+def test_usage_that_follows_the_finish_chunk_is_billed_and_rides_on_ours(gateway, upstream):
+    upstream.will(
+        Reply(events=[chunk("Done"), chunk(finish="stop"), {"choices": [], "usage": usage(12, 2)}, "[DONE]"])
+    )
+    last = events(gateway.ask(stream=True))[-2]
+    assert last["choices"][0]["finish_reason"] == "stop"
+    assert (last["usage"]["prompt_tokens"], last["usage"]["completion_tokens"]) == (12, 2)
+    assert [(row["cost"], row["usage_source"]) for row in gateway.log()] == [("0.000016", "reported")]
+
+
+def test_an_answer_without_usage_is_counted_by_us(serve, upstream):
+    customer = serve("vllm")
+    upstream.will(Reply(events=[chunk("one two three"), chunk(finish="stop"), "[DONE]"]))
+    shown = events(customer.ask(stream=True))[-2]["usage"]
+    assert (shown["prompt_tokens"], shown["completion_tokens"]) == (PROMPT_TOKENS, 3)
+    assert [(row["cost"], row["usage_source"]) for row in customer.log()] == [("0.000019", "counted")]
+
+
+def test_llama_cpp_is_charged_for_every_choice_and_one_prompt(serve, upstream):
+    customer = serve("llama.cpp")
+    ends = [{"choices": [{"index": i, "delta": {"content": "a"}, "finish_reason": "stop"}]} for i in range(2)]
+    upstream.will(Reply(events=[ends[0], {"usage": usage(12, 3)}, ends[1], {"usage": usage(12, 4)}]))
+    assert customer.ask(n=2).json()["usage"]["total_tokens"] == 12 + 3 + 4
+
+
+@pytest.mark.parametrize(("price", "header"), [(None, None), ({"input": "0", "output": "0"}, "0")])
+def test_unpriced_and_free_models_need_no_credit(deploy, upstream, price, header):
+    customer = deploy(config_for(upstream, price=price)).customer("0")
+    response = customer.ask()
+    assert (response.status_code, response.headers.get("x-response-cost")) == (200, header)
+
+
+@every_dialect
+def test_no_credit_is_a_final_429_until_a_top_up(gateway, upstream, dialect):
+    customer = gateway.deployment.customer("0")
+    refused = customer.ask(dialect)
+    error = refused.json()["error"]
+    assert (refused.status_code, error["type"], error["code"]) == (429, *["insufficient_quota"] * 2)
+    assert refused.headers["x-should-retry"] == "false"
+    assert not upstream.requests
+    customer.deployment.run("teams", "credit", customer.team, "1")
+    assert customer.ask(dialect).status_code == 200
+
+
+@pytest.mark.parametrize(("n", "granted"), [(1, 43), (3, 14)])
+def test_max_tokens_is_lowered_to_what_the_balance_pays_for_all_choices(deploy, upstream, n, granted):
+    customer = deploy(config_for(upstream, "vllm")).customer("0.0001")
+    response = customer.ask(max_tokens=500, n=n)
+    assert upstream.body["max_tokens"] == granted == (100 - PROMPT_TOKENS) // (2 * n)
+    assert response.headers["x-granted-max-tokens"] == str(granted)
+
+
+def test_a_key_budget_binds_that_key_alone(deploy, upstream):
+    deployment = deploy(config_for(upstream, "vllm"))
+    capped = deployment.customer(key_options=("--budget", "0.00002"))
+    assert capped.ask().headers["x-granted-max-tokens"] == "3"
+    refused = capped.ask()
+    assert (refused.status_code, refused.headers["x-key-spend"]) == (429, "0.000017")
+    assert "key's budget" in refused.json()["error"]["message"]
+    sibling = Customer(
+        deployment, capped.team, deployment.run("keys", "create", "--team", capped.team).strip()
+    )
+    assert sibling.ask().headers["x-key-spend"] == "0.000017"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+def test_without_max_tokens_a_small_balance_ends_the_answer_as_a_length_stop(
+    deploy, upstream, dialect, stream
+):
+    customer = deploy(config_for(upstream, "vllm")).customer("0.000053")
+    upstream.will(Reply(" cat" * 500, piece=4, stall_after=400))
+    response = customer.ask(dialect, max_tokens=None, stream=stream)
+    assert upstream.body["stream"]
+    assert "max_tokens" not in upstream.body
+    assert '"length"' in response.text if dialect == "chat" else '"max_output_tokens"}' in response.text
+    if not stream:
+        assert response.text.count(" cat") == 20
+    [row] = customer.log()
+    assert (row["cost"], row["write_off"], row["usage"]["output"]) == ("0.000053", "0", 20)
+    assert upstream.requests[0].hung_up.wait(30)
+
+
+def test_without_max_tokens_a_large_balance_is_neither_streamed_nor_all_held(serve, upstream, gate):
+    customer = serve(max_output_tokens=1000)
+    upstream.default = Reply(gate=gate)
+    crowd = Crowd([customer.url], customer.key, 2, max_tokens=None)
+    eventually(lambda: len(upstream.requests) == 2)
+    assert Decimal("0.004") < Decimal(customer.account()["held"]) < Decimal("0.006")
+    gate.set()
+    assert [result.status for result in crowd.wait()] == [200, 200]
+    assert not any(seen.body.get("stream") for seen in upstream.requests)
+
+
+def test_an_upstream_that_ignores_the_cap_is_the_operators_loss(deploy, upstream):
+    customer = deploy(config_for(upstream, "vllm")).customer("0.001")
+    upstream.will(Reply(usage=Tokens(1000, 1000)))
+    assert customer.ask().headers["x-response-cost"] == "0.001"
+    assert [(row["cost"], row["write_off"]) for row in customer.log()] == [("0.001", "0.002")]
+    assert customer.account()["balance"] == "0"
+    assert "Clean" in customer.deployment.run("audit")
+
+
+def test_holds_that_rest_on_a_bound_do_not_crowd_others_out(deploy, upstream, gate):
+    customer = deploy(config_for(upstream, "vllm")).customer(str(30 * WORST_CASE))
+    upstream.default = Reply(gate=gate)
+    crowd = Crowd([customer.url], customer.key, 40)
+    eventually(lambda: len(upstream.requests) + len(crowd.results) == 40)
+    assert len(upstream.requests) == 30
+    assert {(result.status, result.code, result.headers["retry-after"]) for result in crowd.results} == {
+        (429, "credit_held", "1")
+    }
+    assert Decimal(customer.account()["held"]) == 30 * WORST_CASE
+    gate.set()
+    crowd.wait()
+    assert customer.account()["held"] == "0"
+
+
+@every_dialect
+def test_an_abandoned_stream_closes_the_upstream_and_pays_for_what_was_produced(serve, upstream, dialect):
+    customer = serve("vllm")
+    upstream.will(Reply(" cat" * 19 + " dog" + " cat" * 80, piece=4, stall_after=21))
+    leave_after(customer, "dog", dialect)
+    [row] = eventually(customer.log)
+    assert (row["outcome"], row["usage_source"]) == ("abandoned", "counted")
+    assert (row["usage"]["input"], row["usage"]["output"], row["cost"]) == (PROMPT_TOKENS, 20, "0.000053")
+    assert customer.account()["held"] == "0"
+    assert upstream.requests[0].hung_up.wait(30)
+
+
+@pytest.mark.parametrize(
+    ("script", "source", "billed"),
+    [
+        ([chunk(" dog", usage=usage(0, 0))], "reported", (0, 0)),
+        ([chunk(" cat", usage=usage(7, 1)), chunk(" dog", usage=usage(7, 5))], "reported", (7, 5)),
+        ([chunk(" cat", usage=usage(7, 1)), chunk(" cat dog")], "counted", (7, 3)),
+    ],
+    ids=["zero is a report", "running totals", "output after the last report"],
+)
+def test_an_abandoned_stream_is_billed_by_the_last_report_unless_output_followed(
+    gateway, upstream, script, source, billed
+):
+    upstream.will(Reply(events=[*script, "[DONE]"], stall_after=len(script)))
+    leave_after(gateway, "dog")
+    [row] = eventually(gateway.log)
+    assert (row["usage_source"], (row["usage"]["input"], row["usage"]["output"])) == (source, billed)
+
+
+def test_leaving_a_stream_before_its_first_event_costs_nothing(gateway, upstream, gate):
+    upstream.will(Reply(gate=gate))
+    with hung_up_on(gateway, stream=True):
+        eventually(lambda: upstream.requests)
+    assert [(row["outcome"], row["cost"]) for row in eventually(gateway.log)] == [("abandoned", "0")]
+    assert upstream.requests[0].hung_up.wait(30)
+    assert gateway.account()["held"] == "0"
+
+
+@contextmanager
+def hung_up_on(customer, **request):
+    path, body = generation("chat", **request)
+    url = httpx.URL(customer.url)
+    with closing(http.client.HTTPConnection(url.host, url.port)) as connection:
+        connection.request("POST", path, json.dumps(body), {"x-api-key": customer.key})
+        yield
+
+
+def test_a_whole_answer_that_nobody_waits_for_is_charged_as_the_upstream_reports(gateway, upstream, gate):
+    upstream.will(Reply(gate=gate, usage=Tokens(12, 400)))
+    with hung_up_on(gateway, max_tokens=400):
+        eventually(lambda: upstream.requests)
+    gateway.http.get("/api/health")  # by now the gateway has seen the other connection close
+    gate.set()
+    assert [(row["cost"], row["usage_source"]) for row in eventually(gateway.log)] == [
+        ("0.000812", "reported")
+    ]
+
+
+@every_dialect
+def test_a_stream_that_the_upstream_breaks_is_not_charged(gateway, upstream, dialect):
+    upstream.will(Reply("one two three", break_after=3, pause=0.02))
+    assert "connection to the model's server failed" in gateway.ask(dialect, stream=True).text
+    assert [(row["status"], row["outcome"], row["cost"]) for row in gateway.log()] == [(503, "failed", "0")]
+    assert gateway.account()["held"] == "0"
+
+
+def test_a_new_price_leaves_old_charges_as_they_were(deploy, upstream, tmp_path):
+    upstream.default = Reply(usage=Tokens(10, 0))
+    before = deploy(config_for(upstream), tmp_path).customer()
+    before.ask()
+    after = deploy(config_for(upstream, price={"input": "7", "output": "7"}), tmp_path)
+    Customer(after, before.team, before.key).ask()
+    assert [(row["rates"]["input"], row["cost"]) for row in before.log()] == [
+        ("1", "0.00001"),
+        ("7", "0.00007"),
+    ]
+    assert "spent $0.00008" in after.run("audit")
+
+
+@pytest.mark.parametrize(
+    ("tampering", "finding"),
+    [
+        ("update teams set spent = '1'", "spent is stored as $0.000000000001, but comes to $0.000017"),
+        ("update teams set credit = '5' || credit", "credit is stored as $5100, but comes to $100"),
+        ("update keys set held = '7'", "key 1: held"),
+        ("update requests set usage = '{\"output\": 1}'", "is stored as $0.000017, but comes to $0.000002"),
+    ],
+)
+def test_the_audit_finds_what_does_not_add_up(serve, tampering, finding):
+    customer = serve()
+    customer.ask()
+    with closing(sqlite3.connect(customer.deployment.data / "tollway.db")) as connection, connection:
+        connection.execute(tampering)
+    assert finding in customer.deployment.run("audit", status=1)
+
+
+@contextmanager
+def store_locked(deployment):
+    with closing(sqlite3.connect(deployment.data / "tollway.db", 30, isolation_level=None)) as connection:
+        connection.execute("begin immediate")
+        yield
+
+
+@pytest.fixture
+def impatient(monkeypatch, serve):
+    monkeypatch.setattr(database, "LOCK_PATIENCE", 0.05)
+    customer = serve()
+    monkeypatch.undo()
+    return customer
+
+
+def test_while_the_store_cannot_be_written_no_paid_work_starts(impatient, upstream):
+    with store_locked(impatient.deployment):
+        results = Crowd([impatient.url], impatient.key, 500, at_once=100).wait()
+    assert {(result.status, result.code) for result in results} == {(503, "store_unavailable")}
+    assert not upstream.requests
+    assert impatient.ask().status_code == 200
+    assert len(impatient.log()) == 1
+
+
+@pytest.mark.parametrize(("stream", "cost", "write_off"), [(True, "0.000017", "0"), (False, "0", "0.000017")])
+def test_a_settlement_that_the_store_refused_is_made_later(
+    impatient, upstream, gate, stream, cost, write_off
+):
+    upstream.will(Reply(gate=gate))
+    crowd = Crowd([impatient.url], impatient.key, 1, stream=stream)
+    eventually(lambda: upstream.requests)
+    with store_locked(impatient.deployment):
+        gate.set()
+        [result] = crowd.wait()
+    assert "store_unavailable" in result.text
+    assert ("Don" in result.text) == stream
+    assert [(row["cost"], row["write_off"]) for row in eventually(impatient.log)] == [(cost, write_off)]
+    assert impatient.account()["held"] == "0"
+    assert "Clean" in impatient.deployment.run("audit")
+
+
+def test_two_processes_let_three_of_200_run_on_credit_for_three(launch, upstream, gate):
+    servers = [launch(config_for(upstream, "vllm")) for _ in range(2)]
+    customer = servers[0].customer(str(3 * WORST_CASE))
+    upstream.default = Reply(gate=gate, usage=Tokens(PROMPT_TOKENS, 100))
+    crowd = Crowd([server.url for server in servers], customer.key, 200)
+    eventually(lambda: len(upstream.requests) + len(crowd.results) == 200, patience=120)
+    gate.set()
+    assert sorted(result.status for result in crowd.wait()) == [200] * 3 + [429] * 197
+    assert (customer.account()["balance"], customer.account()["held"]) == ("0", "0")
+    assert len(customer.log()) == 200
+
+
+def test_after_kill_9_every_charge_that_a_client_saw_is_logged_once(launch, upstream, monkeypatch):
+    server = launch(config_for(upstream))
+    customer = server.customer()
+    upstream.default = Reply(pause=0.005)
+    whole, streamed = (
+        Crowd([server.url], customer.key, 5000, at_once=15, stream=stream) for stream in (False, True)
+    )
+    eventually(lambda: len(whole.results) > 100 and len(streamed.results) > 50)
+    server.kill()
+    whole.stopping = streamed.stopping = True
+    seen = {
+        result.headers["inference-id"]: result.headers["x-response-cost"]
+        for result in whole.wait()
+        if result.status
+    }
+    seen |= {
+        result.headers["inference-id"]: "0.000017" for result in streamed.wait() if "[DONE]" in result.text
+    }
+
+    rows = customer.log()
+    logged = {row["inference_id"]: row["cost"] for row in rows}
+    assert len(logged) == len(rows)
+    assert seen.items() <= logged.items()
+    assert tollway("audit", data=server.data).returncode == 0
+
+    assert customer.account()["held"] != "0"
+    monkeypatch.setattr("tollway.gateway.billing.ledger.PRESUMED_DEAD", 0)  # as if that time had passed
+    assert customer.account()["held"] == "0"
+    assert {row["cost"] for row in customer.log() if row["outcome"] == "lost"} == {"0"}
+    assert "Clean" in server.run("audit")
