@@ -13,7 +13,17 @@ import click
 
 from .options import Options
 
-EXTRA = ("anthropic", "cohere", "google.genai", "http_sfv", "hypothesis", "openai", "rich", "schemathesis")
+EXTRA = (
+    "anthropic",
+    "cohere",
+    "google",
+    "google.genai",
+    "http_sfv",
+    "hypothesis",
+    "openai",
+    "rich",
+    "schemathesis",
+)
 _REPORT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -101,9 +111,9 @@ def command(**chosen: Any) -> None:
 
     Exits with 0 if it does, 1 on a violation, and 2 if the suite could not run.
     """
-    if missing := [name for name in EXTRA if not find_spec(name)]:
+    if missing := next((name for name in EXTRA if not find_spec(name)), None):
         raise CouldNotRun(
-            f"the suite needs the extra `conformance` ({missing[0]} is missing); "
+            f"the suite needs the extra `conformance` ({missing} is missing); "
             "in Tollway's folder, run: pip install '.[conformance]'"
         )
     from . import reports, runner, terminal

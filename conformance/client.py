@@ -1,8 +1,8 @@
 """The one way out to the network. It keeps to the given URLs, the budget and Retry-After."""
 
 import json
-import time
 from decimal import Decimal
+from time import monotonic, sleep
 from typing import Any
 
 import httpx
@@ -72,14 +72,14 @@ class Client:
                 break
             if delay > self._options.timeout:
                 raise Unable(f"{path} asks for a wait of {delay} s, which is longer than --timeout")
-            time.sleep(delay)
+            sleep(delay)
         return answer
 
     def worst_case(self, model: Model | None, size: int) -> Decimal:
-        """The most that a body of this size can cost: no token is shorter than a byte."""
+        """No token is shorter than a byte, and no prompt of the suite's is longer than two windows."""
         if not model or not model.rates:
             return Decimal(0)
-        prompt = min(size + HIDDEN_PROMPT, model.window or size + HIDDEN_PROMPT)
+        prompt = min(size, 2 * (model.window or size)) + HIDDEN_PROMPT
         usages = (Usage(prompt, 0, 0, MOST_OUTPUT), Usage(0, 0, prompt, MOST_OUTPUT))
         return max(map(model.rates.cost, usages))
 
@@ -87,7 +87,7 @@ class Client:
         return self.spent + amount <= self._options.max_spend
 
     def _exchange(self, request: httpx.Request) -> tuple[int, httpx.Headers, bytes]:
-        deadline, content = time.monotonic() + self._options.timeout, bytearray()
+        deadline, content = monotonic() + self._options.timeout, bytearray()
         where = f"{request.method} {request.url}"
         try:
             with self._http.stream(
@@ -95,7 +95,7 @@ class Client:
             ) as response:
                 for chunk in response.iter_bytes():
                     content += chunk
-                    if len(content) > MOST_BYTES or time.monotonic() > deadline:
+                    if len(content) > MOST_BYTES or monotonic() > deadline:
                         raise Unable(f"{where}: the answer did not end within --timeout and 32 MiB")
         except httpx.HTTPError as error:
             raise Unable(f"{where}: {type(error).__name__}: {error}") from None

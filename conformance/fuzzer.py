@@ -40,12 +40,22 @@ _PLACEHOLDER = "http://127.0.0.1"  # only the path of a generated request is use
 
 
 @cache
-def _schema(document: Document) -> schemathesis.BaseSchema:
+def _schema(document: Document, *, short_lists: bool = False) -> schemathesis.BaseSchema:
+    """With short lists it is for generating only, which is then five times as fast."""
     config = schemathesis.Config.from_dict(
         {"base-url": _PLACEHOLDER, "generation": {"with-security-parameters": False}}
     )
     raw = {name: part for name, part in copy.deepcopy(document.raw).items() if name != "servers"}
+    if short_lists:
+        _shorten_lists(raw["components"]["schemas"])
     return schemathesis.openapi.from_dict(raw, config=config)
+
+
+def _shorten_lists(node: Any) -> None:
+    if isinstance(node, dict) and "items" in node and isinstance(node.get("type"), str | list):
+        node.setdefault("maxItems", max(2, node.get("minItems", 0)))
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _shorten_lists(child)
 
 
 def _response(answer: Answer) -> Response:
@@ -76,7 +86,7 @@ def validate(answer: Answer, document: Document) -> None:
 class Fuzzer:
     def __init__(self, target: Target) -> None:
         self._target, self._document = target, target.document
-        self._schema = _schema(target.document)
+        self._schema = _schema(target.document, short_lists=True)
         self._resources = Resources(target.client, target.document)
         self._models = cycle(target.client.models.values())
 
@@ -140,7 +150,7 @@ class Fuzzer:
 
         with self._tidying():
             settings = generation.settings(options.examples * len(labels), stateful_step_count=STEPS)
-            run_state_machine_as_test(hypothesis.seed(options.seed)(Machine), settings=settings)  # type: ignore[no-untyped-call]
+            run_state_machine_as_test(hypothesis.seed(options.seed)(Machine), settings=settings)
             if verdicts:
                 raise Violation(str(verdicts[0]), *trail) if type(verdicts[0]) is Violation else verdicts[0]
 
@@ -154,7 +164,9 @@ class Fuzzer:
     def _cases(self, operation: Operation, mode: GenerationMode) -> list[Case[Any]]:
         options = self._target.options
         examples = min(options.examples, PUBLIC_EXAMPLES) if operation.kind == "public" else options.examples
-        source = self._schema[operation.path][operation.method]
+        # Schemathesis itself judges whether a form is valid, so it must see the real bounds.
+        schema = self._schema if operation.takes_json else _schema(self._document)
+        source = schema[operation.path][operation.method]
         if not (operation.body_schema or list(source.iter_parameters())):
             return [source.Case()] if mode is GenerationMode.POSITIVE else []
         with suppress(Unsatisfiable):  # any text is a valid id, for one
@@ -229,7 +241,7 @@ class Fuzzer:
             answer.expect(not answer.ok or any(accepted), "a body that the schema forbids was accepted")
             if answer.ok and not all(accepted):
                 return answer  # it asks for more than the baseline has, and may be answered with more
-        elif len(documents) == 1:
+        elif len(documents) == 1 and not operation.takes_json:
             _validate(answer, case, [judges.negative_data_rejection])
         validate(answer, self._document)
         return answer

@@ -19,6 +19,6 @@ class Options:
     skip: tuple[str, ...] = ()
     allow: tuple[Permission, ...] = ()
     seed: int = 0
-    examples: int = 15
+    examples: int = 25
     max_spend: Decimal = Decimal("0.50")
     timeout: float = 120

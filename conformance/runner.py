@@ -96,7 +96,9 @@ def run(check: Check, target: Target) -> Result:
             raise Skip("needs " + " ".join(f"--allow {permission}" for permission in check.needs))
         check.judge(target)
     except Violation as violation:
-        outcome, reason = "fail", str(violation)
+        last = violation.evidence[-1].request
+        where = f"{last.method} {last.url.path}: " if len(violation.evidence) == 1 else ""
+        outcome, reason = "fail", f"{where}{violation}"
         evidence = [describe(answer, secrets) for answer in violation.evidence]
     except Skip as skip:
         outcome, reason = "skip", str(skip)

@@ -148,9 +148,8 @@ class Target:
 
     @cached_property
     def deprecated(self) -> list[Answer]:
-        """A free answer about each model that is listed as deprecated."""
-        names = [model.id for model in self.listed.values() if model.deprecated]
-        return [self.call("GET", fill("/v1/models/{model}", model=name)) for name in names]
+        """A count for each chat model that is listed as deprecated."""
+        return [self.count(model=m.id) for m in self.listed.values() if m.deprecated and m.task == "chat"]
 
     @cached_property
     def catalog(self) -> Answer:
@@ -182,4 +181,4 @@ class Target:
             if answer.operation and answer.operation.kind == kind
             if answer.status in statuses or not statuses
         ]
-        return some(answers, f"{kind} answer with a status in {statuses}" if statuses else f"{kind} answer")
+        return some(answers, f"{kind} {' or '.join(map(str, statuses)) or 'answer'}")

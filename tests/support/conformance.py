@@ -1,5 +1,8 @@
 """A deployment on the scripted upstream that gives every conformance check something to judge."""
 
+from tollway.conformance import runner
+from tollway.conformance.options import Options
+
 from .gateway import config_for
 from .upstream import chat
 from .upstream.script import Call, Reply, Tokens
@@ -28,6 +31,14 @@ def rich_config(upstream, **model):
     return config | {"trial": {"enabled": True}}
 
 
+def judge(url, key, check_id, **options):
+    """Runs one check, in this process, and returns its result."""
+    options = Options(url, key, **{"profile": "full", "examples": 3, **options})
+    (check,) = runner.choose(options.profile, (check_id,))
+    with runner.connected(options) as target:
+        return runner.run(check, target)
+
+
 def _reply(upstream, body):
     """Thinks unless told not to, and calls the first tool that it is offered."""
     thinks = "enable_thinking': False" not in str(body) and body.get("reasoning_effort") != "none"
@@ -35,6 +46,6 @@ def _reply(upstream, body):
     return Reply(
         text="Hello there",
         reasoning="Hmm" if thinks else "",
-        calls=[Call(tool["function"]["name"], {}) for tool in tools[:1]],
+        calls=[Call(tool["function"]["name"], {}) for tool in tools[:1] if tool["function"]["name"]],
         usage=Tokens(chat.count(upstream, body) - CACHED, output=1, cached=CACHED),
     )

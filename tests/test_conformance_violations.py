@@ -1,0 +1,275 @@
+"""A proxy plants one violation at a time, and the check meant for it must be the one to say so."""
+
+import itertools
+import json
+import re
+from decimal import Decimal
+from functools import cache
+
+import pytest
+
+from support.conformance import judge, rich_config
+from support.gateway import ThreadDeployment
+from support.proxy import Proxy
+from support.upstream import ScriptedUpstream
+from tollway.conformance import runner
+
+CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
+GEMINI, COHERE = "/v1(beta)?/models/m:(streamG|g)enerateContent", "/v2/chat"
+AZURE, VERTEX = "/openai/deployments/m/chat/completions", "/v1/projects/.*/anthropic/models/m:.*"
+COUNT, MODELS, INFO = "/v1/messages/count_tokens", "/v1/models", "/v1/model/info"
+CATALOG, TRIAL = "/api/catalog", "/api/agent-key"
+COST, SPEND = "x-response-cost", "x-key-spend"
+GONE = object()
+numbers = itertools.count(1)
+
+
+def on(path, change, status=200, stream=False, holding=b""):
+    def tamper(exchange):
+        matches = re.fullmatch(path, exchange.path.partition("?")[0]) and holding in exchange.sent
+        if matches and (exchange.status, exchange.streamed) == (status, stream):
+            change(exchange)
+
+    return tamper
+
+
+def _put(container, key, value):
+    if value is GONE:
+        container.pop(key, None)
+    else:
+        container[key] = value(container[key]) if callable(value) else value
+
+
+def header(name, value):
+    return lambda exchange: _put(exchange.headers, name, value)
+
+
+def field(path, value):
+    def change(exchange):
+        container = body = exchange.json
+        *steps, last = [int(step) if step.isdigit() else step for step in path.split(".")]
+        for step in steps:
+            container = container[step]
+        _put(container, last, value)
+        exchange.answer(exchange.status, body)
+
+    return change
+
+
+def text(pattern, replacement, count=1):
+    def change(exchange):
+        exchange.content = re.sub(pattern.encode(), replacement.encode(), exchange.content, count=count)
+
+    return change
+
+
+def without_event(mark):
+    return text(rf"(event: .*\n)?data: .*{mark}.*\n\n", "")
+
+
+def status(code):
+    return lambda exchange: setattr(exchange, "status", code)
+
+
+def plus(amount):
+    return lambda value: f"{Decimal(value) + Decimal(amount):f}" if isinstance(value, str) else value + amount
+
+
+def surcharge(path, **when):
+    """Adds to the key's spend from each such request onwards."""
+    charged = []
+
+    def tamper(exchange):
+        on(path, charged.append, **when)(exchange)
+        if SPEND in exchange.headers:
+            header(SPEND, plus(len(charged) * Decimal("0.000001")))(exchange)
+
+    return tamper
+
+
+def accept(exchange):
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    exchange.answer(200, {"id": "a", "type": "message", "role": "assistant", "content": [], "usage": usage})
+
+
+def accept_anything():
+    """Answers each bad request with the last good answer."""
+    good = []
+
+    def tamper(exchange):
+        on(COHERE, good.append)(exchange)
+        on(COHERE, lambda _: exchange.answer(200, good[-1].json), 400)(exchange)
+
+    return tamper
+
+
+def echo_key(exchange):
+    exchange.headers["x-debug"] = json.dumps(exchange.asked)
+
+
+# fmt: off
+PLANTS = [
+    # What is wrong, the check, words that its reason must hold, and the plant.
+    ("a cost on a stream", "headers.stream", "is present", on(CHAT, header(COST, "0.001"), stream=True)),
+    ("a cost on Vertex's stream", "headers.stream", "is present", on(VERTEX, header(COST, "0"), stream=True)),
+    ("a zero cost on a refusal", "headers.refusal", "Cost is present", on(MESSAGES, header(COST, "0"), 400)),
+    ("spend on a 400", "headers.refusal", "Spend is present", on(COHERE, header(SPEND, "1"), 400)),
+    ("an id on a 401", "headers.rejected-key", "Id is present", on(CHAT, header("inference-id", "a"), 401)),
+    ("an id on a count", "headers.utility", "Id is present", on(COUNT, header("x-request-id", "a"))),
+    ("no id on a refusal", "headers.ids", "missing from this 400", on(AZURE, header("inference-id", GONE), 400)),
+    ("two different ids", "headers.ids", "'b'", on(GEMINI, header("x-request-id", "b"), stream=True)),
+    ("a repeated id", "headers.ids-unique", "two answers", on(CHAT, header("inference-id", "same"))),
+    ("no cost", "headers.cost", "missing", on(RESPONSES, header(COST, GONE))),
+    ("no spend", "headers.spend", "missing", on(GEMINI, header(SPEND, GONE))),
+    ("an exponent", "headers.money-format", "plain decimal", on(CHAT, header(COST, "1.2e-05"))),
+    ("float noise", "headers.money-format", "noise", on(CHAT, header(SPEND, "0.30000000000000004"))),
+    ("trailing zeros", "headers.money-zeros", "'0.0010'", on(CHAT, header(COST, "0.0010"))),
+    ("a picodollar too much", "money.cost", "should be", on(MESSAGES, header(COST, plus("1e-12")))),
+    ("cached input at the full rate", "money.cost", "should be",
+     on(CHAT, field("usage.prompt_tokens_details", GONE))),
+    ("spend that runs ahead", "money.spend", "rose by", surcharge(RESPONSES)),
+    ("an overcharged stream", "money.stream-spend", "rose by", surcharge(COHERE, stream=True)),
+    ("a charge for counting", "money.free", "rose by", surcharge(COUNT)),
+    ("a missing usage chunk", "streams.chat-usage", "no `usage`",
+     on(CHAT, text('"usage"', '"x"', 0), stream=True)),
+    ("usage not in its own chunk", "streams.chat-usage-chunk", "`choices`",
+     on(CHAT, text(r'"choices":\[\]', '"choices":[{}]'), stream=True)),
+    ("no [DONE]", "streams.chat", "the events were", on(CHAT, without_event("DONE"), stream=True)),
+    ("a changing chunk id", "streams.chat-id", "ids", on(CHAT, text('"id":"', '"id":"x'), stream=True)),
+    ("a block never stopped", "streams.messages", "the events were",
+     on(MESSAGES, without_event("content_block_stop"), stream=True)),
+    ("a response never completed", "streams.responses", "the events were",
+     on(RESPONSES, without_event("response.completed"), stream=True)),
+    ("[DONE] for Gemini", "streams.gemini", "[DONE]", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
+    ("no end for Cohere", "streams.cohere", "the events were",
+     on(COHERE, without_event("message-end"), stream=True)),
+    ("an unnamed event", "streams.event-names", "name", on(MESSAGES, text("event: .*\n", ""), stream=True)),
+    ("a gap in the sequence", "streams.responses-sequence", "sequence",
+     on(RESPONSES, without_event("content_part.added"), stream=True)),
+    ("a lost delta", "streams.responses-text", "text",
+     on(RESPONSES, without_event("output_text.delta"), stream=True)),
+    ("a raised grant", "fitting.grant", "granted",
+     on(COUNT, field("granted_max_tokens", plus(1)), holding=b"max_tokens")),
+    ("a grant unasked", "fitting.grant", "absent or null", on(COUNT, field("granted_max_tokens", 5))),
+    ("too much room", "fitting.available", "available", on(COUNT, field("max_output_tokens_available", plus(1)))),
+    ("everything fits", "fitting.available", "`fits`", on(COUNT, field("fits", True))),
+    ("parts that do not sum", "fitting.breakdown", "sum", on(COUNT, field("breakdown.content", plus(1)))),
+    ("a constant count", "fitting.content", "went from 7 to 7", on(COUNT, field("input_tokens", 7))),
+    ("tools apportioned", "fitting.tools", "breakdown.tools", on(COUNT, field("breakdown.tools", plus(1)))),
+    ("images not counted", "fitting.images", "breakdown.images", on(COUNT, field("breakdown.images", 0))),
+    ("a wrong exact count", "fitting.exact", "billed", on(COUNT, field("input_tokens", plus(1)))),
+    ("output past the limit", "fitting.never-raised", "17 tokens", on(CHAT, field("usage.completion_tokens", 17))),
+    ("a needless lowering", "fitting.untouched", "present", on(CHAT, header("x-granted-max-tokens", "8"))),
+    ("a lowering that differs", "fitting.lowered", "'17'", on(MESSAGES, header("x-granted-max-tokens", plus(1)))),
+    ("an overflow as any 400", "fitting.overflow", "error.code", on(CHAT, field("error.code", "bad"), 400)),
+    ("a cut prompt", "fitting.overflow", "status is 200", on(MESSAGES, accept, 400)),
+    ("an overflow reworded", "fitting.overflow-wording", "does not start",
+     on(MESSAGES, field("error.message", "too big"), 400)),
+    ("an edge one token off", "fitting.edge", "`fits`", on(COUNT, field("safety_margin", plus(-1)))),
+    ("a model in one listing", "models.ids", "only one listing", on(INFO, field("data", lambda data: data[:1]))),
+    ("a serving model called idle", "models.ids", "differ", on(CATALOG, field("data.0.serving", False))),
+    ("two prices", "models.prices", "differ", on(CATALOG, field("data.0.outputPerMillionTokens", 0.61))),
+    ("a hidden cache rate", "models.cache-prices", "differ", on(MODELS, field("data.0.pricing.cached_input", GONE))),
+    ("two windows", "models.windows", "differ", on(INFO, field("data.0.model_info.max_input_tokens", 99))),
+    ("zero for unknown", "models.unknown-absent", "context_length", on(MODELS, field("data.1.context_length", 0))),
+    ("a filter that drops all", "models.serving-filter", "the list",
+     lambda exchange: exchange.path.endswith("=true") and field("data", [])(exchange)),
+    ("a stale document", "models.document", "lacks",
+     on("/openapi.json", field("components.schemas.ModelId.enum", ["old"]))),
+    ("a key not needed", "keys.required", "status is 200", on(INFO, status(200), 401)),
+    ("x-api-key ignored", "keys.headers", "status is 401",
+     lambda exchange: "x-api-key" in exchange.asked and status(401)(exchange)),
+    ("the key echoed", "keys.not-echoed", "holds the key", on(CHAT, echo_key, 400)),
+    ("a 500 for bad JSON", "errors.malformed", "status is 500", on(RESPONSES, status(500), 400)),
+    ("a 404 for a model", "errors.unknown-model", "status is 404", on(CHAT, status(404), 400)),
+    ("no near match", "errors.model-not-found", "suggest", on(CHAT, field("error.message", "no"), 400)),
+    ("no code", "errors.shape", "error.code", on(MODELS, field("error.code", None), 401)),
+    ("a wandering code", "errors.stable-code", "and then",
+     on(CHAT, field("error.code", lambda code: f"{code}{next(numbers)}"), 400)),
+    ("no top-level type", "errors.messages-type", "`type`", on(MESSAGES, field("type", GONE), 400)),
+    ("no usage", "dialects.answer", "no usage", on(GEMINI, field("usageMetadata", GONE))),
+    ("thinking left on", "dialects.chat-reasoning", "thought",
+     on(CHAT, field("choices.0.message.reasoning_content", "Hmm"))),
+    ("max_tokens optional", "dialects.messages-max-tokens", "status is 200", on(MESSAGES, accept, 400)),
+    ("thinking unasked", "dialects.messages-thinking", "thinking", on(MESSAGES, field("content.0.type", "thinking"))),
+    ("chat roles refused", "dialects.messages-chat-style", "status is 400", on(MESSAGES, status(400))),
+    ("a stored response", "dialects.responses-stateless", "status is 200", on(RESPONSES, status(200), 400)),
+    ("hints refused", "dialects.responses-hints", "status is 400", on(RESPONSES, status(400))),
+    ("a tool dropped in silence", "dialects.hosted-tools", "missing", on(RESPONSES, header("x-omitted-tools", GONE))),
+    ("an older RateLimit draft", "limits.fields", "quoted name", on(CATALOG, header("ratelimit", "limit;r=1;t=1"))),
+    ("RateLimit unparsable", "limits.fields", "structured", on(TRIAL, header("ratelimit", "limit=120, reset=6"))),
+    ("a quota that never falls", "limits.shared", "in a row",
+     on("/api/(catalog|agent-key)", header("ratelimit", '"public";r=119;t=60'))),
+    ("a fractional wait", "limits.retry-after", "1.5", on(CHAT, header("retry-after", "1.5"))),
+    ("other trial terms", "trial.offer", "budgetUsd", on(TRIAL, field("budgetUsd", 0.02))),
+    ("a trial key that fails", "trial.mint", "status is 401", on(TRIAL, field("key", "not-a-key"))),
+    ("an ISO sunset", "deprecation.sunset", "2099", on(COUNT, header("sunset", "2099-01-01"))),
+    ("a boolean deprecation", "deprecation.format", "true", on(COUNT, header("deprecation", "true"))),
+    ("a deprecation kept quiet", "deprecation.announced", "missing", on(COUNT, header("deprecation", GONE))),
+    ("a false deprecation", "deprecation.announced", "present", on(CHAT, header("deprecation", "@1"))),
+    ("a malformed event", "schema.samples", "SSE event",
+     on(CHAT, text('"created":', '"created":null,"x":'), stream=True)),
+    ("a missing field", "schema.listServedModels", "required", on(MODELS, field("object", GONE))),
+    ("another content type", "schema.getHealth", "Content-Type", on("/api/health", header("content-type", "a/b"))),
+    ("an undocumented status", "schema.listModelMetadata", "418", on(INFO, status(418))),
+    ("an open listing", "schema.listModelMetadata", "status is 200", on(INFO, status(200), 401)),
+    ("an invalid body accepted", "schema.createCohereChat", "forbids", accept_anything()),
+    ("a crash on a bad body", "schema.createCohereChat", "500", on(COHERE, status(500), 400)),
+    ("what OpenAI's SDK demands", "sdk.openai", "created_at", on(RESPONSES, field("created_at", GONE))),
+    ("what AzureOpenAI demands", "sdk.azure", "created", on(AZURE, field("created", GONE))),
+    ("what Anthropic's SDK demands", "sdk.anthropic", "display_name", on(MODELS, field("data.0.display_name", GONE))),
+    ("what AnthropicVertex demands", "sdk.vertex", "role", on(VERTEX, field("role", "model"))),
+    ("what Google's SDK demands", "sdk.gemini", "JSON", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
+    ("what Cohere's SDK demands", "sdk.cohere", "finish_reason", on(COHERE, field("finish_reason", GONE))),
+]
+# fmt: on
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    upstream = ScriptedUpstream()
+    deployment = ThreadDeployment(rich_config(upstream), tmp_path_factory.mktemp("data"))
+    proxy, key = Proxy(deployment.url), deployment.customer().key
+    unspoiled = cache(lambda check: judge(deployment.url, key, check, allow=("mint",)))
+    yield proxy, key, unspoiled
+    for server in (proxy, deployment, upstream):
+        server.stop()
+
+
+@pytest.mark.parametrize(("check", "words", "plant"), [pytest.param(*row[1:], id=row[0]) for row in PLANTS])
+def test_a_planted_violation_is_caught_by_its_check(site, check, words, plant):
+    proxy, key, unspoiled = site
+    clean = unspoiled(check)
+    assert clean.outcome == ("skip" if check == "limits.retry-after" else "pass"), clean.details
+
+    proxy.reset()
+    proxy.tamper = plant
+    result = judge(proxy.url, key, check, allow=("mint",))
+    assert result.outcome == "fail", result.details
+    assert words in result.reason
+    assert result.evidence
+    assert key not in result.details
+
+
+@pytest.mark.parametrize(
+    ("check", "words", "plant"),
+    [
+        ("trial.rate", None, None),
+        ("trial.rate", "Cost is present", on(CHAT, header(COST, "0"), 429)),
+        ("limits.drained", None, None),
+        ("limits.drained", "Retry-After", on(CATALOG, header("retry-after", GONE), 429)),
+    ],
+)
+def test_a_drained_limit_is_judged(deploy, upstream, check, words, plant):
+    customer = deploy(rich_config(upstream)).customer()
+    proxy = Proxy(customer.url)
+    proxy.tamper = plant or proxy.tamper
+    result = judge(proxy.url, customer.key, check, allow=("mint", "drain"))
+    proxy.stop()
+    assert result.outcome == ("fail" if plant else "pass"), result.details
+    assert not plant or words in result.reason
+
+
+def test_every_written_check_has_a_plant():
+    planted = {check for _, check, _, _ in PLANTS} | {"trial.rate", "limits.drained"}
+    assert {check.id for check in runner.choose("full") if not check.id.startswith("schema.")} <= planted
