@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 from ..gateway.billing.ledger import Ticket
 from ..gateway.catalog import Model
@@ -56,4 +56,20 @@ class Stream:
     chunks: AsyncGenerator[bytes]
 
 
-Reply = Mapping[str, Any] | Stream
+@dataclass(slots=True)
+class Content:
+    """A whole answer that is not JSON."""
+
+    media_type: str
+    body: bytes
+
+
+@dataclass(slots=True)
+class Download:
+    """A seekable file, which the server sends from its start and then closes."""
+
+    media_type: str
+    file: IO[bytes]
+
+
+Reply = Mapping[str, Any] | Stream | Content | Download

@@ -13,6 +13,7 @@ import orjson
 from ..gateway.billing.limits import Policy
 from ..gateway.conversation import Json
 from ..handlers.call import Notice
+from . import uploads
 from .validation import Validator
 
 ROOT = Path(__file__).parent.parent
@@ -65,9 +66,14 @@ class Operation:
             DeprecatedField((each["name"],), notice) for each in query if (notice := _notice(each))
         ]
 
-        schema = spec.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
-        self.body = Validator(schema, document) if schema else None
-        self.deprecated_fields = list(dict.fromkeys(_deprecated_fields(schema or {}, document, (), ())))
+        bodies = {
+            kind: each["schema"] for kind, each in spec.get("requestBody", {}).get("content", {}).items()
+        }
+        json, form = bodies.get("application/json"), bodies.get(uploads.MEDIA_TYPE)
+        self.body = Validator(json, document) if json else None
+        self.form = uploads.FormReader(form, document) if form else None
+        either = {"anyOf": list(bodies.values())}
+        self.deprecated_fields = list(dict.fromkeys(_deprecated_fields(either, document, (), ())))
 
     def read_query(self, query_string: bytes) -> Json:
         """The declared parameters, as values of their types."""

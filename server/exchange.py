@@ -1,9 +1,10 @@
 """One HTTP request and its response: the document's checks, then the handler, then the header rules."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import ExitStack, aclosing
+from os import SEEK_END
+from typing import IO, Any
 
 import orjson
 from starlette.types import Receive, Scope, Send
@@ -11,12 +12,14 @@ from starlette.types import Receive, Scope, Send
 from ..gateway.deployment import Deployment
 from ..gateway.dialects.refusals import body_for
 from ..gateway.errors import BadRequest, Refusal, TooLarge
-from ..handlers.call import Call, Reply, Stream
-from . import access, headers
+from ..handlers.call import Call, Content, Download, Reply, Stream
+from . import access, headers, uploads
 from .contract import Operation
 from .validation import parse_json
 
 Handler = Callable[[Call[Any]], Awaitable[Reply]]
+
+_FILE_CHUNK = 256 * 1024
 
 
 class Exchange:
@@ -45,7 +48,7 @@ class Exchange:
 
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
         body = body_for(refusal, dialect, self._call.headers)
-        await self._send_json(refusal.status, headers.for_refusal(self._call, refusal), body)
+        await self._send_whole(refusal.status, headers.for_refusal(self._call, refusal), _json(body))
 
     async def _handle(self, operation: Operation, handler: Handler) -> None:
         call = self._call
@@ -53,33 +56,52 @@ class Exchange:
         call.notices += [
             field.notice for field in operation.deprecated_parameters if field.is_in(call.parameters)
         ]
-        if operation.body:
-            limits = call.deployment.document["x-request-limits"]
-            call.body = parse_json(await self._read_body(limits["bytes"]), limits["depth"])
-            if "model" in call.parameters and isinstance(call.body, dict):
-                call.body["model"] = call.parameters["model"]  # a model in the path outranks the body's
-            operation.body.check(call.body)
-            call.notices += [field.notice for field in operation.deprecated_fields if field.is_in(call.body)]
+        with ExitStack() as cleanup:
+            if operation.body or operation.form:
+                await self._read_body(operation, cleanup)
+                call.notices += [each.notice for each in operation.deprecated_fields if each.is_in(call.body)]
+            match reply := await handler(call):
+                case Stream():
+                    await self._send_stream(reply)
+                case Download():
+                    await self._send_file(reply.media_type, cleanup.enter_context(reply.file))
+                case Content():
+                    await self._send_whole(200, headers.for_answer(call, streamed=False), reply)
+                case _:
+                    await self._send_whole(200, headers.for_answer(call, streamed=False), _json(reply))
 
-        reply = await handler(call)
-        if isinstance(reply, Stream):
-            await self._send_stream(reply)
+    async def _read_body(self, operation: Operation, cleanup: ExitStack) -> None:
+        call = self._call
+        limits = call.deployment.document["x-request-limits"]
+        content_type = call.headers.get("content-type", "")
+        if operation.form and content_type.lower().startswith(uploads.MEDIA_TYPE):
+            chunks = self._chunks(limits["upload_bytes"])
+            parts = await uploads.read_parts(content_type, chunks, limits["bytes"], cleanup)
+            call.body, check = operation.form.read(parts), operation.form.check
+        elif operation.body:
+            raw = b"".join([chunk async for chunk in self._chunks(limits["bytes"])])
+            call.body, check = parse_json(raw, limits["depth"]), operation.body.check
         else:
-            await self._send_json(200, headers.for_answer(call, streamed=False), reply)
+            raise BadRequest(f"the body must be {uploads.MEDIA_TYPE}", code="invalid_form")
+        if "model" in call.parameters and isinstance(call.body, dict):
+            call.body["model"] = call.parameters["model"]  # a model in the path outranks the body's
+        check(call.body)
 
-    async def _read_body(self, limit: int) -> bytes:
+    async def _chunks(self, limit: int) -> AsyncGenerator[bytes]:
         received = self._call.headers
         if received.get("content-encoding", "identity") != "identity":
             raise BadRequest("Content-Encoding is not supported; send the body uncompressed")
-        chunks, size = [], 0
-        while size <= limit and int(received.get("content-length", 0)) <= limit:
+        size = 0
+        while int(received.get("content-length", 0)) <= limit:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise BadRequest("the connection closed before the end of the body")
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            if size <= limit and not message.get("more_body"):
-                return b"".join(chunks)
+            chunk = message.get("body", b"")
+            if (size := size + len(chunk)) > limit:
+                break
+            yield chunk
+            if not message.get("more_body"):
+                return
         raise TooLarge(f"the body is larger than {limit} bytes")
 
     async def _start(self, status: int, fields: dict[str, str]) -> None:
@@ -87,12 +109,24 @@ class Exchange:
         encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": encoded})
 
-    async def _send_json(self, status: int, fields: dict[str, str], body: Mapping[str, Any]) -> None:
-        content = orjson.dumps(body)
-        await self._start(
-            status, fields | {"content-type": "application/json", "content-length": str(len(content))}
-        )
-        await self._send({"type": "http.response.body", "body": content})
+    async def _send_whole(self, status: int, fields: dict[str, str], content: Content) -> None:
+        length = str(len(content.body))
+        await self._start(status, fields | {"content-type": content.media_type, "content-length": length})
+        await self._send({"type": "http.response.body", "body": content.body})
+
+    async def _send_file(self, media_type: str, file: IO[bytes]) -> None:
+        async def chunks() -> AsyncGenerator[bytes]:
+            file.seek(0)
+            while chunk := await asyncio.to_thread(file.read, _FILE_CHUNK):
+                yield chunk
+
+        fields = {
+            "content-type": media_type,
+            "content-length": str(file.seek(0, SEEK_END)),
+            "x-content-type-options": "nosniff",
+        }
+        await self._start(200, headers.for_answer(self._call, streamed=False) | fields)
+        await self._send_stream(Stream(media_type, chunks()))
 
     async def _send_stream(self, stream: Stream) -> None:
         """The server does not tell a sender that the client has left, so a watcher ends the stream."""
@@ -122,3 +156,7 @@ class Exchange:
         while (await self._receive())["type"] != "http.disconnect":
             pass
         hang_up.reschedule(0)
+
+
+def _json(body: Mapping[str, Any]) -> Content:
+    return Content("application/json", orjson.dumps(body))
