@@ -1,0 +1,59 @@
+"""A team's files. The bytes are in a blob with a name of ours, so a file's own name is only ever text."""
+
+import os
+import time
+from typing import IO
+
+from ...generated.models import FileObject, FilePurpose
+from ..errors import NotFound
+from ..store.objects import Stored
+from .objects import Kind, Shelf, Storage
+
+FILES: Kind[FileObject] = Kind("file", "file-")
+
+
+def shelve_file(
+    shelf: Shelf, blob: str, size: int, filename: str, purpose: FilePurpose, lifetime: int | None = None
+) -> Stored[FileObject]:
+    """Makes a file of a blob from `Storage.new_blob`. For results of work, so the quota is not checked."""
+    now = int(time.time())
+    data: FileObject = {
+        "id": FILES.new_id(),
+        "object": "file",
+        "bytes": size,
+        "created_at": now,
+        "expires_at": now + lifetime if lifetime else None,
+        "filename": filename,
+        "purpose": purpose,
+        "status": "processed",
+    }
+    stored = Stored(shelf.team_id, FILES.name, "", data["id"], data, tag=purpose, blob=blob, blob_size=size)
+    stored.expires_at = data["expires_at"]
+    shelf.save(stored)
+    return stored
+
+
+async def store_file(
+    storage: Storage, content: IO[bytes], filename: str, purpose: FilePurpose, lifetime: int | None = None
+) -> Stored[FileObject]:
+    """Stores all of a seekable file, within the team's quota. `lifetime` is in seconds."""
+    size = content.seek(0, os.SEEK_END)
+
+    def add(shelf: Shelf) -> Stored[FileObject]:
+        stored = shelve_file(shelf, blob, size, filename, purpose, lifetime)
+        shelf.check_quota()
+        return stored
+
+    await storage.read(lambda shelf: shelf.check_quota(size))
+    async with storage.new_blob(content) as blob:
+        return await storage.write(add)
+
+
+async def open_file(storage: Storage, file_id: str) -> tuple[Stored[FileObject], IO[bytes]]:
+    """The caller closes it. It stays readable even if the file is deleted meanwhile."""
+    stored = await storage.read(lambda shelf: shelf.get(FILES, file_id))
+    assert stored.blob
+    try:
+        return stored, await storage.deployment.blobs.open(stored.blob)
+    except FileNotFoundError:
+        raise NotFound(f"there is no file {file_id!r}") from None
