@@ -24,7 +24,7 @@ NO_SETTINGS = {"TOLLWAY_URL": None, "TOLLWAY_KEY": None}
 
 
 def conformance(url, key, *arguments):
-    arguments = ["--url", url, "--key", key, "--examples=3", *map(str, arguments)]
+    arguments = ["--url", url, "--key", key, "--examples=3", "--seed=1", *map(str, arguments)]
     return CliRunner().invoke(cli.command, arguments, catch_exceptions=False)
 
 
@@ -46,7 +46,7 @@ def spoil_with(text):
 
 def test_tollway_passes_the_baseline_and_its_books_agree(deploy, upstream, tmp_path):
     customer = deploy(rich_config(upstream)).customer()
-    result = conformance(f"{customer.url}/v1/", customer.key, "--seed=1", "--json", tmp_path / "r.json")
+    result = conformance(f"{customer.url}/v1/", customer.key, "--json", tmp_path / "r.json")
     assert result.exit_code == 0, result.output
     report = json.loads((tmp_path / "r.json").read_text())
     skipped = {each["id"] for each in report["results"] if each["outcome"] == "skip"}

@@ -5,7 +5,7 @@ from ..check import check
 from ..document import ABSENT
 from ..routes import BY_NAME, route_of
 from ..target import COUNT_TOKENS, Target
-from ..verdicts import Violation, some
+from ..verdicts import Skip, Violation, some
 
 PLAIN = BY_NAME["chat"].error_fields
 
@@ -41,6 +41,8 @@ def any_header(target: Target) -> None:
 
 @check("keys.not-echoed", "A key is shown once: no answer holds it.")
 def not_echoed(target: Target) -> None:
+    if len(target.options.key) < 12:
+        raise Skip("so short a key could be in an answer by chance")
     for answer in target.wholes + target.refusals() + target.client.history:
         shown = answer.text + " ".join(answer.headers.values())
         answer.expect(target.options.key not in shown, "the answer holds the key")

@@ -74,7 +74,7 @@ def _expect_more(less: Answer, more: Answer, added: str) -> int:
 
 
 def _window(target: Target) -> int:
-    """The window, if the budget could bear a prompt that overflows it, should the deployment charge for one."""
+    """The window, if the budget could bear a prompt past it, should the deployment charge for one."""
     if not (window := target.model.window):
         raise Skip(f"the context window of {target.model.id} is unknown")
     if not target.client.can_spend(worst := target.client.worst_case(target.model, 2 * window)):
