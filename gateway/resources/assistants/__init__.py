@@ -1,0 +1,1 @@
+"""Assistants, threads and runs, on any chat model."""

@@ -1,0 +1,232 @@
+"""Turns one model call's events into a message and a step of tool calls."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ....generated.models import (
+    RunCallGrowth,
+    RunStep,
+    RunStepCall,
+    RunStepDelta,
+    ThreadCitation,
+    ThreadMessage,
+    ThreadMessageCut,
+    ThreadMessageDelta,
+)
+from ...conversation import Answer, Event, PartDelta, PartStart, Reasoning, Text, ToolCall
+from ...dialects import seals
+from ...store.objects import Stored
+from . import file_search
+from .progress import Progress, tokens
+from .threads import MESSAGES, text_block
+from .tools import SEARCH
+
+_CUTS: dict[str | None, ThreadMessageCut] = {
+    "length": {"reason": "max_tokens"},
+    "content_filter": {"reason": "content_filter"},
+}
+
+
+@dataclass(slots=True)
+class _Call:
+    made: ToolCall
+    is_search: bool
+    # Engines reuse their ids from one step to the next, so callers get ours.
+    id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}")
+    pieces: list[str] = field(default_factory=list)
+    told: int | None = None  # how many of the pieces the stream has had
+
+    def shown(self) -> RunStepCall:
+        if self.is_search:
+            return {"id": self.id, "type": "file_search", "file_search": {}}
+        name, arguments = self.made.name, "".join(self.pieces)
+        return {
+            "id": self.id,
+            "type": "function",
+            "function": {"name": name, "arguments": arguments, "output": None},
+        }
+
+
+@dataclass(slots=True)
+class News:
+    text: str = ""
+    calls: list[RunCallGrowth] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.text or self.calls)
+
+
+class Draft:
+    """Whichever the model begins with, text or calls, is streamed as it comes. The other waits for the end,
+    because the SDK's event handler takes a message's end for the end of any call that it has seen."""
+
+    def __init__(self, inference_id: str, *, can_search: bool) -> None:
+        self._inference_id = inference_id
+        self._can_search = can_search
+        self._leader: Literal["text", "calls"] | None = None
+        self._text: list[str] = []
+        self._text_told = 0
+        self._calls: list[_Call] = []
+        self._message_ids: tuple[str, str] | None = None  # its own and its step's
+        self._calls_step: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._message_ids or self._calls_step)
+
+    def hear(self, event: Event) -> None:
+        part = event.part
+        if isinstance(event, PartStart) and isinstance(part, ToolCall):
+            self._calls.append(_Call(part, self._can_search and part.name == SEARCH))
+            self._leader = self._leader or "calls"
+        elif isinstance(event, PartDelta) and isinstance(part, ToolCall):
+            self._calls[-1].pieces.append(event.text)
+        elif isinstance(event, PartDelta) and isinstance(part, Text):
+            self._text.append(event.text)
+            if event.text.strip():  # engines put blank lines before a call, and those are no message
+                self._leader = self._leader or "text"
+
+    def news(self) -> News:
+        """What has come since the last time."""
+        if self._leader == "text":
+            return News(text=self._new_text())
+        return News(calls=self._new_calls())
+
+    def tell(self, progress: Progress, news: News) -> None:
+        if news.text:
+            self._open_message(progress)
+        if news.calls and self._calls_step is None:
+            step = progress.open_step({"type": "tool_calls", "tool_calls": []}, self._inference_id)
+            self._calls_step = step.id
+        for event, delta in self.deltas(news):
+            progress.tell(event, delta)
+
+    def deltas(self, news: News) -> list[tuple[str, ThreadMessageDelta | RunStepDelta]]:
+        """The news of a draft that is open."""
+        deltas = [self._message_delta(news.text)] if news.text else []
+        return [*deltas, *map(self._step_delta, news.calls)]
+
+    def keep(self, progress: Progress) -> None:
+        """Saves what there is of an answer that will not be finished."""
+        self.tell(progress, self.news())
+        if self._message_ids:
+            progress.shelf.save(self._written_message(progress))
+        if self._calls_step:
+            progress.shelf.save(self._written_calls(progress))
+
+    def finish(self, progress: Progress, answer: Answer) -> None:
+        run, choice = progress.run, answer.choices[0]
+        used, usage = run.private["usage"], tokens(answer.usage.prompt, answer.usage.output)
+        run.private["usage"] = {name: used[name] + amount for name, amount in usage.items()}
+        run.private["turns"] += 1
+
+        self.tell(progress, self.news())
+        cut, message = _CUTS.get(choice.finish), None
+        if not self._calls or "".join(self._text).strip():
+            step = progress.step(self._open_message(progress)[1])
+            self.tell(progress, News(text=self._new_text()))
+            message = self._written_message(progress)
+            progress.close_message(message, cut)
+            step.data["usage"] = tokens() if self._calls else usage
+            progress.close_step(step, "completed")
+        if self._calls:
+            self.tell(progress, News(calls=self._new_calls()))
+            step = self._written_calls(progress)
+            step.data["usage"] = usage
+            self._remember(progress, step, message, answer)
+            progress.shelf.save(step)
+
+        if cut:
+            is_long = choice.finish == "length"
+            run.data["incomplete_details"] = {"reason": "max_completion_tokens"} if is_long else {}
+            progress.end("incomplete")
+        elif not self._calls:
+            progress.end("completed")
+        else:
+            run.private["search_rounds"] += any(call.is_search for call in self._calls)
+            if run.private["search_rounds"] > file_search.MAX_ROUNDS:
+                reason = f"the model was still searching after {file_search.MAX_ROUNDS} rounds"
+                progress.end("failed", {"code": "server_error", "message": reason})
+            else:
+                progress.await_results(step)
+
+    def _remember(
+        self, progress: Progress, step: Stored[RunStep], message: Stored[ThreadMessage] | None, answer: Answer
+    ) -> None:
+        """Keeps enough to show the model its own turn again, with the parts in their order."""
+        parts = answer.choices[0].parts
+        step.private = {
+            "message": message and message.id,
+            "order": [{Text: "text", Reasoning: "reasoning", ToolCall: "call"}[type(part)] for part in parts],
+            "calls": [
+                {"id": part.id, "name": part.name, "arguments": part.arguments}
+                for part in parts
+                if isinstance(part, ToolCall)
+            ],
+        }
+        thoughts = [seals.pack(part) for part in parts if isinstance(part, Reasoning)]
+        progress.run.private["reasoning"][step.id] = thoughts
+        if message:
+            message.private["step"] = step.id
+            progress.shelf.save(message)
+
+    def _open_message(self, progress: Progress) -> tuple[str, str]:
+        self._message_ids = self._message_ids or progress.open_message(self._inference_id)
+        return self._message_ids
+
+    def _written_message(self, progress: Progress) -> Stored[ThreadMessage]:
+        message = progress.shelf.get(MESSAGES, self._open_message(progress)[0], progress.thread.id)
+        text = "".join(self._text)
+        citations = file_search.citations(text, progress.run.private["sources"])
+        message.data["content"] = [text_block(text, citations)]
+        if citations:
+            indexed: list[ThreadCitation] = [{**each, "index": index} for index, each in enumerate(citations)]
+            progress.tell(*self._message_delta("", *indexed))
+        return message
+
+    def _written_calls(self, progress: Progress) -> Stored[RunStep]:
+        assert self._calls_step
+        step = progress.step(self._calls_step)
+        step.data["step_details"] = {
+            "type": "tool_calls",
+            "tool_calls": [call.shown() for call in self._calls],
+        }
+        return step
+
+    def _new_text(self) -> str:
+        start, self._text_told = self._text_told, len(self._text)
+        return "".join(self._text[start:])
+
+    def _new_calls(self) -> list[RunCallGrowth]:
+        growths: list[RunCallGrowth] = []
+        for index, call in enumerate(self._calls):
+            if call.told is None and call.is_search:
+                growths.append({"index": index, "id": call.id, "type": "file_search", "file_search": {}})
+            elif call.told is None:
+                growths.append({"index": index, "id": call.id, "type": "function"})
+                growths[-1]["function"] = {"name": call.made.name, "arguments": "", "output": None}
+            if not call.is_search and (arguments := "".join(call.pieces[call.told :])):
+                growths.append({"index": index, "type": "function", "function": {"arguments": arguments}})
+            call.told = len(call.pieces)
+        return growths
+
+    def _message_delta(self, text: str, *citations: ThreadCitation) -> tuple[str, ThreadMessageDelta]:
+        assert self._message_ids
+        block = text_block(text, citations)
+        block["index"] = 0
+        delta: ThreadMessageDelta = {
+            "id": self._message_ids[0],
+            "object": "thread.message.delta",
+            "delta": {"content": [block]},
+        }
+        return delta["object"], delta
+
+    def _step_delta(self, growth: RunCallGrowth) -> tuple[str, RunStepDelta]:
+        assert self._calls_step
+        delta: RunStepDelta = {
+            "id": self._calls_step,
+            "object": "thread.run.step.delta",
+            "delta": {"step_details": {"type": "tool_calls", "tool_calls": [growth]}},
+        }
+        return delta["object"], delta

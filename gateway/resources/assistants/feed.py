@@ -1,0 +1,104 @@
+"""Carries a run's events, through the store, to whichever worker serves its stream.
+
+Events are written in the transaction that makes them true, so a stream misses and repeats none, even if
+the run moves to another worker. The reader deletes what it has sent.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from itertools import islice, takewhile
+from typing import TypedDict
+
+from ...dialects.codec import sse
+from ...errors import StoreUnavailable
+from ...store.objects import Stored
+from ..objects import Kind, Shelf, Storage
+
+END = b"event: done\ndata: [DONE]\n\n"
+MAX_BACKLOG = 8 * 2**20  # bytes; a reader that falls further behind is dropped, and the run goes on
+READ_EVERY = 0.02
+KEEP_ALIVE_EVERY = 10
+BATCH = 50  # parcels that are read, and later deleted, at a time
+
+
+class Feed(TypedDict):
+    parcels: int
+    backlog: int
+    ended: bool
+
+
+FEEDS: Kind[Feed] = Kind("stream", "feed_")
+PARCELS: Kind[str] = Kind("stream's events", "parcel_")
+
+
+def open_feed(shelf: Shelf, run_id: str, until: float) -> str:
+    """`until` clears it away if its reader dies."""
+    feed: Feed = {"parcels": 0, "backlog": 0, "ended": False}
+    return shelf.add(FEEDS, FEEDS.new_id(), feed, parent=run_id, expires_at=until).id
+
+
+def publish(shelf: Shelf, run_id: str, frames: bytes) -> bool:
+    """False if nobody is reading."""
+    feed = next((each for each in shelf.each(FEEDS, run_id) if not each.data["ended"]), None)
+    if feed is None:
+        return False
+    if feed.data["backlog"] > MAX_BACKLOG:
+        shelf.delete(feed)
+        return False
+    parcel_id = f"{PARCELS.prefix}{feed.data['parcels']:010}"
+    parcel = Stored(shelf.team_id, PARCELS.name, feed.id, parcel_id, frames.decode())
+    shelf.save(parcel)
+    feed.data["parcels"] += 1
+    feed.data["backlog"] += parcel.size
+    feed.data["ended"] = frames.endswith(END)
+    shelf.save(feed)
+    return True
+
+
+async def follow(storage: Storage, run_id: str, feed_id: str) -> AsyncGenerator[bytes]:
+    cursor, sent, sent_bytes, quiet_since = "", 0, 0, time.monotonic()
+
+    def unread(shelf: Shelf) -> list[Stored[str]] | None:
+        parcels = list(islice(shelf.each(PARCELS, feed_id, after=cursor), BATCH))
+        return parcels if parcels or shelf.find(FEEDS, feed_id, run_id) else None
+
+    def delete_sent(shelf: Shelf) -> None:
+        if feed := shelf.find(FEEDS, feed_id, run_id):
+            for parcel in takewhile(lambda each: each.id <= cursor, shelf.each(PARCELS, feed_id)):
+                feed.data["backlog"] -= parcel.size
+                shelf.delete(parcel)
+            shelf.save(feed)
+
+    try:
+        while (parcels := await storage.read(unread)) is not None:
+            if parcels or time.monotonic() - quiet_since > KEEP_ALIVE_EVERY:
+                frames = "".join(parcel.data for parcel in parcels).encode()
+                yield frames or b": waiting\n\n"
+                if frames.endswith(END):
+                    return
+                cursor, quiet_since = parcels[-1].id if parcels else cursor, time.monotonic()
+                sent, sent_bytes = sent + len(parcels), sent_bytes + len(frames)
+            if sent >= BATCH or sent_bytes > MAX_BACKLOG // 8:
+                await storage.write(delete_sent)
+                sent = sent_bytes = 0
+            await asyncio.sleep(READ_EVERY)
+        yield _failure("stream_dropped", "the thread was deleted, or the stream was read too slowly")
+    except StoreUnavailable as refusal:
+        yield _failure(refusal.code, refusal.message)
+    finally:
+        storage.deployment.ledger.see_through(_close(storage, run_id, feed_id))
+
+
+def _failure(code: str, message: str) -> bytes:
+    return sse({"error": {"message": message, "type": "server_error", "code": code}}, "error") + END
+
+
+async def _close(storage: Storage, run_id: str, feed_id: str) -> None:
+    def delete(shelf: Shelf) -> None:
+        if feed := shelf.find(FEEDS, feed_id, run_id):
+            shelf.delete(feed)
+
+    with suppress(StoreUnavailable):
+        await storage.write(delete)

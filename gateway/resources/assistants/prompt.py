@@ -1,0 +1,153 @@
+"""Builds the request of a run's next step, with as much of the thread as has room."""
+
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from ....generated.models import Run, RunCut
+from ...catalog import Model
+from ...context.fitting import Window
+from ...conversation import Message, OutputFormat, Request, Text, Thinking, Tool, ToolChoice
+from ...dialects.content import set_fields
+from ...store.objects import Stored
+from ..objects import Storage
+from . import file_search
+from .history import History, load_images, recall
+from .tools import SEARCH
+
+LONGEST_TOKEN = 12  # characters; no real text averages more
+MAX_GUESSES = 6
+NEAR_ENOUGH = 0.98  # of the budget
+
+
+class OutOfTokens(Exception):
+    """One of the run's own limits leaves no room for another step."""
+
+    def __init__(self, cut: RunCut) -> None:
+        self.cut = cut
+
+
+@dataclass(slots=True)
+class Prompt:
+    bare: Request  # with the instructions, and none of the thread
+    history: History
+    cut: int  # an index into `history.cuts`
+
+    @property
+    def request(self) -> Request:
+        turns = self.history.turns[: self.history.cuts[self.cut]]
+        thread = [message for turn in reversed(turns) for message in turn.messages]
+        return replace(self.bare, messages=self.bare.messages + thread)
+
+
+async def next_prompt(storage: Storage, run: Stored[Run], model: Model) -> Prompt:
+    bare, destination = _bare_request(run), model.preferred
+    allowed = _left(run.data["max_prompt_tokens"], run.private["usage"]["prompt_tokens"])
+    if allowed == 0:
+        raise OutOfTokens({"reason": "max_prompt_tokens"})
+    room = _room(await destination.sure_window(), bare.max_tokens)
+    budget = min(filter(None, (allowed, room)), default=None)
+    history = await storage.deployment.store.scan(
+        lambda tx: recall(storage.shelf(tx), run, budget and budget * LONGEST_TOKEN)
+    )
+    await load_images(storage, history.turns)
+    whole = Prompt(bare, history, len(history.cuts) - 1)
+    if budget is None or destination.counter.bound(destination.route.prepare(whole.request)) <= budget:
+        return whole
+
+    async def count(cut: int) -> int:
+        prepared = destination.route.prepare(replace(whole, cut=cut).request)
+        return (await destination.counter.count(prepared)).tokens
+
+    weights = [0, *accumulate(turn.weight for turn in history.turns)]
+    cut, size = await longest_fit([weights[cut] for cut in history.cuts], budget, count)
+    if allowed and size > allowed:
+        raise OutOfTokens({"reason": "max_prompt_tokens"})
+    return replace(whole, cut=cut)  # if even the shortest is too long for the window, the paid path says so
+
+
+async def longest_fit(
+    weights: Sequence[int], budget: int, count: Callable[[int], Awaitable[int]]
+) -> tuple[int, int]:
+    """The last index, or one near it, whose count is within the budget, or else 0; and that count.
+
+    A count may be a call to the engine, so each guess is interpolated from the two that are known.
+    """
+    low, high = 0, len(weights) - 1
+    high_count = await count(high)
+    if high_count <= budget or high == low:
+        return high, high_count
+    low_count, misses = await count(low), 0
+    for _ in range(MAX_GUESSES):
+        if high - low <= 1 or low_count >= NEAR_ENOUGH * budget:
+            break
+        # Where the newer text is the denser, guesses keep landing too high, so they are pulled down.
+        share = (budget - low_count) / (high_count - low_count) * 0.7 ** max(0, misses - 1)
+        guess = bisect_right(weights, weights[low] + share * (weights[high] - weights[low])) - 1
+        guess = min(max(guess, low + 1), high - 1)
+        if (size := await count(guess)) <= budget:
+            low, low_count, misses = guess, size, 0
+        else:
+            high, high_count, misses = guess, size, misses + 1
+    return low, low_count
+
+
+def _left(limit: int | None, used: int) -> int | None:
+    return None if limit is None else max(0, limit - used)
+
+
+def _room(window: Window, max_tokens: int | None) -> int | None:
+    """The prompt's share of the window. The answer keeps a quarter, or less if it cannot use as much."""
+    if window.size is None:
+        return None
+    answer = min(filter(None, (window.size // 4, max_tokens, window.output_limit)), default=1)
+    return max(1, window.size - window.margin - (answer if window.shared else 1))
+
+
+def _bare_request(run: Stored[Run]) -> Request:
+    data = run.data
+    max_tokens = _left(data["max_completion_tokens"], run.private["usage"]["completion_tokens"])
+    if max_tokens == 0:
+        raise OutOfTokens({"reason": "max_completion_tokens"})
+    tools, choice = _tools(run)
+    return Request(
+        model=data["model"],
+        messages=[Message("system", [Text(data["instructions"])])] if data["instructions"] else [],
+        tools=tools,
+        tool_choice=choice,
+        parallel_tool_calls=False if tools and not data["parallel_tool_calls"] else None,
+        max_tokens=max_tokens,
+        stream=True,  # even for a polled run, so that cancelling it stops the upstream
+        sampling=set_fields(data, "temperature", "top_p"),
+        output_format=_output_format(data),
+        thinking=Thinking(data["reasoning_effort"]) if data["reasoning_effort"] else None,
+    )
+
+
+def _tools(run: Stored[Run]) -> tuple[list[Tool], ToolChoice | None]:
+    functions = [
+        Tool(**set_fields(tool["function"], "name", "description", "parameters", "strict"))
+        for tool in run.data["tools"]
+        if tool["type"] == "function"
+    ]
+    searches = [] if file_search.options_of(run.data) is None else [file_search.TOOL]
+    if run.private["search_rounds"] >= file_search.MAX_ROUNDS:
+        return (functions, None) if functions else (searches, ToolChoice("none"))
+    tools, chosen = functions + searches, run.data["tool_choice"]
+    # A call that was forced on every step would never let the run end.
+    if not tools or chosen == "auto" or (run.private["turns"] and chosen != "none"):
+        return tools, None
+    if isinstance(chosen, str):
+        return tools, ToolChoice(chosen)
+    function = chosen.get("function") if chosen["type"] == "function" else None
+    return tools, ToolChoice("required", function["name"] if function else SEARCH)
+
+
+def _output_format(run: Run) -> OutputFormat | None:
+    form = run["response_format"]
+    if form is None or isinstance(form, str) or form["type"] == "text":
+        return None
+    if form["type"] == "json_object":
+        return OutputFormat()
+    return OutputFormat(**set_fields(form["json_schema"], "schema", "name", "description", "strict"))

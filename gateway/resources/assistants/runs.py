@@ -1,0 +1,180 @@
+"""What callers do to runs: start, answer, cancel and inspect them."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from ....generated.models import (
+    Assistant,
+    Run,
+    RunRequest,
+    RunSettings,
+    RunStep,
+    RunTruncation,
+    Thread,
+    ThreadAndRunRequest,
+    ToolOutputsRequest,
+)
+from ...conversation import Json
+from ...errors import BadRequest, NotFound
+from ...store.objects import Stored
+from ..objects import Shelf
+from . import feed, threads
+from .progress import STEPS, WORKING, Progress, shown, tokens, unanswered
+from .threads import THREADS
+from .tools import Payer, check_choice, checked_tools, resolve_resources, store_ids
+from .worker import RUNNER
+
+RUNS = RUNNER.kind
+LIFETIME = 600
+FEED_GRACE = 300  # seconds past a run's expiry for which its stream can still be read
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    run: Run
+    feed_id: str | None  # if it is streamed
+
+
+def find(shelf: Shelf, thread_id: str, run_id: str) -> Stored[Run]:
+    return shelf.get(RUNS, run_id, shelf.get(THREADS, thread_id).id)
+
+
+def create(
+    shelf: Shelf, payer: Payer, assistant: Assistant, thread_id: str, request: RunRequest, include: bool
+) -> Started:
+    thread = shelf.get(THREADS, thread_id)
+    threads.check_idle(thread)
+    threads.add_messages(shelf, payer, thread, request.get("additional_messages") or ())
+    run = _settings(assistant, thread, request)
+    run["instructions"] = "\n\n".join(
+        filter(None, (run["instructions"], request.get("additional_instructions")))
+    )
+    with Progress(shelf, _shelve(shelf, run, store_ids(assistant["tool_resources"]), include)) as progress:
+        progress.tell("thread.run.created", run)
+        return _queue(progress, payer, bool(request.get("stream")))
+
+
+def create_with_thread(
+    shelf: Shelf, payer: Payer, assistant: Assistant, request: ThreadAndRunRequest
+) -> Started:
+    thread = threads.create(shelf, payer, request.get("thread") or {})
+    run = _settings(assistant, thread, request)
+    resources = resolve_resources(shelf, payer, request.get("tool_resources")) or assistant["tool_resources"]
+    with Progress(shelf, _shelve(shelf, run, store_ids(resources), include=False)) as progress:
+        progress.tell("thread.created", thread.data)
+        progress.tell("thread.run.created", run)
+        return _queue(progress, payer, bool(request.get("stream")))
+
+
+def submit(shelf: Shelf, payer: Payer, run: Stored[Run], request: ToolOutputsRequest) -> Started:
+    if (status := run.data["status"]) != "requires_action":
+        raise BadRequest(f"run {run.id} is {status}, so it takes no tool outputs", code="wrong_run_status")
+    with Progress(shelf, run) as progress:
+        step = progress.step(run.private["calls"])
+        awaited = {call["id"]: call["function"] for call in unanswered(step)}
+        if Counter(each["tool_call_id"] for each in request["tool_outputs"]) != Counter(awaited.keys()):
+            message = f"tool_outputs needs exactly one output for each of {', '.join(awaited)}"
+            raise BadRequest(message, param="tool_outputs")
+        for each in request["tool_outputs"]:
+            awaited[each["tool_call_id"]]["output"] = each.get("output") or ""
+        progress.await_results(step)
+        shelf.check_quota()
+        run.data["required_action"], run.private["search_rounds"] = None, 0
+        return _queue(progress, payer, bool(request.get("stream")))
+
+
+def cancel(shelf: Shelf, run: Stored[Run]) -> Run:
+    if (status := run.data["status"]) not in (*WORKING, "requires_action"):
+        raise BadRequest(f"run {run.id} is {status}, so it cannot be cancelled", code="wrong_run_status")
+    with Progress(shelf, run) as progress:
+        progress.interrupt("cancelled")
+    return run.data
+
+
+def step(shelf: Shelf, run: Stored[Run], step_id: str, include: bool) -> RunStep:
+    found = shelf.get(STEPS, step_id, run.parent)
+    if found.tag != run.id:
+        raise NotFound(f"run {run.id} has no step {step_id}")
+    return shown(found.data, include)
+
+
+def steps(shelf: Shelf, run: Stored[Run], query: Json, include: bool) -> Json:
+    page = shelf.page(STEPS, query, run.parent, tag=run.id)
+    return page | {"data": [shown(each, include) for each in page["data"]]}
+
+
+def _settings(assistant: Assistant, thread: Stored[Thread], request: RunSettings) -> Run:
+    def inherited(name: str) -> Any:
+        return assistant.get(name) if request.get(name) is None else request.get(name)
+
+    def whole(number: int | None) -> int | None:
+        return number and int(number)  # JSON Schema lets 5.0 pass as an integer
+
+    asked: RunTruncation = request.get("truncation_strategy") or {"type": "auto"}
+    last = whole(asked.get("last_messages"))
+    if (asked["type"] == "last_messages") != (last is not None):
+        message = "truncation_strategy needs last_messages with that type, and takes it with no other"
+        raise BadRequest(message, param="truncation_strategy.last_messages")
+    now = int(time.time())
+    run: Run = {
+        "id": RUNS.new_id(),
+        "object": "thread.run",
+        "created_at": now,
+        "thread_id": thread.id,
+        "assistant_id": assistant["id"],
+        "status": "queued",
+        "required_action": None,
+        "last_error": None,
+        "incomplete_details": None,
+        "expires_at": now + LIFETIME,
+        "started_at": None,
+        "completed_at": None,
+        "cancelled_at": None,
+        "failed_at": None,
+        "model": inherited("model"),
+        "instructions": inherited("instructions") or "",
+        "tools": checked_tools(inherited("tools")),
+        "tool_choice": request.get("tool_choice") or "auto",
+        "parallel_tool_calls": request.get("parallel_tool_calls") is not False,
+        "temperature": inherited("temperature"),
+        "top_p": inherited("top_p"),
+        "reasoning_effort": inherited("reasoning_effort"),
+        "response_format": inherited("response_format"),
+        "max_prompt_tokens": whole(request.get("max_prompt_tokens")),
+        "max_completion_tokens": whole(request.get("max_completion_tokens")),
+        "truncation_strategy": {"type": asked["type"], "last_messages": last},
+        "metadata": request.get("metadata") or {},
+        "usage": None,
+    }
+    check_choice(run)
+    return run
+
+
+def _shelve(shelf: Shelf, run: Run, stores: list[str], include: bool) -> Stored[Run]:
+    private: Json = {
+        "open": [],
+        "calls": None,
+        "stop": None,
+        "include": include,
+        "usage": tokens(),
+        "turns": 0,
+        "reasoning": {},  # by step; dropped when the run ends
+        "stores": stores,
+        "search_rounds": 0,  # since the caller last had a say
+        "passage_tokens": 0,
+        "sources": {},  # file ids, by the labels of the passages that the model was shown
+    }
+    return shelf.add(
+        RUNS, run["id"], run, parent=run["thread_id"], private=private, expires_at=run["expires_at"]
+    )
+
+
+def _queue(progress: Progress, payer: Payer, streamed: bool) -> Started:
+    shelf, run = progress.shelf, progress.run
+    progress.thread.private["active_run"] = run.id
+    progress.move("queued")
+    shelf.start_job(run, payer.key_id)
+    until = time.time() + LIFETIME + FEED_GRACE
+    return Started(run.data, feed.open_feed(shelf, run.id, until) if streamed else None)

@@ -1,0 +1,148 @@
+"""Threads and their messages."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from ....generated.models import (
+    MetadataUpdate,
+    Run,
+    Thread,
+    ThreadCitation,
+    ThreadContent,
+    ThreadMessage,
+    ThreadMessageRequest,
+    ThreadRequest,
+    ThreadTextBlock,
+    ThreadUpdate,
+)
+from ...dialects.content import media_from_url
+from ...errors import BadRequest, Unsupported
+from ...store.objects import Stored
+from ..files import FILES
+from ..objects import Kind, Shelf
+from .tools import Payer, attach, resolve_resources
+
+THREADS: Kind[Thread] = Kind("thread", "thread_")
+MESSAGES: Kind[ThreadMessage] = Kind("message", "msg_")  # tagged with the run that wrote it
+MAX_IMAGE_BYTES = 20 * 2**20
+
+Labelled = TypeVar("Labelled", Thread, ThreadMessage, Run)
+
+
+def create(shelf: Shelf, payer: Payer, request: ThreadRequest) -> Stored[Thread]:
+    data: Thread = {
+        "id": THREADS.new_id(),
+        "object": "thread",
+        "created_at": int(time.time()),
+        "metadata": request.get("metadata") or {},
+        "tool_resources": resolve_resources(shelf, payer, request.get("tool_resources"), for_thread=True),
+    }
+    thread = shelf.add(THREADS, data["id"], data, private={"newest": 0, "active_run": None, "searches": 0})
+    add_messages(shelf, payer, thread, request.get("messages") or ())
+    return thread
+
+
+def update(shelf: Shelf, payer: Payer, thread: Stored[Thread], change: ThreadUpdate) -> Thread:
+    if "tool_resources" in change:
+        resources = resolve_resources(shelf, payer, change["tool_resources"], for_thread=True)
+        thread.data["tool_resources"] = resources
+    return relabel(shelf, thread, change)
+
+
+def relabel(shelf: Shelf, stored: Stored[Labelled], change: MetadataUpdate) -> Labelled:
+    if "metadata" in change:
+        stored.data["metadata"] = change["metadata"] or {}
+    shelf.save(stored)
+    shelf.check_quota()
+    return stored.data
+
+
+def next_id(thread: Stored[Thread], kind: Kind[Any]) -> str:
+    """For a message or a step, which keep their order even if replicas' clocks differ. Save the thread."""
+    fresh = kind.new_id().removeprefix(kind.prefix)
+    moment = thread.private["newest"] = max(int(fresh[:14], 16), thread.private["newest"] + 1)
+    return f"{kind.prefix}{moment:014x}{fresh[14:]}"
+
+
+def position(stored: Stored[Any]) -> str:
+    """Orders a thread's messages and steps together."""
+    return stored.id.partition("_")[2]
+
+
+def check_idle(thread: Stored[Thread]) -> None:
+    # Programs match on these words, which are OpenAI's.
+    if run_id := thread.private["active_run"]:
+        raise BadRequest(f"Thread {thread.id} already has an active run {run_id}.", code="thread_busy")
+
+
+def add_messages(
+    shelf: Shelf, payer: Payer, thread: Stored[Thread], requests: Sequence[ThreadMessageRequest]
+) -> list[ThreadMessage]:
+    if run_id := thread.private["active_run"]:
+        message = f"Can't add messages to {thread.id} while a run {run_id} is active."
+        raise BadRequest(message, code="thread_busy")
+    added = []
+    for request in requests:
+        data = blank_message(thread)
+        data["role"], data["content"] = request["role"], _content(shelf, request)
+        data["status"], data["completed_at"] = "completed", data["created_at"]
+        data["attachments"], data["metadata"] = (
+            request.get("attachments") or [],
+            request.get("metadata") or {},
+        )
+        for attachment in data["attachments"]:
+            attach(shelf, payer, thread.data["tool_resources"], attachment)
+        added.append(shelf.add(MESSAGES, data["id"], data, parent=thread.id).data)
+    shelf.save(thread)
+    return added
+
+
+def delete_message(shelf: Shelf, thread_id: str, message_id: str) -> None:
+    run_id = shelf.get(THREADS, thread_id).private["active_run"]
+    message = shelf.get(MESSAGES, message_id, thread_id)
+    if run_id and message.tag == run_id:
+        raise BadRequest(f"message {message_id} belongs to the active run {run_id}", code="thread_busy")
+    shelf.delete(message)
+
+
+def blank_message(thread: Stored[Thread]) -> ThreadMessage:
+    return {
+        "id": next_id(thread, MESSAGES),
+        "object": "thread.message",
+        "created_at": int(time.time()),
+        "thread_id": thread.id,
+        "role": "assistant",
+        "content": [],
+        "status": "in_progress",
+        "assistant_id": None,
+        "run_id": None,
+        "attachments": [],
+        "metadata": {},
+        "completed_at": None,
+        "incomplete_at": None,
+        "incomplete_details": None,
+    }
+
+
+def text_block(text: str, citations: Sequence[ThreadCitation] = ()) -> ThreadTextBlock:
+    return {"type": "text", "text": {"value": text, "annotations": list(citations)}}
+
+
+def _content(shelf: Shelf, request: ThreadMessageRequest) -> list[ThreadContent]:
+    if isinstance(request["content"], str):
+        return [text_block(request["content"])]
+    blocks: list[ThreadContent] = []
+    for index, part in enumerate(request["content"]):
+        param = f"content[{index}]"
+        if part["type"] == "text":
+            blocks.append(text_block(part["text"]))
+            continue
+        if request["role"] != "user":
+            raise Unsupported("only a user's message can hold an image", param=param)
+        if part["type"] == "image_url":
+            media_from_url("image", part["image_url"]["url"], f"{param}.image_url.url")
+        elif shelf.get(FILES, part["image_file"]["file_id"]).blob_size > MAX_IMAGE_BYTES:
+            raise BadRequest(f"an image file may have at most {MAX_IMAGE_BYTES} bytes", param=param)
+        blocks.append(part)
+    return blocks

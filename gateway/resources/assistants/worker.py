@@ -1,0 +1,206 @@
+"""The job of a run: one step after another, each recorded with its charge."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ....generated.models import Run, RunError
+from ...billing.ledger import Ticket
+from ...catalog import Model
+from ...conversation import Answer, Event, Json, Request
+from ...dialects.codec import CallerCodec, sse
+from ...errors import ContextOverflow, RateLimited, Refusal, StoreUnavailable, Unavailable
+from ...inference import Generation
+from ...store.objects import Stored
+from ..jobs import Job, Postpone, Runner
+from ..objects import Shelf
+from . import feed, file_search
+from .draft import Draft
+from .progress import RUNS, WORKING, Progress
+from .prompt import OutOfTokens, next_prompt
+
+TELL_EVERY = 0.025  # deltas are gathered for so long, since each batch is a write to the store
+WATCH_EVERY = 0.2
+
+
+class _Listener(CallerCodec):
+    """Gives a stream's events to a draft, and keeps its ending. No bytes go to anyone from here."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.ending: Answer | Refusal | None = None
+
+    def whole(self, answer: Answer) -> Json:
+        raise NotImplementedError("a run's requests are always streamed")
+
+    def opening(self, answer: Answer) -> bytes:
+        return b""
+
+    def frame(self, event: Event) -> bytes:
+        self.draft.hear(event)
+        return b""
+
+    def closing(self, answer: Answer) -> bytes:
+        self.ending = answer
+        return b""
+
+    def failure(self, refusal: Refusal) -> bytes:
+        self.ending = refusal
+        return b""
+
+    async def listen(self, generation: Generation) -> None:
+        async for _ in generation.stream(self):
+            pass
+
+
+def _changing(job: Job[Run], change: Callable[[Progress], object]) -> Callable[[Shelf], Stored[Run]]:
+    def work(shelf: Shelf) -> Stored[Run]:
+        with Progress(shelf, job.subject(shelf)) as progress:
+            change(progress)
+        return progress.run
+
+    return work
+
+
+async def _work(job: Job[Run]) -> None:
+    while (run := await job.write(_changing(job, _resume))).data["status"] in WORKING:
+        try:
+            await _step(job, run)
+        except StoreUnavailable:
+            raise
+        except Refusal as refusal:
+            await _wait_or_fail(job, run, refusal)
+
+
+def _resume(progress: Progress) -> None:
+    run = progress.run
+    if run.data["status"] not in WORKING:
+        return
+    if stop := run.private["stop"]:
+        progress.end(stop)
+        return
+    for step in progress.open_steps():
+        if step.id != run.private["calls"]:
+            progress.withdraw(step)
+    if run.data["status"] == "queued":
+        run.data["started_at"] = run.data["started_at"] or int(time.time())
+        progress.move("in_progress")
+
+
+async def _step(job: Job[Run], run: Stored[Run]) -> None:
+    model = job.deployment.catalog.find(run.data["model"])
+    if run.private["calls"]:
+        await file_search.run_next_search(job, run, model)
+        return None
+    try:
+        prompt = await next_prompt(job, run, model)
+    except OutOfTokens as shortage:
+        cut = shortage.cut
+
+        def end(progress: Progress) -> None:
+            progress.run.data["incomplete_details"] = cut
+            progress.end("incomplete")
+
+        await job.write(_changing(job, end))
+        return None
+    while True:
+        try:
+            return await _generate(job, run, model, prompt.request)
+        except ContextOverflow:
+            if prompt.cut == 0:
+                raise
+            prompt.cut //= 2  # the window was unknown, or our count was low
+
+
+async def _generate(job: Job[Run], run: Stored[Run], model: Model, request: Request) -> None:
+    async with await job.ticket("createRun") as ticket:
+        draft = Draft(ticket.id, can_search=file_search.options_of(run.data) is not None)
+        listener = _Listener(draft)
+        reading = asyncio.create_task(listener.listen(Generation(job.deployment, ticket, model, request)))
+        try:
+            await _relay(job, draft, reading)
+        except BaseException:
+            await _leave(job, ticket, reading)
+            raise
+        reading.cancel()  # if the run was stopped, this closes the upstream and charges for what it made
+        await asyncio.wait([reading])
+        if not reading.cancelled():
+            reading.result()
+
+        ending = listener.ending
+        if isinstance(ending, Answer):
+            await job.commit(ticket, _changing(job, lambda progress: draft.finish(progress, ending)))
+            return
+
+        def end(progress: Progress) -> None:
+            draft.keep(progress)
+            progress.end("failed", _error(ending) if ending else None)  # a request to stop outranks this
+
+        await job.write(_changing(job, end))
+
+
+async def _relay(job: Job[Run], draft: Draft, reading: asyncio.Task[None]) -> None:
+    """Passes deltas on, until the answer ends or the run is asked to stop."""
+    watched_at, followed = time.monotonic(), True
+    while True:
+        await asyncio.wait([reading], timeout=TELL_EVERY if followed else WATCH_EVERY)
+        if reading.done() or time.monotonic() - watched_at >= WATCH_EVERY:
+            watched_at = time.monotonic()
+            if (await job.read(job.subject)).private["stop"] or reading.done():
+                return
+        if not (followed and (news := draft.news())):
+            continue
+        if draft.is_open:
+            frames = b"".join(sse(delta, event) for event, delta in draft.deltas(news))
+            followed = await job.write(partial(feed.publish, run_id=job.lease.object_id, frames=frames))
+        else:
+            await job.write(_changing(job, partial(draft.tell, news=news)))
+
+
+async def _leave(job: Job[Run], ticket: Ticket, reading: asyncio.Task[None]) -> None:
+    """A step that will be made again is free. One whose thread was deleted is charged, as if cancelled."""
+    deleted = False
+    with suppress(StoreUnavailable):
+        deleted = not await job.read(lambda shelf: shelf.find(RUNS, job.lease.object_id, job.lease.parent))
+    reading.cancel()
+    if not deleted:
+        await ticket.refuse(Unavailable("the step was interrupted", code="interrupted"))
+    await asyncio.gather(reading, return_exceptions=True)
+    if deleted and ticket.entry.usage and not ticket.settling:
+        await ticket.commit(lambda _: None)
+
+
+async def _wait_or_fail(job: Job[Run], run: Stored[Run], refusal: Refusal) -> None:
+    wait = refusal.retry_after if isinstance(refusal, RateLimited) else None
+    if wait is None or time.time() + wait >= (run.expires_at or 0):
+        await job.write(_changing(job, lambda progress: progress.end("failed", _error(refusal))))
+        return
+    if (await job.write(_changing(job, _requeue))).data["status"] == "queued":
+        raise Postpone(wait)
+
+
+def _requeue(progress: Progress) -> None:
+    if not progress.run.private["stop"]:
+        progress.move("queued")
+
+
+def _error(refusal: Refusal) -> RunError:
+    if refusal.status == 429:  # out of credit too, as on OpenAI
+        return {"code": "rate_limit_exceeded", "message": refusal.message}
+    return {
+        "code": "invalid_prompt" if refusal.status in (400, 404) else "server_error",
+        "message": refusal.message,
+    }
+
+
+def _give_up(shelf: Shelf, run: Stored[Run]) -> None:
+    if run.data["status"] in WORKING:
+        with Progress(shelf, run) as progress:
+            progress.end(
+                "failed", {"code": "server_error", "message": "the gateway failed; its log has the details"}
+            )
+
+
+RUNNER = Runner(RUNS, _work, _give_up, at_once=256)
