@@ -85,8 +85,8 @@ class FormReader:
         body: Json = self._typed(tree, [self._schema], "")
         return body
 
-    def check(self, body: Json) -> None:
-        self._validator.check(_without_files(body))
+    def check(self, value: Any) -> None:
+        self._validator.check(_without_files(value))
 
     def _options(self, schemas: list[Json]) -> Iterator[Json]:
         """The schemas, and all that they refer to or are made of."""
