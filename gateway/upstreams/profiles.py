@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ..dialects.chat.embeddings import OllamaEmbedder, OpenAIEmbedder
 from ..dialects.chat.upstream import ChatUpstream
 from ..dialects.codec import Quirks, UpstreamCodec
+from ..dialects.cohere.embeddings import CohereEmbedder
 from ..dialects.cohere.upstream import CohereUpstream
+from ..dialects.embedding import Embedder
+from ..dialects.gemini.embeddings import GeminiEmbedder, VertexContentEmbedder, VertexEmbedder
 from ..dialects.gemini.upstream import GeminiUpstream
 from ..dialects.messages.upstream import MessagesUpstream
 from ..dialects.responses.upstream import ResponsesUpstream
@@ -28,6 +32,25 @@ class CountCall:
     field: str = "input_tokens"
     keep: tuple[str, ...] | None = None  # the body's fields that it takes; None for all
     then_tokenize: bool = False  # the answer is the rendered prompt, to be sent on to /tokenize
+
+
+@dataclass(frozen=True, slots=True)
+class EmbedCall:
+    """Where a vendor embeds, and how much it takes at once."""
+
+    codec: Embedder
+    path: str = "/embeddings"
+    most_inputs: int = 64
+    most_tokens: int = 100_000  # in one request
+    cuts_at: int | None = None  # it cuts silently, and no model of its has a smaller window than this
+
+
+@dataclass(frozen=True, slots=True)
+class RerankCall:
+    path: str = "/rerank"
+    most_documents: int = 64
+    cuts_at: int | None = None  # it cuts a document to so many tokens, unless `max_tokens_per_doc` says else
+    gives_logits: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +77,9 @@ class Profile:
     named_tool: Literal["obeyed", "alone", "schema"] = "alone"
     usage_per_choice: bool = False  # and a whole answer has only the first choice's
     drops_connection_after_stream: bool = False
+    embed: EmbedCall | None = EmbedCall(OpenAIEmbedder())
+    embed_by_name: Mapping[str, EmbedCall] = field(default_factory=dict)  # for model ids that hold the word
+    rerank: RerankCall | None = RerankCall()
 
 
 _OPENAI_SAMPLING = Quirks().sampling - {"top_k"}
@@ -71,6 +97,8 @@ _OPENAI = Profile(
     strict_names=True,
     call_id_limit=40,
     named_tool="obeyed",
+    embed=EmbedCall(OpenAIEmbedder("base64"), most_inputs=2048, most_tokens=300_000),
+    rerank=None,
 )
 
 _GEMINI = Profile(
@@ -85,6 +113,8 @@ _GEMINI = Profile(
     shares_window=False,
     strict_names=True,
     named_tool="obeyed",
+    embed=EmbedCall(GeminiEmbedder(), "/models/{model}:batchEmbedContents", 100, cuts_at=2048),
+    rerank=None,
 )
 
 PROFILES: dict[str, Profile] = {
@@ -94,12 +124,15 @@ PROFILES: dict[str, Profile] = {
         quirks=replace(_SELF_HOSTED, reasoning_field="reasoning", running_usage=True),
         counters=(CountCall("^/tokenize", "count", (*_TEMPLATE_INPUTS, "response_format")),),
         named_tool="obeyed",
+        embed=EmbedCall(OpenAIEmbedder("base64"), most_inputs=256),
+        rerank=RerankCall(most_documents=256),
     ),
     "sglang": Profile(
         self_hosted=True,
         quirks=replace(_SELF_HOSTED, running_usage=True),
         counters=(CountCall("/tokenize", "count", (*_TEMPLATE_INPUTS, "tool_choice")),),
         named_tool="obeyed",
+        rerank=None,
     ),
     "llama.cpp": Profile(
         self_hosted=True,
@@ -111,6 +144,7 @@ PROFILES: dict[str, Profile] = {
         named_tool="schema",
         usage_per_choice=True,
         drops_connection_after_stream=True,
+        rerank=RerankCall(gives_logits=True),
     ),
     "ollama": Profile(
         base_url="http://127.0.0.1:11434/v1",
@@ -122,6 +156,8 @@ PROFILES: dict[str, Profile] = {
         ),
         named_tool="schema",
         cuts_silently=True,
+        embed=EmbedCall(OllamaEmbedder(), "^/api/embed"),  # only its own API can be told not to cut
+        rerank=None,
     ),
     "openrouter": Profile(
         base_url="https://openrouter.ai/api/v1",
@@ -150,6 +186,8 @@ PROFILES: dict[str, Profile] = {
         ),
         strict_names=True,
         named_tool="obeyed",
+        embed=None,
+        rerank=None,
     ),
     "openai": _OPENAI,
     "openai-responses": replace(
@@ -184,6 +222,8 @@ PROFILES: dict[str, Profile] = {
         strict_names=True,
         call_id_limit=64,
         named_tool="obeyed",
+        embed=None,
+        rerank=None,
     ),
     "gemini": _GEMINI,
     "vertex": replace(
@@ -191,6 +231,10 @@ PROFILES: dict[str, Profile] = {
         base_url=None,
         google_login=True,
         quirks=replace(_GEMINI.quirks, vertex=True),
+        embed=EmbedCall(VertexEmbedder(), "/models/{model}:predict", 250, 20_000),
+        embed_by_name=dict.fromkeys(
+            ("gemini", "maas"), EmbedCall(VertexContentEmbedder(), "/models/{model}:embedContent", 1)
+        ),
     ),
     "cohere": Profile(
         protocol="cohere",
@@ -201,5 +245,7 @@ PROFILES: dict[str, Profile] = {
             sampling=Quirks().sampling - {"logit_bias"}, media=frozenset({"image"}), many_choices=False
         ),
         strict_names=True,
+        embed=EmbedCall(CohereEmbedder(), "/embed", 96),
+        rerank=RerankCall(most_documents=1000, cuts_at=4096),
     ),
 }

@@ -1,0 +1,66 @@
+"""Embeddings in OpenAI's shape, for callers and upstreams, and in Ollama's own."""
+
+from typing import Any
+
+from ....generated.models import EmbeddingList, EmbeddingRequest
+from ...conversation import Json
+from ..embedding import Embedded, Embedder, EmbedRequest, Input, as_base64, as_floats, whole_number
+
+
+def read_request(body: EmbeddingRequest) -> EmbedRequest:
+    given: Any = body["input"]
+    if isinstance(given, str) or not isinstance(given[0], str | list):
+        given = [given]
+    inputs = [
+        Input(f"input[{index}]", each)
+        if isinstance(each, str)
+        else Input(f"input[{index}]", tokens=list(map(int, each)))
+        for index, each in enumerate(given)
+    ]
+    return EmbedRequest(inputs, whole_number(body.get("dimensions")))
+
+
+def write_answer(body: EmbeddingRequest, embedded: Embedded) -> EmbeddingList:
+    encode = as_base64 if body.get("encoding_format") == "base64" else as_floats
+    return {
+        "object": "list",
+        "model": embedded.model,
+        "data": [
+            {"object": "embedding", "index": index, "embedding": encode(vector)}
+            for index, vector in enumerate(embedded.vectors)
+        ],
+        "usage": {"prompt_tokens": embedded.tokens, "total_tokens": embedded.tokens},
+    }
+
+
+class OpenAIEmbedder(Embedder):
+    takes_tokens = True
+
+    def __init__(self, encoding: str = "float") -> None:
+        self._encoding = encoding
+
+    def write(self, model: str, request: EmbedRequest) -> Json:
+        return {**_basics(model, request), "encoding_format": self._encoding}
+
+    def read(self, answer: Any) -> tuple[list[Any], Any]:
+        entries, usage = answer["data"], answer.get("usage") or {}
+        by_index = {entry.get("index", place): entry["embedding"] for place, entry in enumerate(entries)}
+        tokens = usage.get("prompt_tokens") or usage.get("total_tokens")
+        return [by_index[index] for index in range(len(entries))], tokens
+
+
+class OllamaEmbedder(Embedder):
+    cuts = ("end",)
+
+    def write(self, model: str, request: EmbedRequest) -> Json:
+        return {**_basics(model, request), "truncate": request.cut == "end"}
+
+    def read(self, answer: Any) -> tuple[list[Any], Any]:
+        return answer["embeddings"], answer.get("prompt_eval_count")
+
+
+def _basics(model: str, request: EmbedRequest) -> Json:
+    body: Json = {"model": model, "input": [each.tokens or each.titled_text for each in request.inputs]}
+    if request.dimensions:
+        body["dimensions"] = request.dimensions
+    return body

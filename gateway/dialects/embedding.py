@@ -1,0 +1,107 @@
+"""Inputs and vectors in no dialect's shape, and the seam at which an upstream's shape is put on them."""
+
+import base64
+import math
+import sys
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, cast
+
+import orjson
+
+from ..conversation import Json
+
+Vector: TypeAlias = "array[float]"  # 32-bit, an eighth of the memory of a list
+Side = Literal["start", "end"]
+
+# Purposes go by Google's names, which include everyone else's.
+QUERY, DOCUMENT = "RETRIEVAL_QUERY", "RETRIEVAL_DOCUMENT"
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    name: str  # where the caller put it, as in `input[3]`
+    text: str = ""
+    tokens: Sequence[int] = ()  # in place of a text
+    purpose: str | None = None
+    title: str | None = None
+
+    @property
+    def titled_text(self) -> str:
+        return f"{self.title}\n\n{self.text}" if self.title else self.text
+
+    @property
+    def size(self) -> int:
+        """Its tokens at most, special ones aside: no token is shorter than a byte."""
+        return len(self.tokens) or len(self.titled_text.encode())
+
+
+@dataclass(frozen=True, slots=True)
+class EmbedRequest:
+    inputs: Sequence[Input]
+    dimensions: int | None = None
+    cut: Side | None = None  # which end of a long input the caller is content to lose
+    max_tokens: int | None = None  # of each input
+
+
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    model: str  # the one that answered, which may be a fallback
+    vectors: list[Vector]
+    tokens: int
+
+
+class Embedder(ABC):
+    """An upstream's embedding protocol."""
+
+    takes_tokens = False
+    takes_max_tokens = False
+    one_purpose_a_request = False
+    cuts: tuple[Side, ...] = ()  # when asked to
+
+    @abstractmethod
+    def write(self, model: str, request: EmbedRequest) -> Json: ...
+
+    @abstractmethod
+    def read(self, answer: Any) -> tuple[list[Any], Any]:
+        """The vectors in the order of the inputs, as lists or base64; and the tokens, if it reports them."""
+
+
+def whole_number(value: float | None) -> int | None:
+    """JSON Schema lets `5.0` pass as an integer."""
+    return None if value is None else int(value)
+
+
+def read_vector(value: Any) -> Vector:
+    if isinstance(value, str):
+        vector = _little_endian(array("f", base64.b64decode(value, validate=True)))
+    else:
+        vector = array("f", value)
+    if not vector or not math.isfinite(sum(vector)):
+        raise ValueError("not a vector")
+    return vector
+
+
+def shortened(vector: Vector, dimensions: int) -> Vector:
+    """Its first dimensions, at unit length."""
+    head = vector[:dimensions]
+    length = math.hypot(*head) or 1
+    return array("f", [value / length for value in head])
+
+
+def as_base64(vector: Vector) -> str:
+    return base64.b64encode(_little_endian(vector)).decode()
+
+
+def as_floats(vector: Vector) -> list[float]:
+    """Already written as JSON, so that a large answer is never millions of Python floats at once."""
+    return cast(list[float], orjson.Fragment(orjson.dumps(vector.tolist())))
+
+
+def _little_endian(vector: Vector) -> Vector:
+    if sys.byteorder == "big":
+        vector = vector[:]
+        vector.byteswap()
+    return vector
