@@ -7,6 +7,8 @@ memory costs one child process, and never slows the gateway's requests.
 import asyncio
 import os
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from io import BytesIO
 from typing import IO, Literal
 
 MAX_FILE_BYTES = 128 * 2**20
@@ -14,7 +16,7 @@ MAX_TEXT_BYTES = 20 * 2**20
 MAX_SECONDS = 300
 MAX_MEMORY = 2 * 2**30
 UNREADABLE = 3  # the child's exit status, with the reason as its output
-READABLE = "vector stores read text, Markdown, code, HTML, PDF and DOCX"
+NOT_TEXT = "{}; vector stores read PDF, DOCX, and text or HTML saved as UTF-8 or UTF-16"
 TOO_MUCH_TEXT = f"the file has more than {MAX_TEXT_BYTES} bytes of text; split it"
 
 
@@ -76,11 +78,14 @@ async def _parse_in_child(file: IO[bytes], form: str) -> str:
 
 
 def _plain(file: IO[bytes]) -> str:
-    from charset_normalizer import from_bytes
-
-    decoded = from_bytes(file.read()).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise Unreadable(f"the file is not text; {READABLE}", "unsupported_file")
+    """Other encodings are refused, since a guess at one would index the wrong letters without a word."""
+    data = file.read()
+    try:
+        text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Unreadable(NOT_TEXT.format(f"byte {error.start} is not UTF-8"), "unsupported_file") from None
+    if "\0" in text:
+        raise Unreadable(NOT_TEXT.format("the file holds NUL characters"), "unsupported_file")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -101,12 +106,12 @@ def _pdf(file: IO[bytes]) -> str:
 
 
 def _docx(file: IO[bytes]) -> str:
-    from io import BytesIO
+    import html_text
+    import mammoth  # type: ignore[import-untyped]
 
-    from docx2python import docx2python
-
-    with docx2python(BytesIO(file.read()), duplicate_merged_cells=False) as document:
-        return document.text
+    # By way of HTML, since mammoth's plain text leaves out the footnotes.
+    html = mammoth.convert_to_html(BytesIO(file.read()), convert_image=lambda _: []).value
+    return html_text.extract_text(html)
 
 
 def _parse(form: str) -> bytes:

@@ -1,16 +1,15 @@
 """Search in vector stores, by meaning and by words at once."""
 
-import asyncio
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from ...generated.models import AttributeFilter, VectorStoreSearchResult
 from ..billing.ledger import Ticket
 from ..dialects.embedding import QUERY
-from ..errors import BadRequest, SetupError, StoreUnavailable
+from ..errors import BadRequest
 from ..services.embeddings import embed
 from ..store import vectors
+from ..store.transaction import Transaction
 from .objects import Shelf, Storage
 from .vector_filters import Test, compile_filter
 from .vector_passages import check_dimensions, model_of, passage
@@ -18,9 +17,6 @@ from .vector_stores import STORE_FILES, live_store, touch
 
 WORD_WEIGHT = 0.4
 MAX_QUERY_TERMS = 64
-
-# Searches queue here, and leave the other pools to counting and to files.
-_scanners = ThreadPoolExecutor(2, "tollway-search")
 
 
 async def search(
@@ -47,22 +43,18 @@ async def search(
     if stale := [store.id for store in stores if store.data["last_active_at"] < int(time.time())]:
         await storage.write(lambda shelf: [touch(shelf, store_id) for store_id in stale])
     embedded = await embed(storage.deployment, ticket, model, queries, purpose=QUERY)
+    asked = list(zip(queries, embedded.vectors, strict=True))
 
-    def scan() -> list[VectorStoreSearchResult]:
-        asked = list(zip(queries, embedded.vectors, strict=True))
-        with storage.deployment.store.transaction(write=False) as tx:
-            shelf = storage.shelf(tx)
-            return [found for store in stores for found in scan_store(shelf, store.id, asked, passes, limit)]
+    def scan(tx: Transaction) -> list[VectorStoreSearchResult]:
+        shelf = storage.shelf(tx)
+        return [found for store in stores for found in _scan(shelf, store.id, asked, passes, limit)]
 
-    try:
-        results = await asyncio.wrap_future(_scanners.submit(scan))
-    except SetupError as error:
-        raise StoreUnavailable("the gateway cannot read its vector stores now", retry_after=5) from error
+    results = await storage.deployment.store.scan(scan)
     results.sort(key=lambda result: -result["score"])
     return [result for result in results[:limit] if result["score"] >= threshold]
 
 
-def scan_store(
+def _scan(
     shelf: Shelf, store_id: str, asked: Sequence[tuple[str, Sequence[float]]], passes: Test, limit: int
 ) -> list[VectorStoreSearchResult]:
     check_dimensions(live_store(shelf, store_id), len(asked[0][1]))

@@ -32,7 +32,7 @@ def _comparison(part: ComparisonFilter) -> Test:
         wanted = "one value, not a list" if isinstance(value, list) else "a list"
         raise BadRequest(f"the filter {how!r} on {key[:64]!r} takes {wanted}", param="filters")
     if order := _ORDERS.get(how):
-        return lambda found: _sort(found.get(key)) is _sort(value) and order(found[key], value)  # type: ignore[arg-type]
+        return lambda found: _sort(found.get(key)) is _sort(value) and order(found[key], value)
     values = {(_sort(each), each) for each in (value if isinstance(value, list) else [value])}
     return lambda found: ((_sort(found.get(key)), found.get(key)) in values) == (how in ("eq", "in"))
 
