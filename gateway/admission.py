@@ -9,6 +9,7 @@ from .context import fitting
 from .context.counter import Count
 from .context.fitting import Window
 from .conversation import Request
+from .errors import BadRequest
 from .upstreams.faults import EngineOverflow
 from .upstreams.route import Prompt
 
@@ -33,6 +34,10 @@ class Plan:
 
     async def recount(self) -> int:
         return (await self.counted()).tokens
+
+    async def recount_all(self) -> int:
+        count = await self.counted()
+        return count.tokens + count.others
 
 
 async def admit(ticket: Ticket, request: Request, destination: Destination) -> Plan:
@@ -59,18 +64,20 @@ async def readmit(ticket: Ticket, request: Request, plan: Plan, overflow: Engine
 
 async def _hold(ticket: Ticket, request: Request, plan: Plan, prompt_tokens: int, limit: int | None) -> bool:
     """Brings the plan in line with what could be held. False if the prompt has to be counted first."""
-    least_prompt = prompt_tokens if plan.count and plan.count.exact else 0
+    raw = request.raw
+    others = plan.count.others if plan.count else plan.destination.counter.bound_of_others(plan.prompt)
+    least_prompt = prompt_tokens if plan.count and plan.count.exact and not others else 0
     most = limit or plan.window.available(least_prompt) or ASSUMED_OUTPUT_LIMIT
     asked = request.max_tokens
     claim = Claim(
         plan.destination.model.rates,
-        prompt_tokens,
+        prompt_tokens + others,
         most,
-        request.n,
+        raw.best_of * len(raw.prompts) if raw else request.n,
         output_was_asked=asked is not None,
         loose=plan.count is None,
     )
-    paid_for = await ticket.hold(claim, plan.recount)
+    paid_for = await ticket.hold(claim, plan.recount_all)
     if paid_for is None:
         return False
 
@@ -78,6 +85,9 @@ async def _hold(ticket: Ticket, request: Request, plan: Plan, prompt_tokens: int
     if limit is not None and paid_for != (asked or route.demanded_limit):
         plan.prompt = route.prepare(fitting.with_output_limit(request, paid_for))
     elif limit is None and paid_for < most:
+        if raw and (raw.echo or raw.best_of > raw.n):  # no stream would show what it is costing
+            field = "echo" if raw.echo else "best_of"
+            raise BadRequest(f"on this little credit, {field} needs max_tokens", param="max_tokens")
         # An output limit is never added, so we read a stream and stop it when the credit is used.
         plan.prompt = route.prepare(replace(request, stream=True))
         plan.allowance = paid_for * request.n

@@ -1,6 +1,7 @@
 """Requests, answers and stream events, in no dialect's shape."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from operator import add
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -123,6 +124,22 @@ class Thinking:
 
 
 @dataclass(slots=True)
+class RawPrompts:
+    """Texts, or lists of token ids, each to be continued as it is."""
+
+    prompts: list[str] | list[list[int]]
+    n: int  # choices given for each prompt
+    best_of: int  # choices generated for each prompt
+    suffix: str = ""
+    echo: bool = False  # the engine is to repeat the prompt before each choice
+    only_echo: bool = False  # and to add nothing, though it may spend a token
+
+    @property
+    def texts(self) -> list[str]:
+        return [prompt for prompt in self.prompts if isinstance(prompt, str)]
+
+
+@dataclass(slots=True)
 class Request:
     model: str
     messages: list[Message]
@@ -130,7 +147,7 @@ class Request:
     tool_choice: ToolChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tokens: int | None = None
-    n: int = 1
+    n: int = 1  # the answer's choices: for raw prompts, those of them all
     stream: bool = False
     stop: list[str] = field(default_factory=list)
     # temperature, top_p, top_k, seed, frequency_penalty, presence_penalty, logit_bias: those that are set
@@ -139,6 +156,7 @@ class Request:
     output_format: OutputFormat | None = None
     thinking: Thinking | None = None  # None leaves the model's default
     cache: CacheMark | None = None  # for the prompt as a whole
+    raw: RawPrompts | None = None  # in place of `messages`
     # The caller's whole body, from which a model's `extra_fields` are copied upstream.
     source: Json = field(default_factory=dict)
 
@@ -167,6 +185,9 @@ class Usage:
     @property
     def total(self) -> int:
         return self.prompt + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, astuple(self), astuple(other)))
 
 
 @dataclass(slots=True)

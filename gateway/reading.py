@@ -101,5 +101,7 @@ class Reading:
                 part.name + part.arguments if isinstance(part, ToolCall) else part.text for part in parts
             )
             output = await asyncio.to_thread(await counter.text_counter(), text)
-        prompt = reported or Usage(input=(await plan.counted()).likely)
+        prompt = reported or Usage(input=(await plan.counted()).likely_in_all)
+        if (raw := plan.prompt.request.raw) and raw.echo:
+            output = max(0, output - prompt.prompt * raw.n)
         return replace(prompt, output=output, reasoning=0), "counted"

@@ -7,7 +7,7 @@ from typing import Literal
 
 import orjson
 
-from ..conversation import Json, Request, ToolCall
+from ..conversation import Json, RawPrompts, Request, ToolCall
 from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
@@ -15,6 +15,7 @@ from .breakdown import Breakdown, skeleton_of, without_images, without_tools
 from .calibration import Calibration, Oddities, Traits
 from .estimate import RATES, Survey, guess_tokens, scaffolding_traits, survey
 from .media import media_tokens, most_tokens
+from .raw import Size, bounds, by_estimate, by_vocabulary
 from .vocabulary import TextCounter, general_vocabulary, model_vocabulary, off_loop
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,13 @@ class Count:
     measured: int = 0  # what the engine or the template said, uncorrected
     survey: Survey | None = None  # what an estimate was made from
     fingerprint: int = 0
+    # Of several raw prompts, the figures above are the longest one's, and these are for all the others.
+    others: int = 0
+    likely_others: int = 0
+
+    @property
+    def likely_in_all(self) -> int:
+        return self.likely + self.likely_others
 
 
 class Counter:
@@ -62,9 +70,18 @@ class Counter:
 
     def bound(self, prompt: Prompt) -> int:
         """An upper bound, from the fact that no token is shorter than a byte."""
+        if raw := prompt.request.raw:
+            return max(self._raw_bounds(raw))
         return len(prompt.payload) + self._beyond_bytes(prompt.request)
 
+    def bound_of_others(self, prompt: Prompt) -> int:
+        """The same, for all of a list of prompts but its longest."""
+        raw = prompt.request.raw
+        return sum(sorted(self._raw_bounds(raw))[:-1]) if raw else 0
+
     async def count(self, prompt: Prompt) -> Count:
+        if raw := prompt.request.raw:
+            return await self._count_raw(raw)
         essence = _essence(prompt.body)
         count = await self._ask_engine(prompt) or await self._render(prompt) or await self._estimate(prompt)
         if count.measured > self.bound(prompt):
@@ -96,7 +113,7 @@ class Counter:
 
     def learn(self, prompt: Prompt, count: Count | None, reported: int) -> None:
         """Takes in the prompt usage of an answer. `count` is None if the request was only bounded."""
-        if reported <= 0:
+        if reported <= 0 or prompt.request.raw:
             return
         count = count or self._recall(prompt)
         excess = reported - self.bound(prompt)
@@ -120,6 +137,35 @@ class Counter:
         own = await model_vocabulary(self._tokenizer).result() if self._tokenizer else None
         vocabulary = own or await general_vocabulary().result()
         return vocabulary.count if vocabulary else guess_tokens
+
+    def _raw_bounds(self, raw: RawPrompts) -> list[int]:
+        return bounds(raw, self._beyond_bytes(Request("", [])) if self._route.completions.templated else 0)
+
+    async def _count_raw(self, raw: RawPrompts) -> Count:
+        source: Source
+        templated, limits = self._route.completions.templated, self._raw_bounds(raw)
+        # Token ids are their own count. No engine that can be asked takes a suffix.
+        if counts := await self._route.count_texts(raw.texts) if raw.texts else limits:
+            source = "engine" if raw.texts or not raw.suffix else "estimate"
+            sizes = [Size(tokens, tokens) for tokens in counts]
+        elif self._tokenizer and not templated and (own := await model_vocabulary(self._tokenizer).result()):
+            source, sizes = "template", await by_vocabulary(raw, own.count)
+        else:
+            general = await general_vocabulary().result()
+            count = general.count if general else None
+            source, sizes = "estimate", await by_estimate(raw, count, self._estimates, templated=templated)
+            sizes = [
+                Size(min(s.high, most), min(s.likely, most)) for s, most in zip(sizes, limits, strict=True)
+            ]
+        *others, longest = sorted(sizes)
+        return Count(
+            longest.high,
+            source == "engine",
+            source,
+            longest.likely,
+            others=sum(size.high for size in others),
+            likely_others=sum(size.likely for size in others),
+        )
 
     async def _ask_engine(self, prompt: Prompt) -> Count | None:
         measured = await self._route.count(prompt)

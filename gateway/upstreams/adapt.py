@@ -40,6 +40,8 @@ def check(request: Request, profile: Profile, supports: Collection[str] | None) 
     """`supports` is None where the model's capabilities are unknown, and then the engine decides."""
     quirks = profile.quirks
     lacking = f"model {request.model!r} does not support"
+    if request.raw and profile.protocol != "chat":
+        raise Unsupported(f"{lacking} completions; send the prompt as a chat message", param="model")
     if request.tools and supports is not None and "tools" not in supports:
         raise Unsupported(f"{lacking} tools", param="tools")
     for media in media_in(request):
@@ -50,7 +52,7 @@ def check(request: Request, profile: Profile, supports: Collection[str] | None) 
     for name, value in request.sampling.items():
         if name not in quirks.sampling and not is_customary(name, value):
             raise Unsupported(f"{lacking} {name}", param=name)
-    if request.n > 1 and not quirks.many_choices:
+    if (request.raw or request).n > 1 and not quirks.many_choices:
         raise Unsupported(f"{lacking} n above 1", param="n")
     if request.logprobs is not None and not quirks.logprobs:
         raise Unsupported(f"{lacking} logprobs", param="logprobs")
@@ -105,13 +107,33 @@ def adapt(
         Message(message.role, [fit(part) for part in message.parts], message.name)
         if message.role in ("assistant", "tool")
         else message
-        for message in request.messages
+        for message in _results_behind_calls(request.messages)
     ]
     if profile.strict_names:
         request.tools = [replace(tool, name=tool_name(tool.name)) for tool in request.tools]
         if choice and choice.name:
             request.tool_choice = replace(choice, name=tool_name(choice.name))
     return request, originals
+
+
+def _results_behind_calls(messages: list[Message]) -> list[Message]:
+    """Engines refuse a call that is not answered at once, but a client may put other turns between the two.
+
+    A result that answers no call stays where it is.
+    """
+    if all(message.role != "tool" for message in messages):
+        return messages
+    placed: list[Message] = []
+    awaited: dict[str, Message] = {}  # by the latest call with that id: engines reuse ids
+    for message in messages:
+        results = Message("tool", [])
+        placed += [results] if message.role == "tool" else [message, results]
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                awaited[part.id] = results
+            elif isinstance(part, ToolResult):
+                awaited.get(part.call_id, results).parts.append(part)
+    return [message for message in placed if message.parts or message.role != "tool"]
 
 
 def _plain(name: str, limit: int | None) -> str:

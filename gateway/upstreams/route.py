@@ -1,5 +1,6 @@
 """One model on one upstream: writing its prompts, counting them, and reading its answers."""
 
+import asyncio
 import hashlib
 import logging
 import re
@@ -13,7 +14,9 @@ import orjson
 
 from ..config import ModelConfig, RoutingConfig
 from ..conversation import Fragment, Json, Request
-from ..dialects.codec import Target
+from ..dialects.codec import Target, UpstreamCodec
+from ..dialects.completions.engines import ENGINES, Engine, TokenizeCall
+from ..dialects.completions.upstream import CompletionsUpstream
 from ..errors import BadRequest
 from . import adapt
 from .health import Health
@@ -24,6 +27,7 @@ from .upstream import SIDE_FAILURES, Payload, Upstream
 
 COUNT_PATIENCE = 15
 COUNTER_REST = 5  # seconds for which a counter that hangs is left alone
+COUNTS_AT_ONCE = 8
 DEFAULT_OUTPUT_LIMIT = 8192
 
 log = logging.getLogger(__name__)
@@ -43,6 +47,7 @@ class Route:
     ) -> None:
         self.upstream = upstream
         self.profile = upstream.profile
+        self.completions = ENGINES.get(upstream.config.kind, Engine())
         self.model = model
         self.health = Health(routing)
         self.discovered_window: int | None = None
@@ -65,7 +70,7 @@ class Route:
         adapt.check(request, self.profile, self.supports)
         request, tool_names = adapt.adapt(request, self.profile, self.supports, self._target.issuer)
         body = {name: request.source[name] for name in self._config.extra_fields if name in request.source}
-        body |= self._codec(self._target).write(request)
+        body |= self._codec_for(request).write(request)
         body |= self.profile.fixed_fields
         try:
             return Prompt(request, body, orjson.dumps(body), tool_names)
@@ -80,13 +85,33 @@ class Route:
             except SIDE_FAILURES as error:
                 if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (404, 405):
                     continue
-                if isinstance(error, TimeoutError):
-                    self._counter_rests_until = time.monotonic() + COUNTER_REST
-                log.warning(
-                    "upstream %s could not count a prompt: %s", self.upstream.name, type(error).__name__
-                )
+                self._note_no_count(error)
                 break
         return None
+
+    async def count_texts(self, texts: list[str]) -> list[int] | None:
+        """The same for raw prompts."""
+        call = self.completions.tokenize
+        if call is None or time.monotonic() < self._counter_rests_until:
+            return None
+        counts: list[int] = []
+        try:
+            for start in range(0, len(texts), COUNTS_AT_ONCE):
+                some = texts[start : start + COUNTS_AT_ONCE]
+                counts += await asyncio.gather(*(self._tokenize(call, text) for text in some))
+        except SIDE_FAILURES as error:
+            self._note_no_count(error)
+            return None
+        return counts
+
+    async def _tokenize(self, call: TokenizeCall, text: str) -> int:
+        body = {"model": self.model, call.text_field: text, **call.fixed_fields}
+        return len((await self.upstream.ask(call.path, body, patience=COUNT_PATIENCE))["tokens"])
+
+    def _note_no_count(self, error: Exception) -> None:
+        if isinstance(error, TimeoutError):
+            self._counter_rests_until = time.monotonic() + COUNTER_REST
+        log.warning("upstream %s could not count a prompt: %s", self.upstream.name, type(error).__name__)
 
     async def _count_with(self, counter: CountCall, prompt: Prompt) -> int:
         body = self._codec(self._target).write_count(prompt.body)
@@ -107,9 +132,12 @@ class Route:
     async def answer(self, prompt: Prompt) -> AsyncGenerator[list[Fragment]]:
         """Sends the prompt, and yields what each read brings. Closing the generator hangs up."""
         profile, streamed = self.profile, prompt.request.stream
-        codec = self._codec(self._target)
-        repairs = repairs_for(prompt.request, profile)
-        path = (streamed and profile.stream_path) or profile.path
+        codec = self._codec_for(prompt.request)
+        if prompt.request.raw:
+            path, repairs = self.completions.path, []
+        else:
+            path = (streamed and profile.stream_path) or profile.path
+            repairs = repairs_for(prompt.request, profile)
         keep_alive = not (streamed and profile.drops_connection_after_stream)
         async with self.call(path, prompt.payload, keep_alive=keep_alive) as reply:
             if not reply.is_event_stream(asked=streamed):
@@ -123,6 +151,13 @@ class Route:
     def call(self, path: str, payload: Payload, *, keep_alive: bool = True) -> Reply:
         """POSTs to the upstream. Whatever goes wrong inside the `async with` block comes out as its fault."""
         return Reply(self.upstream, self._path(path), payload, keep_alive, self._scrub)
+
+    def _codec_for(self, request: Request) -> UpstreamCodec:
+        if request.raw is None:
+            return self._codec(self._target)
+        return CompletionsUpstream(
+            self._target, self.completions, request.raw, usage_per_choice=self.profile.usage_per_choice
+        )
 
     def _path(self, template: str) -> str:
         return template.format(model=quote(self.model, safe="/@")) if "{" in template else template

@@ -23,11 +23,11 @@ def write_messages(messages: list[Message], quirks: Quirks) -> list[Json]:
         rest.insert(0, Message("system", system, leading[0].name if leading else None))
 
     written: list[Json] = []
-    for message, results in _turns(rest):
-        if message.role != "tool":
+    for message in rest:
+        if message.role == "tool":
+            written += _results([part for part in message.parts if isinstance(part, ToolResult)], quirks)
+        else:
             written.append(_message(message, quirks, first=not written))
-        if results:
-            written += _results(results, quirks)
     return written
 
 
@@ -35,21 +35,6 @@ def cache_control(mark: CacheMark | None, quirks: Quirks) -> Json:
     if mark is None or not quirks.cache_marks:
         return {}
     return {"cache_control": {"type": "ephemeral"} | ({"ttl": mark.ttl} if mark.ttl else {})}
-
-
-def _turns(messages: list[Message]) -> list[tuple[Message, list[ToolResult]]]:
-    """Pairs each message with the results of its calls. A result that answers no call stays where it is."""
-    turns = []
-    awaited: dict[str, list[ToolResult]] = {}  # by the latest call with that id: engines reuse ids
-    for message in messages:
-        results: list[ToolResult] = []
-        turns.append((message, results))
-        for part in message.parts:
-            if isinstance(part, ToolCall):
-                awaited[part.id] = results
-            elif isinstance(part, ToolResult):
-                awaited.get(part.call_id, results).append(part)
-    return turns
 
 
 def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:

@@ -26,21 +26,16 @@ _PART_TYPES = ("input_text", "output_text", "text", "refusal", *_MEDIA_TYPES)
 
 
 class History:
-    """A run of the model's items makes one message, and its calls' results follow it directly.
-
-    Engines refuse a call that is not answered at once, but a client may put other items between the two.
-    """
+    """A run of the model's items makes one message."""
 
     def __init__(self, items: Sequence[ResponsesInputItem], toolbox: Toolbox) -> None:
         self._toolbox = toolbox
         self._messages: list[Message] = []
-        self._turn: tuple[Message, Message] | None = None  # the model's open message, and its results
-        self._awaited: dict[str, Message] = {}  # by call id: where the result belongs
         for index, item in enumerate(items):
             self._read(item, f"input[{index}]")
 
     def messages(self) -> list[Message]:
-        return [message for message in self._messages if message.parts]
+        return self._messages
 
     def _read(self, item: ResponsesInputItem, param: str) -> None:
         if "type" not in item or item["type"] == "message":
@@ -76,24 +71,15 @@ class History:
             for part in parts:
                 self._from_model(part)
         else:
-            self._turn = None
             self._messages.append(Message("user" if role == "user" else "system", parts or [Text("")]))
 
     def _from_model(self, part: Part) -> None:
-        if self._turn is None:
-            self._turn = (Message("assistant", []), Message("tool", []))
-            self._messages += self._turn
-        message, results = self._turn
-        message.parts.append(part)
-        if isinstance(part, ToolCall):
-            self._awaited[part.id] = results
+        if not self._messages or self._messages[-1].role != "assistant":
+            self._messages.append(Message("assistant", []))
+        self._messages[-1].parts.append(part)
 
     def _result(self, call_id: str, content: list[Text | Media]) -> None:
-        self._turn = None
-        if call_id not in self._awaited:
-            self._awaited[call_id] = Message("tool", [])
-            self._messages.append(self._awaited[call_id])
-        self._awaited[call_id].parts.append(ToolResult(call_id, content))
+        self._messages.append(Message("tool", [ToolResult(call_id, content)]))
 
 
 def _json(value: Any) -> str:

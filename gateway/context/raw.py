@@ -1,0 +1,48 @@
+"""Sizing raw prompts. They have no chat template, so they read a route's calibration and never teach it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from ..conversation import Message, RawPrompts, Request, Text
+from .calibration import Calibration
+from .estimate import survey
+from .vocabulary import TextCounter, off_loop
+
+SPECIAL_TOKENS = 2  # that an engine may put round text, such as the start of a document
+GAP_TOKENS = 4  # that mark out a prefix, a suffix and the gap between them
+_TEMPLATE_TRAITS = {"fixed": 0, "no_system": 0, "messages": 0}
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Size:
+    high: int
+    likely: int
+
+
+def bounds(raw: RawPrompts, scaffolding: int) -> list[int]:
+    extra = _markers(raw) + len(raw.suffix.encode()) + scaffolding
+    if isinstance(raw.prompts[0], list):
+        return [len(ids) + (extra if raw.suffix else 0) for ids in raw.prompts]
+    return [len(text.encode()) + extra for text in raw.texts]
+
+
+async def by_vocabulary(raw: RawPrompts, count: TextCounter) -> list[Size]:
+    counts = await off_loop(lambda: [count(text + raw.suffix) for text in raw.texts])
+    return [Size(tokens + _markers(raw), tokens) for tokens in counts]
+
+
+async def by_estimate(
+    raw: RawPrompts, count: TextCounter | None, calibration: Calibration, *, templated: bool
+) -> list[Size]:
+    turns = [Request("", [Message("user", [Text(text + raw.suffix)])]) for text in raw.texts]
+    sizes = []
+    for surveyed in await off_loop(lambda: [survey(turn, count) for turn in turns]):
+        traits = surveyed.traits if templated else {**surveyed.traits, **_TEMPLATE_TRAITS}
+        likely, high = calibration.predict(traits, surveyed.vagueness)
+        sizes.append(Size(max(high, int(traits["tokens"])) + _markers(raw), likely))
+        await asyncio.sleep(0)  # there may be thousands
+    return sizes
+
+
+def _markers(raw: RawPrompts) -> int:
+    return SPECIAL_TOKENS + (GAP_TOKENS if raw.suffix else 0)

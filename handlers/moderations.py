@@ -1,0 +1,31 @@
+"""Judging content, with a moderation model or with any chat model."""
+
+from ..gateway.dialects.completions.caller import write_usage
+from ..gateway.errors import BadRequest
+from ..gateway.services.moderation import UpstreamModeration, read_submissions
+from ..gateway.services.moderation_by_chat import ChatModeration
+from ..gateway.tasks import perform
+from ..generated.models import Moderation, ModerationRequest
+from .call import Call
+
+
+async def create_moderation(call: Call[ModerationRequest]) -> Moderation:
+    name = call.body["model"] if "model" in call.body else _first_moderation_model(call)
+    model = call.model(name, "moderation", "chat")
+    kind = ChatModeration if model.config.task == "chat" else UpstreamModeration
+    verdicts = await perform(call.deployment, call.ticket, model, kind(read_submissions(call.body)))
+    return {
+        "id": call.ticket.id,
+        "model": verdicts.model,
+        "results": verdicts.results,
+        "usage": write_usage(verdicts.usage),
+    }
+
+
+def _first_moderation_model(call: Call[ModerationRequest]) -> str:
+    for model in call.deployment.catalog.models.values():
+        if model.config.task == "moderation":
+            return model.id
+    raise BadRequest(
+        "model is required, as there is no moderation model here; name a chat model", param="model"
+    )
