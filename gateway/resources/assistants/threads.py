@@ -26,6 +26,7 @@ from .tools import Payer, attach, resolve_resources
 THREADS: Kind[Thread] = Kind("thread", "thread_")
 MESSAGES: Kind[ThreadMessage] = Kind("message", "msg_")  # tagged with the run that wrote it
 MAX_IMAGE_BYTES = 20 * 2**20
+MAX_ATTACHMENTS = 500  # in one request, which is one transaction
 
 Labelled = TypeVar("Labelled", Thread, ThreadMessage, Run)
 
@@ -82,6 +83,8 @@ def add_messages(
     if run_id := thread.private["active_run"]:
         message = f"Can't add messages to {thread.id} while a run {run_id} is active."
         raise BadRequest(message, code="thread_busy")
+    if sum(len(request.get("attachments") or ()) for request in requests) > MAX_ATTACHMENTS:
+        raise BadRequest(f"one request may attach at most {MAX_ATTACHMENTS} files", param="attachments")
     added = []
     for request in requests:
         data = blank_message(thread)
