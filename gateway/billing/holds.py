@@ -21,6 +21,7 @@ class Claim:
     output_was_asked: bool = True  # only a caller's own limit counts against tokens per minute
     units: dict[str, int] = field(default_factory=dict)  # images, seconds and the like, by their rate's name
     loose: bool = False  # `prompt_tokens` is a cheap upper bound
+    batched: bool = False
 
     def cost(self, output_tokens: int) -> int:
         if self.rates is None:
@@ -90,13 +91,13 @@ def admit(
             tx.add_traffic(team.id, int(earlier.at), -earlier.tokens, -1)
 
     funds, free = _funds(key)
-    minute = LastMinute(tx, team, now) if team.tpm or team.rpm else None
+    minute = LastMinute(tx, team, now, batched=claim.batched) if team.tpm or team.rpm else None
     if claim.loose:
         # A bound may only wave a request through, and only into the first half of each limit.
         output = claim.output_tokens
         cost = claim.cost(output)
         if (cost and cost > free - funds // 2) or (
-            minute and team.tpm and minute.tokens + claim.tokens(output) > team.tpm // 2
+            minute and minute.tpm and minute.tokens + claim.tokens(output) > minute.tpm // 2
         ):
             return Undecided.COUNT_FIRST
     else:

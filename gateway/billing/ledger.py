@@ -7,10 +7,11 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from types import TracebackType
 from typing import Any, Self
 
-from ..errors import Refusal, StoreUnavailable
+from ..errors import RateLimited, Refusal, StoreUnavailable
 from ..logs import log_failure
 from ..store.database import Store
 from ..store.rows import Entry, Key, Outcome, UsageSource
@@ -43,6 +44,7 @@ class Ticket:
         now = time.time()
         # Led by the time, so that the log's index grows at its end.
         self.id = f"inf_{int(now * 1000):012x}{secrets.token_hex(10)}"
+        self.key = key
         self.entry = Entry(self.id, now, key.team.id, key.id, operation)
         self.receipt = Receipt(None, key.spent)
         self.settling = False
@@ -51,6 +53,14 @@ class Ticket:
         self._may_hold = False
         self._deferred = deferred
         self._due = 0
+        self._batch_discount: Decimal | None = None
+
+    def join_batch(self, discount: Decimal) -> None:
+        """Lowers the rates that are held, charged and logged, and halves the limits a minute."""
+        self._batch_discount = discount
+
+    def _own_rates(self, rates: RateCard | None) -> RateCard | None:
+        return rates.less(self._batch_discount) if rates and self._batch_discount else rates
 
     @property
     def elapsed_ms(self) -> int:
@@ -63,6 +73,8 @@ class Ticket:
         """
         ledger = self._ledger
         ledger.loose.pop(self.id, None)
+        if self._batch_discount is not None:
+            claim = replace(claim, rates=self._own_rates(claim.rates), batched=True)
         give_up_at = time.monotonic() + CROWD_PATIENCE
         while True:
             again, self._may_hold = self._may_hold, True
@@ -73,6 +85,7 @@ class Ticket:
             except Refusal:
                 self._may_hold = again
                 raise
+            self._may_hold = isinstance(verdict, int)
             if isinstance(verdict, Undecided):
                 return None
             if not isinstance(verdict, Crowded):
@@ -86,7 +99,7 @@ class Ticket:
 
     async def charge(self, rates: RateCard | None, usage: dict[str, int], source: UsageSource) -> None:
         """Returns once the charge is on disk; or at once, if the ticket defers it until `commit`."""
-        entry = self.entry
+        entry, rates = self.entry, self._own_rates(rates)
         entry.usage, entry.usage_source, entry.rates = usage, source, rates.rates if rates else None
         self._due = rates.cost(usage) if rates else 0
         if not self._deferred or entry.outcome == "abandoned":
@@ -116,7 +129,9 @@ class Ticket:
     async def refuse(self, refusal: Refusal) -> None:
         if self.settling:
             return
-        if isinstance(refusal, StoreUnavailable) and not self._may_hold:
+        # A batch waits for a limit and tries again, which is not worth a line in the log.
+        waits = self._batch_discount is not None and isinstance(refusal, RateLimited) and not refusal.final
+        if (waits or isinstance(refusal, StoreUnavailable)) and not self._may_hold:
             self.settling = True
             return
         await self._close(refusal.status, "failed" if refusal.status >= 500 else "refused", refusal.code)
@@ -159,6 +174,8 @@ class Ticket:
             await self.refuse(error)
         elif isinstance(error, Exception):
             await self._close(500, "failed", "internal_error")
+        elif self._deferred and self._due:
+            await self._close(503, "failed", "not_recorded")  # the work will be done again
         else:
             await self._close(CLIENT_CLOSED, "abandoned", None)
 

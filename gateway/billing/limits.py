@@ -13,8 +13,12 @@ MINUTE = 60
 class LastMinute:
     """A sliding window of whole seconds, so that no minute holds more than the limit."""
 
-    def __init__(self, tx: Transaction, team: Team, now: float) -> None:
-        self._team = team
+    def __init__(self, tx: Transaction, team: Team, now: float, *, batched: bool = False) -> None:
+        """A batch may fill only the first half of each limit, which leaves the rest to live traffic."""
+        self.tpm, self._rpm = (
+            max(1, limit // 2) if limit and batched else limit for limit in (team.tpm, team.rpm)
+        )
+        self._whose = "a batch's share of" if batched else "the team's"
         self._now = int(now)
         rows = tx.traffic(team.id, self._now - MINUTE)
         self._tokens = [(second, tokens) for second, tokens, _ in rows]
@@ -22,18 +26,18 @@ class LastMinute:
         self.tokens = sum(tokens for _, tokens in self._tokens)
 
     def check_requests(self) -> None:
-        limit = self._team.rpm
+        limit = self._rpm
         if limit is not None and (wait := self._wait(self._requests, limit - 1)):
             raise RateLimited(f"the team's limit of {limit} requests a minute is reached", retry_after=wait)
 
     def refusal_of(self, tokens: int) -> RateLimited | None:
-        limit = self._team.tpm
+        limit = self.tpm
         if limit is None:
             return None
         if tokens > limit:
             raise RateLimited(
                 f"this request needs {tokens} tokens (its prompt and its output limit), and can never fit "
-                f"the team's {limit} a minute; lower max_tokens or shorten the prompt",
+                f"{self._whose} {limit} a minute; lower max_tokens or shorten the prompt",
                 code="request_exceeds_token_limit",
                 final=True,
             )

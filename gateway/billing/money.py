@@ -44,6 +44,11 @@ class RateCard:
         rates = {"cached_input": price.input, "cache_write": price.input} | rates
         return cls({name: dollars(picodollars(rate)) for name, rate in rates.items()})
 
+    def less(self, discount: Decimal) -> "RateCard":
+        """Every rate lowered by a fraction of itself, and rounded down."""
+        share = 1 - Fraction(discount)
+        return RateCard({name: dollars(int(rate * share)) for name, rate in self._picodollars.items()})
+
     def cost(self, usage: Mapping[str, int]) -> int:
         return sum(
             quantity * self._picodollars.get(name, 0) // RATE_UNITS[name] for name, quantity in usage.items()

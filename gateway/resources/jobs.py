@@ -18,6 +18,7 @@ from ..store.jobs import Lease
 from ..store.objects import Stored
 from ..store.transaction import Transaction
 from .objects import Kind, Shelf, Storage, expire, remove_doomed_blobs
+from .routes import Routes
 
 LEASE = 15
 RENEW_EVERY = 3
@@ -45,8 +46,9 @@ class Job(Storage, Generic[T]):
     Each write checks the lease in its own transaction, so two runs never both record a result.
     """
 
-    def __init__(self, deployment: Deployment, kind: Kind[T], lease: Lease) -> None:
+    def __init__(self, deployment: Deployment, routes: Routes, kind: Kind[T], lease: Lease) -> None:
         super().__init__(deployment, lease.team_id)
+        self.routes = routes
         self.kind = kind
         self.lease = lease
 
@@ -69,6 +71,10 @@ class Job(Storage, Generic[T]):
     async def commit(self, ticket: Ticket, work: Callable[[Shelf], object]) -> None:
         """Makes the ticket's charge and records its result in one transaction: both happen, or neither."""
         await ticket.commit(lambda tx: work(self._fenced(self.shelf(tx))))
+
+    async def others_wait(self) -> bool:
+        """Whether a job of this kind is due, and no worker has had room for it."""
+        return self.kind.name in await self.deployment.store.read(jobs.kinds_due, time.time() - RENEW_EVERY)
 
     def _fenced(self, shelf: Shelf) -> Shelf:
         if not jobs.renew(shelf.tx, self.lease, time.time() + LEASE):
@@ -95,8 +101,9 @@ _RUNNERS: dict[str, Runner[Any]] = {}
 class Workshop:
     """Takes and runs due jobs, and clears away what has expired."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, routes: Routes = None) -> None:
         self._deployment = deployment
+        self._routes = routes
         self._running: dict[asyncio.Task[None], Lease] = {}
 
     async def __aenter__(self) -> Self:
@@ -136,7 +143,8 @@ class Workshop:
                 )
                 if lease is None:
                     break
-                task = asyncio.create_task(self._run(runner, Job(self._deployment, runner.kind, lease)))
+                job = Job(self._deployment, self._routes, runner.kind, lease)
+                task = asyncio.create_task(self._run(runner, job))
                 self._running[task] = lease
                 task.add_done_callback(self._ended)
 

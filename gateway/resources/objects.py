@@ -185,7 +185,8 @@ class Storage:
         if shelf.started_jobs:
             self.deployment.work_waits.set()
         if shelf.doomed_blobs:
-            await remove_doomed_blobs(self.deployment)
+            with suppress(OSError, StoreUnavailable):  # the job runner tries again
+                await remove_doomed_blobs(self.deployment)
         return result
 
     @asynccontextmanager
@@ -194,13 +195,13 @@ class Storage:
         deployment, name = self.deployment, secrets.token_hex(16)
         await deployment.store.write(objects.doom_blob, name, time.time() + UNCLAIMED_BLOB_LIFE)
         try:
-            await deployment.blobs.put(name, content)
-        except OSError as error:
-            raise StoreUnavailable("the gateway cannot store files now", retry_after=5) from error
-        try:
+            try:
+                await deployment.blobs.put(name, content)
+            except OSError as error:
+                raise StoreUnavailable("the gateway cannot store files now", retry_after=5) from error
             yield name
         except Exception:
-            with suppress(StoreUnavailable):
+            with suppress(OSError, StoreUnavailable):
                 await deployment.store.write(objects.hasten_doom, name)
                 await remove_doomed_blobs(deployment)
             raise

@@ -1,1 +1,61 @@
-SCHEMA: tuple[str, ...] = ()
+"""The SQL of a running batch's lines. They are kept only until its result files are written."""
+
+from bisect import bisect
+from itertools import accumulate
+from typing import NamedTuple
+
+import orjson
+
+from .transaction import Transaction
+
+SCHEMA = (
+    """create table batch_lines (
+        batch_id text not null, line integer not null, custom_id text not null,
+        succeeded integer not null default 0, size integer not null default 0, result text,
+        primary key (batch_id, line), unique (batch_id, custom_id))""",
+)
+PAGE_ROWS = 200
+PAGE_SIZE = 2**20
+
+
+class Outcome(NamedTuple):
+    line: int
+    custom_id: str
+    succeeded: bool
+    result: str | None  # None until the line is answered
+
+
+def add_line(tx: Transaction, batch_id: str, line: int, custom_id: str) -> int:
+    """Gives the first line that has this custom id."""
+    quoted = orjson.dumps(custom_id).decode()  # not every database takes every character
+    insert = "insert into batch_lines (batch_id, line, custom_id) values (?, ?, ?) on conflict do nothing"
+    if tx.run(insert, batch_id, line, quoted).rowcount:
+        return line
+    (first,) = tx.one("select line from batch_lines where batch_id = ? and custom_id = ?", batch_id, quoted)
+    return int(first)
+
+
+def unanswered(tx: Transaction, batch_id: str, first: int, last: int) -> set[int]:
+    statement = "select line from batch_lines where batch_id = ? and line between ? and ? and result is null"
+    return {row[0] for row in tx.run(statement, batch_id, first, last)}
+
+
+def answer(tx: Transaction, batch_id: str, line: int, succeeded: bool, result: str) -> None:
+    statement = "update batch_lines set succeeded = ?, size = ?, result = ? where batch_id = ? and line = ?"
+    tx.run(statement, int(succeeded), len(result), result, batch_id, line)
+
+
+def outcomes(tx: Transaction, batch_id: str, after: int) -> list[Outcome]:
+    """The next page, in the input's order."""
+    following = "from batch_lines where batch_id = ? and line > ? order by line limit ?"
+    sizes = [row[0] for row in tx.run(f"select size {following}", batch_id, after, PAGE_ROWS)]
+    count = 1 + bisect(list(accumulate(sizes)), PAGE_SIZE)
+    rows = tx.run(f"select line, custom_id, succeeded, result {following}", batch_id, after, count)
+    return [Outcome(row[0], orjson.loads(row[1]), bool(row[2]), row[3]) for row in rows]
+
+
+def remove_page(tx: Transaction, batch_id: str) -> bool:
+    """False once no line is left."""
+    statement = """delete from batch_lines where batch_id = ?
+        and line in (select line from batch_lines where batch_id = ? limit ?)"""
+    return tx.run(statement, batch_id, batch_id, PAGE_ROWS).rowcount > 0

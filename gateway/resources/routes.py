@@ -1,0 +1,17 @@
+"""What the server lends to background work, so that it has no second copy of a schema or a route."""
+
+from typing import Any, Protocol
+
+from ..billing.ledger import Ticket
+from ..conversation import Json
+
+
+class Routes(Protocol):
+    def check(self, schema: str, value: Any) -> None:
+        """Raises BadRequest, naming the field, unless the value fits that schema of the document."""
+
+    def operation_at(self, path: str) -> str:
+        """The id of the operation that takes a POST there."""
+
+    async def perform(self, ticket: Ticket, body: Json) -> Json:
+        """Checks and answers a body, unstreamed, as the ticket's operation does for a caller."""
