@@ -328,7 +328,8 @@ def test_a_model_that_cannot_run_is_one_line(checkpoint, tmp_path, damage, windo
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("config.json", {**TINY, "model_type": "bert"}, "only the llama architecture .* not 'bert'"),
+        ("config.json", {**TINY, "model_type": "t5"}, "only the llama and bert architectures .* not 't5'"),
+        ("config.json", {**TINY, "model_type": "bert"}, "only sentence-transformers' embedders"),
         ("config.json", {**TINY, "rope_scaling": {"type": "yarn"}}, "RoPE scaling 'yarn'"),
         ("config.json", {"model_type": "llama"}, "broken model files .*num_attention_heads"),
         ("config.json", [], "broken model files"),

@@ -22,7 +22,11 @@ def main() -> None:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
-    for name, value in json.loads(line).items():
+    settings = json.loads(line)
+    params.lora_adapters = [
+        xllamacpp.CommonAdapterLoraInfo(path, 1.0) for path in settings.pop("adapters", [])
+    ]
+    for name, value in settings.items():
         *path, field = name.split(".")
         setattr(reduce(getattr, path, params), field, value)
     server = xllamacpp.Server(params)

@@ -14,14 +14,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from ...config import TaskName
 from ...errors import SetupError
 from .extra import require_extra
 
 SLOTS = 4  # requests answered at once, and so the largest `n`
 LARGEST_DEFAULT_WINDOW = 16384
+LARGEST_DEFAULT_INPUT = 2048  # to embed or rerank; an input is computed in one piece, which takes memory
 
 # llama.cpp takes its whole cache at start, so the slots share two windows rather than own four.
 _WINDOWS_IN_CACHE = 2
+_POOLING_RANK = 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 
 logger = logging.getLogger(__name__)
@@ -34,9 +37,17 @@ class Engine:
     _child: subprocess.Popen[bytes]
 
     def __init__(
-        self, model: Path, *, context_window: int | None = None, threads: int | None = None, log: Path
+        self,
+        model: Path,
+        *,
+        context_window: int | None = None,
+        threads: int | None = None,
+        log: Path,
+        task: TaskName = "chat",
+        api_key: str | None = None,
     ) -> None:
-        self.api_key = secrets.token_urlsafe(32)
+        self.api_key = api_key or secrets.token_urlsafe(32)
+        self._task = task
         self._model = model
         self._context_window = context_window
         self._threads = threads or _default_threads()
@@ -53,7 +64,7 @@ class Engine:
     def __enter__(self) -> Self:
         require_extra()
         try:
-            self._context_window = _choose_window(self._model, self._context_window)
+            self._context_window = _choose_window(self._model, self._context_window, self._task)
             self._log.parent.mkdir(parents=True, exist_ok=True)
             self._spawn()
         except OSError as error:
@@ -71,7 +82,7 @@ class Engine:
     def _settings(self) -> dict[str, object]:
         """By the names of llama.cpp's `common_params`."""
         assert self._context_window
-        return {
+        settings: dict[str, object] = {
             "model.path": str(self._model),
             "hostnames": ["127.0.0.1"],
             "port": self._port,
@@ -89,6 +100,12 @@ class Engine:
             "cpuparams_batch.n_threads": self._threads,
             "cpuparams_batch.poll": 0,
         }
+        if self._task in ("embedding", "rerank"):
+            whole_input = dict.fromkeys(("n_batch", "n_ubatch"), self._context_window)
+            settings |= {"embedding": True, "cache_ram_mib": 0, **whole_input}
+        if self._task == "rerank":
+            settings["pooling_type"] = _POOLING_RANK
+        return settings
 
     def _spawn(self) -> None:
         # The log holds the latest start alone, so it cannot grow.
@@ -160,13 +177,13 @@ def _default_threads() -> int:
     return min(max(usable // 2, 1), 8)
 
 
-def _choose_window(model: Path, wanted: int | None) -> int:
+def _choose_window(model: Path, wanted: int | None, task: TaskName) -> int:
     trained = _trained_window(model)
     if wanted and wanted > trained:
         raise SetupError(
             f"{model}: context_window is {wanted}, but this model's limit is {trained}; lower it"
         )
-    return wanted or min(trained, LARGEST_DEFAULT_WINDOW)
+    return wanted or min(trained, LARGEST_DEFAULT_WINDOW if task == "chat" else LARGEST_DEFAULT_INPUT)
 
 
 def _trained_window(model: Path) -> int:

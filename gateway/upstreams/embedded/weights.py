@@ -14,11 +14,19 @@ from ...errors import SetupError
 from .extra import require_extra
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 TOOLS_TEMPLATE = Path(__file__).with_name("smollm2.jinja")
 
 _RECIPE = 1  # raise when convert.py's output changes, so that cached conversions are made again
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.gguf))?")
-_DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+_DESCRIPTION = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "modules.json",
+    "1_Pooling/config.json",
+]
 
 
 def fetch_model(source: str) -> Path:
@@ -86,13 +94,13 @@ def _download_file(repository: str, file: str) -> Path:
 def _download_checkpoint(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    from .convert import Checkpoint
+    from .convert import examine
 
     print(f"Downloading {repository}", file=sys.stderr)
     with _explaining_download(repository):
         folder = Path(snapshot_download(repository, allow_patterns=_DESCRIPTION))
     with _explaining_conversion(repository):
-        Checkpoint(folder)  # refuses an unsupported model before its gigabytes are fetched
+        examine(folder)  # refuses an unsupported model before its gigabytes are fetched
     with _explaining_download(repository):
         return Path(snapshot_download(repository, allow_patterns=[*_DESCRIPTION, "model*.safetensors"]))
 
