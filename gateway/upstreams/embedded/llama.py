@@ -68,10 +68,10 @@ class Llama:
 
     def arrange(self, name: str, weights: Weights) -> Weights:
         if ".attn_q." in name:
-            return interleave(weights, self.heads)
-        return interleave(weights, self.key_heads) if ".attn_k." in name else weights
+            return _interleave(weights, self.heads)
+        return _interleave(weights, self.key_heads) if ".attn_k." in name else weights
 
 
-def interleave(weights: Weights, heads: int) -> Weights:
+def _interleave(weights: Weights, heads: int) -> Weights:
     """Transformers rotates a head's first half against its second; llama.cpp rotates neighbours."""
     return weights.reshape(heads, 2, -1, *weights.shape[1:]).swapaxes(1, 2).reshape(weights.shape)
