@@ -1,6 +1,5 @@
 """Audio: transcriptions, translations and speech."""
 
-import asyncio
 from typing import Any, cast
 
 from ..gateway.catalog import Model
@@ -39,7 +38,7 @@ async def create_speech(call: Call[SpeechRequest]) -> Reply:
 
 
 async def _recording(body: RecordingForm) -> Recording:
-    return await asyncio.to_thread(read_recording, cast(Upload, body["file"]))
+    return await read_recording(cast(Upload, body["file"]))
 
 
 async def _transcript(call: Call[Any], model: Model, task: Transcribing) -> Reply:

@@ -13,9 +13,8 @@ from support.gateway import ThreadDeployment, events, eventually
 from support.media import digest, media_config, recording, refused_free, silence
 from support.upstream import Reply
 from support.upstream.media import SOUND, picture, spoken
-from tollway.gateway.errors import BadRequest
-from tollway.gateway.services.audio_input import read_recording
-from tollway.gateway.uploads import Upload
+from tollway.gateway.services import audio_input
+from tollway.gateway.services.audio_length import measure
 
 TRANSCRIPTIONS, TRANSLATIONS, SPEECH = (
     f"/v1/audio/{name}" for name in ("transcriptions", "translations", "speech")
@@ -286,16 +285,16 @@ def test_a_broken_recording_is_refused_before_any_hold(deployment, upstream, pat
 
 
 @pytest.mark.parametrize("kind", RECORDINGS)
-def test_a_damaged_recording_is_measured_or_refused(kind):
-    chance = random.Random(kind)
-    for _ in range(20):
-        content = bytearray(RECORDINGS[kind][0][: chance.choice([100, 1000, None])])
-        for _ in range(4):
-            content[chance.randrange(min(len(content), 600))] = chance.randrange(256)
-        try:
-            assert read_recording(Upload("", "", len(content), BytesIO(content))).milliseconds > 0
-        except BadRequest as refusal:
-            assert refusal.code == "invalid_audio"
+def test_a_recording_that_is_cut_short_is_never_measured_as_longer(kind):
+    (content, seconds), chance = RECORDINGS[kind], random.Random(kind)
+    for size in chance.sample(range(1, len(content)), 20):
+        assert 0 <= measure(BytesIO(content[:size]))[1] <= Decimal(seconds) * 1000
+
+
+def test_a_file_on_which_the_library_spins_is_refused(customer, monkeypatch):
+    monkeypatch.setattr(audio_input, "PATIENCE", 0.5)
+    error = refused_free(customer, transcribe(customer, recording("damaged.m4a")))
+    assert (error["code"], "in time" in error["message"]) == ("invalid_audio", True)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,10 @@ def media_config(upstream, kind="openai-compatible", **model):
 
 
 def recording(name):
-    """A 440 Hz tone, encoded by FFmpeg: `tone.*` has 1.5 s, and `live.webm`, written to a pipe, 6.5 s."""
+    """A 440 Hz tone, encoded by FFmpeg: `tone.*` has 1.5 s, and `live.webm`, written to a pipe, 6.5 s.
+
+    `damaged.m4a` is `tone.m4a` with a few bytes changed.
+    """
     return (Path(__file__).with_name("recordings") / name).read_bytes()
 
 
