@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from .billing.money import RateCard
-from .config import Config, ModelConfig, suggestion
+from .config import Config, ModelConfig, UpstreamConfig, suggestion
 from .context.counter import Counter
 from .context.fitting import Window
 from .errors import BadRequest
@@ -91,24 +91,50 @@ class Model:
 class Catalog:
     def __init__(self, config: Config) -> None:
         self.created = int(time.time())
-        self._upstreams = {name: Upstream(name, upstream) for name, upstream in config.upstreams.items()}
-        self.models = {model_id: Model(model_id, model) for model_id, model in config.models.items()}
-        self.names = self.models | {
-            alias: model for model in self.models.values() for alias in model.config.aliases
-        }
-        for model in self.models.values():
-            model.fallbacks = [self.models[name] for name in model.config.fallbacks]
-            for entry in model.config.routes:
-                route = Route(
-                    self._upstreams[entry.upstream],
-                    entry.model or model.id,
-                    model.id,
-                    model.config,
-                    config.routing,
-                )
+        self.models: dict[str, Model] = {}
+        self._routing = config.routing
+        self._upstreams: list[
+            Upstream
+        ] = []  # all that there have been, since old ones may still be answering
+        self._use(self._build(config))
+
+    async def reload(self, config: Config) -> None:
+        models = self._build(config)
+        await self._discover(models)
+        self._routing = config.routing
+        self._use(models)
+
+    def _use(self, models: dict[str, Model]) -> None:
+        self.models = models
+        self.names = models | {alias: model for model in models.values() for alias in model.config.aliases}
+
+    def _build(self, config: Config) -> dict[str, Model]:
+        """A route that the config leaves as it was keeps its health, and what it has learned."""
+        upstreams = {name: self._upstream(name, settings) for name, settings in config.upstreams.items()}
+        models = {model_id: Model(model_id, model) for model_id, model in config.models.items()}
+        for model in models.values():
+            model.fallbacks = [models[name] for name in model.config.fallbacks]
+            earlier = self.models.get(model.id)
+            unchanged = (
+                earlier and config.routing == self._routing and _routes_alike(earlier.config, model.config)
+            )
+            for position, entry in enumerate(model.config.routes):
+                upstream = upstreams[entry.upstream]
+                if earlier and unchanged and earlier.destinations[position].route.upstream is upstream:
+                    model.destinations.append(replace(earlier.destinations[position], model=model))
+                    continue
+                route = Route(upstream, entry.model or model.id, model.id, model.config, config.routing)
                 model.destinations.append(
                     Destination(model, route, Counter(route, model.config.tokenizer), entry.weight)
                 )
+        return models
+
+    def _upstream(self, name: str, settings: UpstreamConfig) -> Upstream:
+        for upstream in self._upstreams:
+            if (upstream.name, upstream.config) == (name, settings):
+                return upstream
+        self._upstreams.append(Upstream(name, settings))
+        return self._upstreams[-1]
 
     def find(self, name: str) -> Model:
         if name not in self.names:
@@ -117,31 +143,30 @@ class Catalog:
         return self.names[name]
 
     async def __aenter__(self) -> Self:
-        await self._discover()
+        await self._discover(self.models)
         self._watch = asyncio.create_task(self._keep_discovering())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._watch.cancel()
-        for upstream in self._upstreams.values():
+        for upstream in self._upstreams:
             await upstream.close()
 
     async def _keep_discovering(self) -> None:
         while True:
             await asyncio.sleep(REDISCOVER_EVERY)
-            await self._discover()
+            await self._discover(self.models)
 
-    async def _discover(self) -> None:
-        await asyncio.gather(*map(self._discover_from, self._upstreams.values()))
+    async def _discover(self, models: dict[str, Model]) -> None:
+        served: dict[Upstream, list[Destination]] = {}
+        for model in models.values():
+            for destination in model.destinations:
+                served.setdefault(destination.route.upstream, []).append(destination)
+        await asyncio.gather(*map(self._discover_from, served, served.values()))
 
-    async def _discover_from(self, upstream: Upstream) -> None:
+    @staticmethod
+    async def _discover_from(upstream: Upstream, served: list[Destination]) -> None:
         """An engine may be restarted with another window. A provider is asked only to fill a gap."""
-        served = [
-            each
-            for model in self.models.values()
-            for each in model.destinations
-            if each.route.upstream is upstream
-        ]
         if not any(upstream.profile.self_hosted or each.window.size is None for each in served):
             return
         try:
@@ -155,3 +180,8 @@ class Catalog:
             if facts := found.get(each.route.model, only):
                 each.route.discovered_window = facts.window or each.route.discovered_window
                 each.route.discovered_supports = facts.supports
+
+
+def _routes_alike(one: ModelConfig, other: ModelConfig) -> bool:
+    shaping = {"routes", "task", "tokenizer", "supports", "extra_fields", "max_output_tokens"}
+    return one.model_dump(include=shaping) == other.model_dump(include=shaping)

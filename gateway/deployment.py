@@ -2,22 +2,35 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .billing.ledger import Ledger
+from .billing.retention import prune_log
 from .catalog import Catalog
 from .config import Config
 from .conversation import Json
-from .store.blobs import Blobs, FolderBlobs
+from .errors import StoreUnavailable
+from .store.blobs import Blobs, blobs_for
 from .store.database import Store
+
+PRUNE_EVERY = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """What cannot change while a worker runs."""
+
+    data: Path
+    database: Path | str
+    url: str  # where it listens
 
 
 @dataclass(slots=True)
 class Deployment:
     config: Config
-    public_url: str
+    site: Site
     document: Json  # openapi.json
     store: Store
     ledger: Ledger
@@ -25,14 +38,28 @@ class Deployment:
     blobs: Blobs
     work_waits: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the job runner
 
+    @property
+    def public_url(self) -> str:
+        return self.config.server.public_url or self.site.url
+
+    async def reload(self, config: Config) -> None:
+        """Requests that are running keep the models, routes and prices that they started with."""
+        await self.catalog.reload(config)
+        self.config = config
+
+    async def keep_log_short(self) -> None:
+        while True:
+            if days := self.config.log.retention_days:
+                with suppress(StoreUnavailable):
+                    await prune_log(self.store, days)
+            await asyncio.sleep(PRUNE_EVERY)
+
 
 @asynccontextmanager
-async def running(
-    config: Config, database: Path, public_url: str, document: Json
-) -> AsyncIterator[Deployment]:
-    with closing(Store(database)) as store:
+async def running(config: Config, site: Site, document: Json) -> AsyncIterator[Deployment]:
+    with closing(Store(site.database)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with Catalog(config) as catalog, Ledger(store) as ledger:
             yield Deployment(
-                config, public_url, document, store, ledger, catalog, FolderBlobs(database.parent / "blobs")
+                config, site, document, store, ledger, catalog, blobs_for(config.storage, site.data)
             )

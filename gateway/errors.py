@@ -137,6 +137,7 @@ class Unavailable(Refusal):
 
 class StoreUnavailable(Unavailable):
     code = "store_unavailable"
+    perhaps_written = False  # the connection broke during the commit
 
 
 class UpstreamFault(Unavailable):

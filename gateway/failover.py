@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .catalog import Destination, Model
 from .config import RoutingConfig
-from .errors import ContextOverflow, Refusal, Unsupported, UpstreamFault
+from .errors import ContextOverflow, OutOfCredit, RateLimited, Refusal, Unsupported, UpstreamFault
 from .upstreams.faults import UpstreamTimeout
 
 T = TypeVar("T")
@@ -42,6 +42,9 @@ async def fail_over(
                 return await attempt(destination)
             except (ContextOverflow, Unsupported) as refusal:
                 misfit = misfit or refusal  # another route may have a larger window, or carry the field
+            except (OutOfCredit, RateLimited):
+                if fault is None:
+                    raise  # else only this stand-in is too dear, and the fault is the real answer
             except UpstreamFault as error:
                 note_fault(destination, error)
                 fault = error if fault is None or fault.final or not error.final else fault

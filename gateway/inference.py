@@ -11,7 +11,7 @@ from .catalog import Destination, Model
 from .conversation import Answer, Choice, Event, Request
 from .deployment import Deployment
 from .dialects.codec import CallerCodec
-from .errors import Refusal, UpstreamFault
+from .errors import Refusal, Unsupported, UpstreamFault
 from .failover import fail_over, note_fault
 from .reading import Meter, Reading
 from .upstreams.faults import EngineOverflow
@@ -82,6 +82,7 @@ class Generation:
             [Choice() for _ in range(self._request.n)],
         )
         meter = Meter(plan.allowance, await destination.counter.text_counter()) if plan.allowance else None
+        wanted = len(answer.choices)
         reading = Reading(plan, answer, meter)
         try:
             events = await reading.next_events()
@@ -90,6 +91,8 @@ class Generation:
                 while not reading.ended:
                     await reading.next_events()
                 await reading.hang_up()
+                if len(answer.choices) < wanted:
+                    raise Unsupported(f"model {destination.model.id!r} does not support n above 1", param="n")
         except BaseException:
             await reading.hang_up()
             raise

@@ -6,11 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .admission import Plan
-from .conversation import Answer, CallFragment, Event, Finish, Fragment, ToolCall, Usage
+from .conversation import Answer, CallFragment, Event, Finish, Fragment, TextFragment, ToolCall, Usage
 from .dialects.assembler import Assembler
 from .errors import UpstreamFault
 from .store.rows import UsageSource
 from .upstreams.faults import EngineOverflow
+
+
+def _text_of(fragment: Fragment) -> str:
+    if isinstance(fragment, CallFragment):
+        return (fragment.name or "") + fragment.arguments
+    return "" if isinstance(fragment, Finish | Usage) else fragment.text
 
 
 class Meter:
@@ -26,18 +32,22 @@ class Meter:
         for position, fragment in enumerate(fragments):
             if isinstance(fragment, Usage):
                 self.used = max(self.used, fragment.output)
-            elif not isinstance(fragment, Finish):
-                text = (
-                    (fragment.name or "") + fragment.arguments
-                    if isinstance(fragment, CallFragment)
-                    else fragment.text
-                )
+            elif text := _text_of(fragment):
                 tokens = self._count(text)
                 if self.used + tokens > self._allowance:
                     self.exhausted = True
-                    return fragments[:position]
+                    return [*fragments[:position], *self._affordable_start(fragment, tokens)]
                 self.used += tokens
         return fragments
+
+    def _affordable_start(self, fragment: Fragment, tokens: int) -> list[Fragment]:
+        """An upstream may send a whole answer as one piece."""
+        if not isinstance(fragment, TextFragment) or fragment.logprobs:
+            return []
+        left = self._allowance - self.used
+        start = fragment.text[: len(fragment.text) * left // tokens]
+        self.used += min(left, self._count(start))
+        return [replace(fragment, text=start)]
 
 
 class Reading:
@@ -62,14 +72,20 @@ class Reading:
                 if self._begun:
                     raise UpstreamFault("the model ran out of context in mid-answer") from None
                 raise
+            except UpstreamFault:
+                if not (self._assembler.finished and self._report_is_current):
+                    raise
+                fragments = None  # only the goodbye was lost
             if fragments is None:
                 self.ended = True
                 return self._assembler.close()
             if self._meter:
                 fragments = self._meter.admit(fragments)
             for fragment in fragments:
-                if not isinstance(fragment, Finish):
-                    self._report_is_current = isinstance(fragment, Usage)
+                if isinstance(fragment, Usage):
+                    self._report_is_current = True
+                elif _text_of(fragment):
+                    self._report_is_current = False
             events = self._assembler.feed(fragments)
             if self._meter and self._meter.exhausted:
                 self.ended = True
@@ -82,13 +98,12 @@ class Reading:
         await self._source.aclose()
 
     async def usage(self) -> tuple[Usage, UsageSource]:
-        """The upstream's report, unless there is none or we stopped reading with output after it."""
+        """The upstream's report, unless there is none or more output followed it."""
         plan, reported = self.plan, self._assembler.reported
         counter = plan.destination.counter
-        stopped = not self.ended or (self._meter is not None and self._meter.exhausted)
         if reported:
             counter.learn(plan.prompt, plan.count, reported.prompt + reported.unbilled)
-            if self._report_is_current or not stopped:
+            if self._report_is_current:
                 return reported, "reported"
         if not self.ended:
             with suppress(UpstreamFault):
@@ -104,4 +119,4 @@ class Reading:
         prompt = reported or Usage(input=(await plan.counted()).likely_in_all)
         if (raw := plan.prompt.request.raw) and raw.echo:
             output = max(0, output - prompt.prompt * raw.n)
-        return replace(prompt, output=output, reasoning=0), "counted"
+        return replace(prompt, output=max(output, prompt.output)), "counted"

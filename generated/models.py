@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, Union
 
 
 class ErrorDetail(TypedDict):
@@ -1409,6 +1409,1525 @@ class CohereError(TypedDict):
     param: NotRequired[str]
 
 
+InputItem: TypeAlias = str
+
+
+EmbeddingToken: TypeAlias = int
+
+
+EmbeddingTokens: TypeAlias = list[EmbeddingToken]
+"""
+One input, in the model's own token ids.
+"""
+
+
+class Embedding(TypedDict):
+    """
+    One input's vector, in the encoding that was asked for.
+    """
+
+    object: Literal['embedding']
+    index: int
+    embedding: str | list[float]
+
+
+class EmbeddingUsage(TypedDict):
+    """
+    The tokens that were charged.
+    """
+
+    prompt_tokens: int
+    total_tokens: int
+
+
+class RerankDocument(TypedDict):
+    """
+    A document's text.
+    """
+
+    text: str
+
+
+class RerankSpans(TypedDict):
+    """
+    Cohere's switch for marking passages. `enabled` is refused.
+    """
+
+    mode: Literal['enabled', 'disabled']
+
+
+class RankedDocument(TypedDict):
+    """
+    One document's place in the request, and its score.
+    """
+
+    index: int
+    relevance_score: float
+    document: NotRequired[RerankDocument]
+
+
+class RerankUsage(TypedDict):
+    """
+    What was charged, at whichever of the two rates the model has.
+    """
+
+    total_tokens: int
+    search_units: int
+
+
+class CohereBilledUnits(TypedDict):
+    """
+    What was charged.
+    """
+
+    input_tokens: int
+    search_units: NotRequired[int]
+
+
+Text: TypeAlias = str
+
+
+class CohereEmbeddings(TypedDict):
+    """
+    The same vectors in each type that was asked for. The binary types pack the signs, eight to a byte.
+    """
+
+    float: NotRequired[list[list[float]]]
+    base64: NotRequired[list[str]]
+    binary: NotRequired[list[list[int]]]
+    ubinary: NotRequired[list[list[int]]]
+
+
+class GeminiEmbedSettings(TypedDict):
+    """
+    How to embed an input. Each field may also be written in snake_case.
+    """
+
+    taskType: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    task_type: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    title: NotRequired[str | None]
+    outputDimensionality: NotRequired[int | None]
+    output_dimensionality: NotRequired[int | None]
+    autoTruncate: NotRequired[bool | None]
+    auto_truncate: NotRequired[bool | None]
+
+
+class GeminiEmbedding(TypedDict):
+    """
+    A vector.
+    """
+
+    values: list[float]
+
+
+class GeminiEmbedUsage(TypedDict):
+    """
+    The tokens that were charged.
+    """
+
+    promptTokenCount: int
+
+
+class VertexInstance(TypedDict):
+    """
+    One text.
+    """
+
+    taskType: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    task_type: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    title: NotRequired[str | None]
+    outputDimensionality: NotRequired[int | None]
+    output_dimensionality: NotRequired[int | None]
+    autoTruncate: NotRequired[bool | None]
+    auto_truncate: NotRequired[bool | None]
+    content: str
+
+
+class VertexStatistics(TypedDict):
+    """
+    The counts sum to the tokens that were charged, and are shared out by the length of each text.
+    """
+
+    token_count: int
+    truncated: NotRequired[bool]
+
+
+CompletionTokenId: TypeAlias = int
+
+
+class CompletionLogprobs(TypedDict):
+    """
+    How likely each token was, in four lists of one length. The first token of an echoed prompt has 0 and no alternatives.
+    """
+
+    tokens: list[str]
+    token_logprobs: list[float]
+    top_logprobs: list[dict[str, float]]
+    text_offset: list[int]
+
+
+class CompletionStreamEvent(TypedDict):
+    """
+    One server-sent event of a completion. It holds a chunk, the closing `[DONE]`, or an error that ends the stream.
+    """
+
+    data: Literal['[DONE]'] | str
+
+
+class ModerationTextPart(TypedDict):
+    """
+    Text to judge.
+    """
+
+    type: Literal['text']
+    text: str
+
+
+class ModerationImage(TypedDict):
+    """
+    Where a picture to judge is.
+    """
+
+    url: str
+
+
+class ModerationResult(TypedDict):
+    """
+    The verdict on one input. Each of its maps has these keys: harassment, harassment/threatening, hate, hate/threatening, illicit, illicit/violent, self-harm, self-harm/instructions, self-harm/intent, sexual, sexual/minors, violence and violence/graphic.
+    """
+
+    flagged: bool
+    categories: dict[str, bool | None]
+    category_scores: dict[str, float]
+    category_applied_input_types: dict[str, list[Literal['text', 'image']]]
+
+
+UploadedFile: TypeAlias = bytes
+
+
+class ImageOptions(TypedDict):
+    """
+    What every request for images has. The model judges the sizes, qualities and formats that it can make.
+    """
+
+    model: ModelId
+    n: NotRequired[int | None]
+    size: NotRequired[str | None]
+    response_format: NotRequired[Literal['url', 'b64_json'] | None]
+    user: NotRequired[str | None]
+
+
+class ImageGenerationRequest(ImageOptions):
+    """
+    A prompt to draw.
+    """
+
+    prompt: str
+    background: NotRequired[Literal['transparent', 'opaque', 'auto'] | None]
+    complexity: NotRequired[Literal['low', 'medium', 'high'] | None]
+    frame_count: NotRequired[int | None]
+    frame_duration_ms: NotRequired[int | None]
+    moderation: NotRequired[Literal['low', 'auto'] | None]
+    output_compression: NotRequired[int | None]
+    output_format: NotRequired[Literal['png', 'webp', 'jpeg', 'gif', 'svg'] | None]
+    quality: NotRequired[
+        Literal['low', 'medium', 'high', 'xhigh', 'max', 'auto', 'standard', 'hd']
+        | None
+    ]
+    style: NotRequired[Literal['vivid', 'natural'] | None]
+    stream: NotRequired[bool | None]
+    partial_images: NotRequired[int | None]
+    safety_identifier: NotRequired[str | None]
+    svg: NotRequired[dict[str, Any] | None]
+
+
+class ImageEditOptions(ImageGenerationRequest):
+    """
+    What an edit has, in whichever way its images are sent.
+    """
+
+    input_fidelity: NotRequired[Literal['high', 'low'] | None]
+    encrypted_edit_state: NotRequired[str]
+    store: NotRequired[bool]
+    previous_request_id: NotRequired[str]
+
+
+class ImageEditForm(ImageEditOptions):
+    """
+    An edit of uploaded images: PNG, JPEG or WebP, each of up to 50 MiB and 64 megapixels.
+    """
+
+    image: UploadedFile | list[UploadedFile]
+    mask: NotRequired[UploadedFile]
+    markup: NotRequired[UploadedFile]
+
+
+class ImageReference(TypedDict):
+    """
+    An image within a JSON body.
+    """
+
+    image_url: NotRequired[str]
+    file_id: NotRequired[str]
+
+
+class ImageVariationForm(ImageOptions):
+    """
+    An uploaded image to vary.
+    """
+
+    image: UploadedFile
+
+
+class GeneratedImage(TypedDict):
+    """
+    One image, in `b64_json` or in `url`.
+    """
+
+    b64_json: NotRequired[str]
+    url: NotRequired[str]
+    revised_prompt: NotRequired[str]
+    encrypted_edit_state: NotRequired[str]
+
+
+class ImageInputTokens(TypedDict):
+    """
+    The input tokens of an image request, by kind.
+    """
+
+    image_tokens: int
+    text_tokens: int
+
+
+class ImageStreamEvent(TypedDict):
+    """
+    One server-sent event of an image stream. Previews come first, then every finished image; or an error ends the stream.
+    """
+
+    event: NotRequired[str]
+    data: str
+
+
+class RecordingForm(TypedDict):
+    """
+    An uploaded recording: mp3, wav, flac, ogg, m4a, webm or aac, whatever its name says.
+    """
+
+    file: UploadedFile
+    model: ModelId
+    prompt: NotRequired[str]
+    temperature: NotRequired[float]
+
+
+class TranslationForm(RecordingForm):
+    """
+    A recording to put into English text.
+    """
+
+    response_format: NotRequired[Literal['json', 'text', 'srt', 'verbose_json', 'vtt']]
+
+
+KnownSpeakerReference: TypeAlias = str
+
+
+class VoiceDetection(TypedDict):
+    """
+    How the model cuts a recording at its pauses.
+    """
+
+    type: Literal['server_vad']
+    prefix_padding_ms: NotRequired[int]
+    silence_duration_ms: NotRequired[int]
+    threshold: NotRequired[float]
+
+
+class AudioUsage(TypedDict):
+    """
+    The length that is charged, to the millisecond.
+    """
+
+    type: Literal['duration']
+    seconds: float
+
+
+class SpokenLanguage(TypedDict):
+    """
+    A language that the model heard.
+    """
+
+    code: str
+
+
+class TranscriptLogprob(TypedDict):
+    """
+    How likely the model found one token.
+    """
+
+    token: NotRequired[str]
+    logprob: NotRequired[float]
+    bytes: NotRequired[list[int]]
+
+
+class TranscriptSegment(TypedDict):
+    """
+    A timed stretch of text. A measure that the model does not give is zero or empty.
+    """
+
+    id: int
+    start: float
+    end: float
+    text: str
+    seek: int
+    tokens: list[int]
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+
+
+class SpeakerSegment(TypedDict):
+    """
+    A timed stretch of one speaker's words.
+    """
+
+    type: Literal['transcript.text.segment']
+    id: str
+    start: float
+    end: float
+    text: str
+    speaker: str
+
+
+class TranscriptWord(TypedDict):
+    """
+    One timed word.
+    """
+
+    word: str
+    start: float
+    end: float
+
+
+class TranscriptStreamEvent(TypedDict):
+    """
+    One server-sent event of a transcription. The last has the whole text, or an error.
+    """
+
+    data: str
+
+
+class TranscriptDelta(TypedDict):
+    """
+    More text.
+    """
+
+    type: Literal['transcript.text.delta']
+    delta: str
+    segment_id: NotRequired[str]
+    logprobs: NotRequired[list[TranscriptLogprob]]
+
+
+class TranscriptDone(TypedDict):
+    """
+    The end of a transcription.
+    """
+
+    type: Literal['transcript.text.done']
+    text: str
+    duration: float
+    languages: NotRequired[list[SpokenLanguage]]
+    logprobs: NotRequired[list[TranscriptLogprob]]
+
+
+class CustomVoice(TypedDict):
+    """
+    A voice that the model's provider keeps.
+    """
+
+    id: str
+
+
+class SpeechStreamEvent(TypedDict):
+    """
+    One server-sent event of speech. The last is the end, or an error.
+    """
+
+    data: str
+
+
+class SpeechDelta(TypedDict):
+    """
+    More audio, in base64.
+    """
+
+    type: Literal['speech.audio.delta']
+    audio: str
+
+
+class SpeechUsage(TypedDict):
+    """
+    What is charged.
+    """
+
+    characters: int
+
+
+FilePurpose: TypeAlias = Literal[
+    'assistants',
+    'assistants_output',
+    'batch',
+    'batch_output',
+    'fine-tune',
+    'fine-tune-results',
+    'vision',
+    'user_data',
+]
+
+
+class FileExpiry(TypedDict):
+    """
+    How long a file is kept. Without this, it is kept until it is deleted.
+    """
+
+    anchor: Literal['created_at']
+    seconds: int
+
+
+class FileUpload(TypedDict):
+    """
+    A file to store.
+    """
+
+    file: bytes
+    purpose: Literal['batch', 'assistants', 'fine-tune', 'vision', 'user_data']
+    expires_after: NotRequired[FileExpiry]
+
+
+class FileObject(TypedDict):
+    """
+    A stored file.
+    """
+
+    id: str
+    object: Literal['file']
+    bytes: int
+    created_at: int
+    expires_at: int | None
+    filename: str
+    purpose: FilePurpose
+    status: Literal['processed']
+
+
+class FileList(Page):
+    """
+    A page of files.
+    """
+
+    data: list[FileObject]
+
+
+class FileDeleted(TypedDict):
+    """
+    The file and its bytes are gone.
+    """
+
+    id: str
+    object: Literal['file']
+    deleted: bool
+
+
+class BatchRequest(TypedDict):
+    """
+    A batch to run.
+    """
+
+    input_file_id: str
+    endpoint: Literal[
+        '/v1/chat/completions',
+        '/v1/responses',
+        '/v1/completions',
+        '/v1/embeddings',
+        '/v1/moderations',
+        '/chat/completions',
+        '/responses',
+        '/completions',
+        '/embeddings',
+        '/moderations',
+    ]
+    completion_window: Literal['24h']
+    metadata: NotRequired[Metadata]
+    output_expires_after: NotRequired[FileExpiry]
+
+
+class BatchLine(TypedDict):
+    """
+    One request in a batch's input file.
+    """
+
+    custom_id: str
+    method: Literal['POST']
+    url: str
+    body: dict[str, Any]
+
+
+class BatchResponse(TypedDict):
+    """
+    What the route answered.
+    """
+
+    status_code: int
+    request_id: str
+    body: dict[str, Any]
+
+
+class BatchError(TypedDict):
+    """
+    A fault in a batch, or in one line of its input file.
+    """
+
+    code: str
+    message: str
+    param: NotRequired[str | None]
+    line: NotRequired[int | None]
+
+
+class BatchErrors(TypedDict):
+    """
+    Why a batch failed. At most 100 faults are listed.
+    """
+
+    object: Literal['list']
+    data: list[BatchError]
+
+
+class BatchCounts(TypedDict):
+    """
+    How far a batch has come.
+    """
+
+    total: int
+    completed: int
+    failed: int
+
+
+class BatchInputDetails(TypedDict):
+    """
+    The part of a batch's input that was read from a cache.
+    """
+
+    cached_tokens: int
+
+
+class BatchOutputDetails(TypedDict):
+    """
+    The part of a batch's output that was reasoning.
+    """
+
+    reasoning_tokens: int
+
+
+class VectorStoreFileCounts(TypedDict):
+    """
+    How many files are in each state.
+    """
+
+    in_progress: int
+    completed: int
+    failed: int
+    cancelled: int
+    total: int
+
+
+class VectorStoreExpiry(TypedDict):
+    """
+    A store that is idle for this long expires and loses its files.
+    """
+
+    anchor: Literal['last_active_at']
+    days: int
+
+
+class VectorStoreChange(TypedDict):
+    """
+    The fields to replace. Null clears one.
+    """
+
+    name: NotRequired[str | None]
+    expires_after: NotRequired[VectorStoreExpiry | None]
+    metadata: NotRequired[Metadata]
+
+
+class VectorStoreDeleted(TypedDict):
+    """
+    The vector store is gone. The uploaded files remain.
+    """
+
+    id: str
+    object: Literal['vector_store.deleted']
+    deleted: bool
+
+
+class AutoChunking(TypedDict):
+    """
+    Chunks of 800 tokens that overlap by 400.
+    """
+
+    type: Literal['auto']
+
+
+class ChunkSizes(TypedDict):
+    """
+    Upper limits. Both shrink in proportion where the embedding model's window is smaller.
+    """
+
+    max_chunk_size_tokens: int
+    chunk_overlap_tokens: int
+
+
+FileAttributes: TypeAlias = dict[str, str | float | bool]
+
+
+IndexingStatus: TypeAlias = Literal['in_progress', 'completed', 'failed', 'cancelled']
+
+
+class VectorStoreFileError(TypedDict):
+    """
+    Why a file could not be indexed.
+    """
+
+    code: Literal['server_error', 'unsupported_file', 'invalid_file']
+    message: str
+
+
+class VectorStoreFileChange(TypedDict):
+    """
+    Attributes that replace the file's own.
+    """
+
+    attributes: FileAttributes
+
+
+class VectorStoreFileDeleted(TypedDict):
+    """
+    The file has left the vector store. The upload remains.
+    """
+
+    id: str
+    object: Literal['vector_store.file.deleted']
+    deleted: bool
+
+
+class VectorStoreText(TypedDict):
+    """
+    Text from a file.
+    """
+
+    type: Literal['text']
+    text: str
+
+
+class VectorStoreFileContent(TypedDict):
+    """
+    All the text that was read from a file, in one page.
+    """
+
+    object: Literal['vector_store.file_content.page']
+    data: list[VectorStoreText]
+    has_more: bool
+    next_page: str | None
+
+
+class VectorStoreFileBatch(TypedDict):
+    """
+    Files that were added to a vector store together.
+    """
+
+    id: str
+    object: Literal['vector_store.files_batch']
+    created_at: int
+    vector_store_id: str
+    status: IndexingStatus
+    file_counts: VectorStoreFileCounts
+
+
+class ComparisonFilter(TypedDict):
+    """
+    Compares one attribute. `in` and `nin` take a list. A file that lacks the attribute passes only `ne` and `nin`.
+    """
+
+    type: Literal['eq', 'ne', 'gt', 'gte', 'lt', 'lte', 'in', 'nin']
+    key: str
+    value: str | float | bool | list[str | float]
+
+
+QueryItem: TypeAlias = str
+
+
+class VectorStoreRanking(TypedDict):
+    """
+    Which results are kept.
+    """
+
+    ranker: NotRequired[Literal['none', 'auto', 'default-2024-11-15']]
+    score_threshold: NotRequired[float]
+
+
+class VectorStoreSearchResult(TypedDict):
+    """
+    A chunk that was found.
+    """
+
+    file_id: str
+    filename: str
+    score: float
+    attributes: FileAttributes
+    content: list[VectorStoreText]
+
+
+class VectorStoreSearchResults(TypedDict):
+    """
+    The best chunks first, in one page.
+    """
+
+    object: Literal['vector_store.search_results.page']
+    search_query: list[str]
+    data: list[VectorStoreSearchResult]
+    has_more: bool
+    next_page: str | None
+
+
+class AssistantsDeletion(TypedDict):
+    """
+    An assistant, a thread or a message is gone.
+    """
+
+    id: str
+    object: Literal['assistant.deleted', 'thread.deleted', 'thread.message.deleted']
+    deleted: bool
+
+
+class AssistantCodeTool(TypedDict):
+    """
+    Refused: the gateway runs no caller's code.
+    """
+
+    type: Literal['code_interpreter']
+
+
+class AssistantSearchRanking(TypedDict):
+    """
+    The least score of a passage. Both rankers mean the gateway's hybrid search.
+    """
+
+    score_threshold: float
+    ranker: NotRequired[Literal['auto', 'default_2024_08_21'] | None]
+
+
+class CodeResources(TypedDict):
+    """
+    Refused, unless it names no file.
+    """
+
+    file_ids: NotRequired[list[str] | None]
+
+
+class SearchResources(TypedDict):
+    """
+    The vector stores that `file_search` reads.
+    """
+
+    vector_store_ids: list[str]
+
+
+class MetadataUpdate(TypedDict):
+    """
+    New labels, which replace all the old ones.
+    """
+
+    metadata: NotRequired[Metadata]
+
+
+class ThreadTextInput(TypedDict):
+    """
+    Text.
+    """
+
+    type: Literal['text']
+    text: str
+
+
+class ThreadImageFile(TypedDict):
+    """
+    A PNG, JPEG, GIF or WebP file of up to 20 MiB.
+    """
+
+    file_id: str
+    detail: NotRequired[Literal['auto', 'low', 'high'] | None]
+
+
+class ThreadImageUrl(TypedDict):
+    """
+    A base64 data URL, or an http(s) address, which the gateway passes on and never fetches.
+    """
+
+    url: str
+    detail: NotRequired[Literal['auto', 'low', 'high'] | None]
+
+
+class ThreadMessageCut(TypedDict):
+    """
+    Why a message is incomplete.
+    """
+
+    reason: Literal[
+        'content_filter', 'max_tokens', 'run_cancelled', 'run_expired', 'run_failed'
+    ]
+
+
+class ThreadCitedFile(TypedDict):
+    """
+    The file that a cited passage is from.
+    """
+
+    file_id: str
+
+
+class RunToolChoice(TypedDict):
+    """
+    The one tool that the model must call.
+    """
+
+    type: Literal['function', 'file_search', 'code_interpreter']
+    function: NotRequired[ChatToolName | None]
+
+
+class RunTruncation(TypedDict):
+    """
+    Which messages the model sees: as many of the latest as fit, and with `last_messages` no more than that number.
+    """
+
+    type: Literal['auto', 'last_messages']
+    last_messages: NotRequired[int | None]
+
+
+RunStatus: TypeAlias = Literal[
+    'queued',
+    'in_progress',
+    'requires_action',
+    'cancelling',
+    'cancelled',
+    'failed',
+    'completed',
+    'incomplete',
+    'expired',
+]
+
+
+class RunError(TypedDict):
+    """
+    Why a run or a step failed. A step never has `invalid_prompt`.
+    """
+
+    code: Literal['server_error', 'rate_limit_exceeded', 'invalid_prompt']
+    message: str
+
+
+class RunCut(TypedDict):
+    """
+    Which limit ended a run. There is no reason if the provider's content filter did.
+    """
+
+    reason: NotRequired[Literal['max_completion_tokens', 'max_prompt_tokens']]
+
+
+class RunUsage(TypedDict):
+    """
+    The tokens of the model calls that finished.
+    """
+
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class RunToolOutput(TypedDict):
+    """
+    What a function gave.
+    """
+
+    tool_call_id: str
+    output: NotRequired[str | None]
+
+
+class RunStepMessageId(TypedDict):
+    """
+    The message that a step wrote.
+    """
+
+    message_id: str
+
+
+class RunFunction(TypedDict):
+    """
+    A function's name and arguments, and its output once that is submitted.
+    """
+
+    name: str
+    arguments: str
+    output: str | None
+
+
+class RunSearchResult(TypedDict):
+    """
+    A passage. Its `content` comes only with `include[]`.
+    """
+
+    file_id: str
+    file_name: str
+    score: float
+    content: NotRequired[list[ThreadTextInput]]
+
+
+class RunStreamThread(TypedDict):
+    """
+    The thread was made, with the run.
+    """
+
+    event: Literal['thread.created']
+    data: str
+
+
+class RunStreamRun(TypedDict):
+    """
+    The run was made, or its status changed.
+    """
+
+    event: Literal[
+        'thread.run.created',
+        'thread.run.queued',
+        'thread.run.in_progress',
+        'thread.run.requires_action',
+        'thread.run.cancelling',
+        'thread.run.cancelled',
+        'thread.run.failed',
+        'thread.run.completed',
+        'thread.run.incomplete',
+        'thread.run.expired',
+    ]
+    data: str
+
+
+class RunStreamStep(TypedDict):
+    """
+    A step was made, or its status changed.
+    """
+
+    event: Literal[
+        'thread.run.step.created',
+        'thread.run.step.in_progress',
+        'thread.run.step.completed',
+        'thread.run.step.failed',
+        'thread.run.step.cancelled',
+        'thread.run.step.expired',
+    ]
+    data: str
+
+
+class RunStreamStepDelta(TypedDict):
+    """
+    A step's calls grew.
+    """
+
+    event: Literal['thread.run.step.delta']
+    data: str
+
+
+class RunStreamMessage(TypedDict):
+    """
+    A message was made, or its status changed.
+    """
+
+    event: Literal[
+        'thread.message.created',
+        'thread.message.in_progress',
+        'thread.message.completed',
+        'thread.message.incomplete',
+    ]
+    data: str
+
+
+class RunStreamMessageDelta(TypedDict):
+    """
+    A message grew.
+    """
+
+    event: Literal['thread.message.delta']
+    data: str
+
+
+class RunStreamError(TypedDict):
+    """
+    The stream cannot go on. The run may: retrieve it.
+    """
+
+    event: Literal['error']
+    data: str
+
+
+class RunStreamDone(TypedDict):
+    """
+    The end of the stream.
+    """
+
+    event: Literal['done']
+    data: Literal['[DONE]']
+
+
+class RunFunctionGrowth(TypedDict):
+    """
+    Arguments to append. The first piece has the name.
+    """
+
+    name: NotRequired[str]
+    arguments: str
+    output: NotRequired[str | None]
+
+
+class FineTuningHyperparameters(TypedDict):
+    """
+    How to train. What is absent is `auto`. A job shows the values chosen once its files are checked.
+    """
+
+    n_epochs: NotRequired[Literal['auto'] | int]
+    batch_size: NotRequired[Literal['auto'] | int]
+    learning_rate_multiplier: NotRequired[Literal['auto'] | float]
+
+
+class FineTuningSupervised(TypedDict):
+    """
+    Training on example conversations.
+    """
+
+    hyperparameters: NotRequired[FineTuningHyperparameters]
+
+
+class FineTuningMethod(TypedDict):
+    """
+    The kind of training. Only `supervised` is run; the others are refused.
+    """
+
+    type: Literal['supervised', 'dpo', 'reinforcement']
+    supervised: NotRequired[FineTuningSupervised]
+
+
+class FineTuningJobRequest(TypedDict):
+    """
+    A model to train, and what to train it on.
+    """
+
+    model: ModelId
+    training_file: str
+    validation_file: NotRequired[str | None]
+    method: NotRequired[FineTuningMethod]
+    hyperparameters: NotRequired[FineTuningHyperparameters]
+    suffix: NotRequired[str | None]
+    seed: NotRequired[int | None]
+    integrations: NotRequired[list[dict[str, Any]] | None]
+    metadata: NotRequired[Metadata]
+
+
+class FineTuningError(TypedDict):
+    """
+    Why a job failed.
+    """
+
+    code: str
+    message: str
+    param: str | None
+
+
+class FineTuningJob(TypedDict):
+    """
+    The training of a new model.
+    """
+
+    id: str
+    object: Literal['fine_tuning.job']
+    created_at: int
+    model: str
+    organization_id: str
+    status: Literal[
+        'validating_files', 'queued', 'running', 'succeeded', 'failed', 'cancelled'
+    ]
+    paused: bool
+    training_file: str
+    validation_file: str | None
+    hyperparameters: FineTuningHyperparameters
+    method: FineTuningMethod
+    seed: int
+    result_files: list[str]
+    fine_tuned_model: str | None
+    trained_tokens: int | None
+    finished_at: int | None
+    error: FineTuningError | None
+    metadata: Metadata
+
+
+class FineTuningJobList(Page):
+    """
+    A page of fine-tuning jobs.
+    """
+
+    data: list[FineTuningJob]
+
+
+FineTuningMetrics: TypeAlias = dict[str, float]
+"""
+Figures by name, such as `step`, `total_steps`, `train_loss` and `full_valid_loss`.
+"""
+
+
+class FineTuningCheckpoint(TypedDict):
+    """
+    The model as it was after some step.
+    """
+
+    id: str
+    object: Literal['fine_tuning.job.checkpoint']
+    created_at: int
+    fine_tuning_job_id: str
+    fine_tuned_model_checkpoint: str
+    step_number: int
+    metrics: FineTuningMetrics
+
+
+class FineTuningCheckpointList(Page):
+    """
+    A page of a job's checkpoints.
+    """
+
+    data: list[FineTuningCheckpoint]
+
+
+class ModelDeleted(TypedDict):
+    """
+    The fine-tuned model is gone.
+    """
+
+    id: str
+    object: Literal['model']
+    deleted: bool
+
+
+Dollars: TypeAlias = str
+
+
+class AdminTeam(TypedDict):
+    """
+    A team. Money is in dollars, as plain decimals.
+    """
+
+    name: str
+    balance: str
+    held: str
+    spent: str
+    credit: str
+    tpm: int | None
+    rpm: int | None
+
+
+class AdminTeamList(TypedDict):
+    """
+    A page of teams, by name.
+    """
+
+    data: list[AdminTeam]
+    has_more: bool
+
+
+class AdminTeamRequest(TypedDict):
+    """
+    A new team.
+    """
+
+    name: str
+    credit: NotRequired[Dollars]
+    tpm: NotRequired[int | None]
+    rpm: NotRequired[int | None]
+
+
+class AdminLimitsRequest(TypedDict):
+    """
+    New limits. Null lifts one, and one that is left out stays as it is.
+    """
+
+    tpm: NotRequired[int | None]
+    rpm: NotRequired[int | None]
+
+
+class AdminTopUp(TypedDict):
+    """
+    A recorded change to a team's credit.
+    """
+
+    id: int
+    team: str
+    amount: str
+    at: str
+    reference: str | None
+    key_id: int | None
+
+
+class AdminTopUpList(TypedDict):
+    """
+    A page of top-ups, newest first.
+    """
+
+    data: list[AdminTopUp]
+    has_more: bool
+
+
+class AdminTopUpRequest(TypedDict):
+    """
+    Credit to add.
+    """
+
+    amount: Dollars
+    reference: str
+
+
+class AdminKey(TypedDict):
+    """
+    A key, without its secret.
+    """
+
+    id: int
+    hint: str
+    team: str
+    name: str | None
+    grant: str
+    state: str
+    spent: str
+    budget: str | None
+    created_at: str
+    expires_at: str | None
+
+
+class AdminNewKey(AdminKey):
+    """
+    A key with its secret, shown this once.
+    """
+
+    key: str
+
+
+class AdminKeyList(TypedDict):
+    """
+    A page of keys, newest first.
+    """
+
+    data: list[AdminKey]
+    has_more: bool
+
+
+class AdminKeyRequest(TypedDict):
+    """
+    A new key that spends its team's credit.
+    """
+
+    name: NotRequired[str]
+    budget: NotRequired[Dollars]
+    expires: NotRequired[str]
+
+
+class AdminLogRow(TypedDict):
+    """
+    One request in the log. It holds no prompt and no output.
+    """
+
+    team: str
+    inference_id: str
+    at: str
+    key_id: int
+    operation: str
+    model: NotRequired[str | None]
+    upstream: NotRequired[str | None]
+    streamed: NotRequired[bool]
+    status: int
+    outcome: Literal['completed', 'refused', 'failed', 'abandoned', 'lost']
+    error_code: NotRequired[str | None]
+    usage: NotRequired[dict[str, Any] | None]
+    usage_source: NotRequired[str | None]
+    rates: NotRequired[dict[str, Any] | None]
+    cost: str
+    write_off: str
+    asked_max_tokens: NotRequired[int | None]
+    granted_max_tokens: NotRequired[int | None]
+    first_token_ms: NotRequired[int | None]
+    duration_ms: NotRequired[int | None]
+
+
+class AdminLog(TypedDict):
+    """
+    A page of the log, newest first.
+    """
+
+    data: list[AdminLogRow]
+    has_more: bool
+
+
+class AdminUsageRow(TypedDict):
+    """
+    What one key used of one model in one day (UTC).
+    """
+
+    day: str
+    team: str
+    key_id: int
+    model: str | None
+    requests: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: str
+
+
+class AdminUsage(TypedDict):
+    """
+    Daily sums, oldest first.
+    """
+
+    data: list[AdminUsageRow]
+
+
+class AdminCountAgreement(TypedDict):
+    """
+    How one counter's figures compare with the usage reported for the same prompts.
+    """
+
+    counter: Literal['engine', 'template', 'estimate']
+    compared: int
+    equal: int
+    below: int
+    most_below: int
+    most_above: int
+
+
+class AdminRoute(TypedDict):
+    """
+    One way of reaching a model.
+    """
+
+    model: str
+    upstream: str
+    kind: str
+    upstream_model: str
+    state: Literal['serving', 'cooling']
+    context_window: int | None
+    counts: list[AdminCountAgreement]
+
+
+class AdminRouteList(TypedDict):
+    """
+    Every route, as the worker that answered has seen it since it started.
+    """
+
+    worker: str
+    data: list[AdminRoute]
+
+
+class ConsoleForm(TypedDict):
+    """
+    A form of the console. A field that is empty counts as absent.
+    """
+
+    csrf_token: NotRequired[str]
+
+
+class SignInForm(TypedDict):
+    """
+    A key to open a session with.
+    """
+
+    key: str
+
+
+class TeamForm(ConsoleForm, AdminTeamRequest):
+    """
+    A new team.
+    """
+
+
+class LimitsForm(ConsoleForm, AdminLimitsRequest):
+    """
+    A team's limits. One that is left empty is lifted.
+    """
+
+
+class TopUpForm(ConsoleForm, AdminTopUpRequest):
+    """
+    Credit to add.
+    """
+
+
+class KeyForm(ConsoleForm, AdminKeyRequest):
+    """
+    A new key.
+    """
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -1981,6 +3500,525 @@ class CohereEnding(TypedDict):
     code: NotRequired[str]
 
 
+class EmbeddingRequest(TypedDict):
+    """
+    Texts, or lists of the model's own token ids, to turn into vectors.
+    """
+
+    model: ModelId
+    input: str | list[InputItem] | EmbeddingTokens | list[EmbeddingTokens]
+    encoding_format: NotRequired[Literal['float', 'base64'] | None]
+    dimensions: NotRequired[int | None]
+    user: NotRequired[str | None]
+
+
+class EmbeddingList(TypedDict):
+    """
+    A vector for each input, in the same order.
+    """
+
+    object: Literal['list']
+    model: str
+    data: list[Embedding]
+    usage: EmbeddingUsage
+
+
+class RerankRequest(TypedDict):
+    """
+    Documents to put in order of their relevance to a query.
+    """
+
+    model: ModelId
+    query: str
+    documents: list[str | RerankDocument]
+    top_n: NotRequired[int | None]
+    return_documents: NotRequired[bool | None]
+    max_tokens_per_doc: NotRequired[int | None]
+    relevant_spans: NotRequired[RerankSpans | None]
+    priority: NotRequired[int | None]
+
+
+class CohereMeta(TypedDict):
+    """
+    Facts about an answer.
+    """
+
+    billed_units: CohereBilledUnits
+
+
+class CohereEmbedInput(TypedDict):
+    """
+    One input, whose texts are joined by line breaks. An image is refused.
+    """
+
+    content: list[CohereText | CohereImage]
+
+
+class CohereEmbedResponse(TypedDict):
+    """
+    The vectors, in the order of the inputs.
+    """
+
+    id: str
+    response_type: Literal['embeddings_by_type']
+    embeddings: CohereEmbeddings
+    texts: list[str]
+    meta: CohereMeta
+
+
+class GeminiEmbedAnswer(TypedDict):
+    """
+    One input's vector.
+    """
+
+    embedding: GeminiEmbedding
+    usageMetadata: GeminiEmbedUsage
+
+
+class GeminiBatchEmbedAnswer(TypedDict):
+    """
+    A vector for each input, in the same order.
+    """
+
+    embeddings: list[GeminiEmbedding]
+    usageMetadata: GeminiEmbedUsage
+
+
+class VertexPredictRequest(TypedDict):
+    """
+    Texts to turn into vectors, in the shape of Vertex AI's text embedding models.
+    """
+
+    instances: list[VertexInstance]
+    parameters: NotRequired[GeminiEmbedSettings | None]
+
+
+class VertexEmbedding(TypedDict):
+    """
+    A vector, and its share of the usage.
+    """
+
+    values: list[float]
+    statistics: VertexStatistics
+
+
+CompletionTokenIds: TypeAlias = list[CompletionTokenId]
+"""
+A prompt as token ids.
+"""
+
+
+class CompletionChoice(TypedDict):
+    """
+    One continuation, or more of it.
+    """
+
+    index: int
+    text: str
+    finish_reason: Literal['stop', 'length', 'content_filter'] | None
+    logprobs: CompletionLogprobs | None
+
+
+class ModerationImagePart(TypedDict):
+    """
+    A picture to judge.
+    """
+
+    type: Literal['image_url']
+    image_url: ModerationImage
+
+
+class Moderation(TypedDict):
+    """
+    The verdicts, in the order of the input, and what they were charged for.
+    """
+
+    id: str
+    model: str
+    results: list[ModerationResult]
+    usage: Usage
+
+
+class ImageEditRequest(ImageEditOptions):
+    """
+    An edit of images that are sent as data URLs.
+    """
+
+    images: NotRequired[list[ImageReference]]
+    mask: NotRequired[ImageReference]
+
+
+class ImageUsage(TypedDict):
+    """
+    Tokens as the model reports them, or zeros. They are not charged.
+    """
+
+    input_tokens: int
+    input_tokens_details: ImageInputTokens
+    output_tokens: int
+    total_tokens: int
+
+
+class ImageEvent(TypedDict):
+    """
+    A preview, which has `partial_image_index`, or a finished image, which has `usage`.
+    """
+
+    type: Literal[
+        'image_generation.partial_image',
+        'image_generation.completed',
+        'image_edit.partial_image',
+        'image_edit.completed',
+    ]
+    b64_json: str
+    created_at: int
+    background: Literal['transparent', 'opaque', 'auto']
+    output_format: Literal['png', 'webp', 'jpeg']
+    quality: Literal['low', 'medium', 'high', 'xhigh', 'max', 'auto']
+    size: str
+    partial_image_index: NotRequired[int]
+    usage: NotRequired[ImageUsage]
+
+
+class TranscriptionForm(RecordingForm):
+    """
+    A recording to write down.
+    """
+
+    response_format: NotRequired[
+        Literal['json', 'text', 'srt', 'verbose_json', 'vtt', 'diarized_json']
+    ]
+    stream: NotRequired[bool | None]
+    language: NotRequired[str]
+    languages: NotRequired[list[str]]
+    keywords: NotRequired[list[str]]
+    include: NotRequired[list[Literal['logprobs']]]
+    timestamp_granularities: NotRequired[list[Literal['word', 'segment']]]
+    chunking_strategy: NotRequired[Literal['auto'] | VoiceDetection | None]
+    known_speaker_names: NotRequired[list[str]]
+    known_speaker_references: NotRequired[list[KnownSpeakerReference]]
+
+
+class Transcript(TypedDict):
+    """
+    What was said. `verbose_json` adds the duration, the language and timed segments; `diarized_json`, segments with speakers.
+    """
+
+    text: str
+    usage: AudioUsage
+    task: NotRequired[Literal['transcribe', 'translate']]
+    duration: NotRequired[float]
+    language: NotRequired[str]
+    languages: NotRequired[list[SpokenLanguage]]
+    logprobs: NotRequired[list[TranscriptLogprob]]
+    segments: NotRequired[list[TranscriptSegment | SpeakerSegment]]
+    words: NotRequired[list[TranscriptWord]]
+
+
+class SpeechRequest(TypedDict):
+    """
+    Text to speak.
+    """
+
+    model: ModelId
+    input: str
+    voice: str | CustomVoice
+    instructions: NotRequired[str]
+    response_format: NotRequired[Literal['mp3', 'opus', 'aac', 'flac', 'wav', 'pcm']]
+    speed: NotRequired[float]
+    stream_format: NotRequired[Literal['audio', 'sse']]
+
+
+class SpeechDone(TypedDict):
+    """
+    The end of the speech.
+    """
+
+    type: Literal['speech.audio.done']
+    usage: SpeechUsage
+
+
+class BatchResult(TypedDict):
+    """
+    One line of a batch's output file or error file.
+    """
+
+    id: str
+    custom_id: str
+    response: BatchResponse | None
+    error: BatchError | None
+
+
+class BatchUsage(TypedDict):
+    """
+    The tokens of the lines that are answered so far.
+    """
+
+    input_tokens: int
+    input_tokens_details: BatchInputDetails
+    output_tokens: int
+    output_tokens_details: BatchOutputDetails
+    total_tokens: int
+
+
+class Batch(TypedDict):
+    """
+    Many requests to one route, run in the background.
+    """
+
+    id: str
+    object: Literal['batch']
+    endpoint: str
+    input_file_id: str
+    completion_window: str
+    status: Literal[
+        'validating',
+        'failed',
+        'in_progress',
+        'finalizing',
+        'completed',
+        'expired',
+        'cancelling',
+        'cancelled',
+    ]
+    model: NotRequired[str | None]
+    errors: NotRequired[BatchErrors | None]
+    output_file_id: NotRequired[str | None]
+    error_file_id: NotRequired[str | None]
+    created_at: int
+    expires_at: int
+    in_progress_at: NotRequired[int | None]
+    finalizing_at: NotRequired[int | None]
+    completed_at: NotRequired[int | None]
+    failed_at: NotRequired[int | None]
+    expired_at: NotRequired[int | None]
+    cancelling_at: NotRequired[int | None]
+    cancelled_at: NotRequired[int | None]
+    request_counts: BatchCounts
+    usage: BatchUsage
+    metadata: NotRequired[Metadata]
+
+
+class BatchList(Page):
+    """
+    A page of batches.
+    """
+
+    data: list[Batch]
+
+
+class VectorStore(TypedDict):
+    """
+    Files that are cut into chunks and indexed, so that they can be searched.
+    """
+
+    id: str
+    object: Literal['vector_store']
+    created_at: int
+    name: str
+    description: NotRequired[str]
+    status: Literal['in_progress', 'completed', 'expired']
+    usage_bytes: int
+    file_counts: VectorStoreFileCounts
+    last_active_at: int
+    metadata: Metadata
+    expires_after: VectorStoreExpiry | None
+    expires_at: int | None
+
+
+class VectorStoreList(Page):
+    """
+    A page of vector stores.
+    """
+
+    data: list[VectorStore]
+
+
+class StaticChunking(TypedDict):
+    """
+    Chunks of a chosen size.
+    """
+
+    type: Literal['static']
+    static: ChunkSizes
+
+
+class VectorStoreFile(TypedDict):
+    """
+    A file in a vector store. It has the uploaded file's id.
+    """
+
+    id: str
+    object: Literal['vector_store.file']
+    created_at: int
+    vector_store_id: str
+    status: IndexingStatus
+    last_error: VectorStoreFileError | None
+    usage_bytes: int
+    attributes: FileAttributes
+    chunking_strategy: StaticChunking
+
+
+class VectorStoreFileList(Page):
+    """
+    A page of a vector store's files.
+    """
+
+    data: list[VectorStoreFile]
+
+
+class AssistantSearchOptions(TypedDict):
+    """
+    How many passages a search gives, and how good they must be.
+    """
+
+    max_num_results: NotRequired[int | None]
+    ranking_options: NotRequired[AssistantSearchRanking | None]
+
+
+class ToolResources(TypedDict):
+    """
+    What the tools work on.
+    """
+
+    file_search: NotRequired[SearchResources]
+
+
+class Thread(TypedDict):
+    """
+    A stored conversation.
+    """
+
+    id: str
+    object: Literal['thread']
+    created_at: int
+    metadata: Metadata
+    tool_resources: ToolResources
+
+
+class ThreadImageFileBlock(TypedDict):
+    """
+    A picture that was uploaded as a file.
+    """
+
+    type: Literal['image_file']
+    image_file: ThreadImageFile
+
+
+class ThreadImageUrlBlock(TypedDict):
+    """
+    A picture at an address.
+    """
+
+    type: Literal['image_url']
+    image_url: ThreadImageUrl
+
+
+class ThreadCitation(TypedDict):
+    """
+    A marker in the text that stands for a passage which a search found. Its bounds count Unicode characters.
+    """
+
+    type: Literal['file_citation']
+    text: str
+    start_index: int
+    end_index: int
+    file_citation: ThreadCitedFile
+    index: NotRequired[int]
+
+
+class RunAwaitedCalls(TypedDict):
+    """
+    The calls that need outputs, all in one request.
+    """
+
+    tool_calls: list[ToolCall]
+
+
+class ToolOutputsRequest(TypedDict):
+    """
+    One output for each call that the run waits for.
+    """
+
+    tool_outputs: list[RunToolOutput]
+    stream: NotRequired[bool | None]
+
+
+class RunStepMessage(TypedDict):
+    """
+    The step wrote a message.
+    """
+
+    type: Literal['message_creation']
+    message_creation: RunStepMessageId
+
+
+class RunFunctionCall(TypedDict):
+    """
+    A call of one of the caller's functions.
+    """
+
+    id: str
+    type: Literal['function']
+    function: RunFunction
+
+
+class RunSearch(TypedDict):
+    """
+    What a search found. Empty until it has run.
+    """
+
+    inference_id: NotRequired[str]
+    ranking_options: NotRequired[AssistantSearchRanking]
+    results: NotRequired[list[RunSearchResult]]
+
+
+RunStreamEvent: TypeAlias = (
+    RunStreamThread
+    | RunStreamRun
+    | RunStreamStep
+    | RunStreamStepDelta
+    | RunStreamMessage
+    | RunStreamMessageDelta
+    | RunStreamError
+    | RunStreamDone
+)
+
+
+class RunCallGrowth(TypedDict):
+    """
+    The start of a call, with its id, or more of its arguments.
+    """
+
+    index: int
+    type: Literal['function', 'file_search']
+    id: NotRequired[str]
+    function: NotRequired[RunFunctionGrowth]
+    file_search: NotRequired[RunSearch]
+
+
+class FineTuningEvent(TypedDict):
+    """
+    Something that happened in a job.
+    """
+
+    id: str
+    object: Literal['fine_tuning.job.event']
+    created_at: int
+    level: Literal['info', 'warn', 'error']
+    message: str
+    type: Literal['message', 'metrics']
+    data: FineTuningMetrics
+
+
+class FineTuningEventList(Page):
+    """
+    A page of a job's events.
+    """
+
+    data: list[FineTuningEvent]
+
+
 class ModelList(TypedDict):
     """
     The models that serve now, in one page.
@@ -2009,6 +4047,7 @@ class ModelCatalog(TypedDict):
 
     currency: Literal['USD']
     unit: Literal['per_million_tokens']
+    batchDiscount: NotRequired[float]
     data: list[CatalogEntry]
     windowless: NotRequired[list[CatalogOffer]]
 
@@ -2283,6 +4322,193 @@ class CohereEnd(TypedDict):
     delta: CohereEnding
 
 
+class Ranking(TypedDict):
+    """
+    The documents, most relevant first. `meta` repeats the usage in Cohere's shape.
+    """
+
+    id: str
+    model: str
+    results: list[RankedDocument]
+    usage: RerankUsage
+    meta: CohereMeta
+
+
+class CohereEmbedRequest(TypedDict):
+    """
+    Texts to turn into vectors, in Cohere's V2 dialect. Give either `texts` or `inputs`.
+    """
+
+    model: ModelId
+    input_type: Literal[
+        'search_document', 'search_query', 'classification', 'clustering', 'image'
+    ]
+    texts: NotRequired[list[Text] | None]
+    inputs: NotRequired[list[CohereEmbedInput] | None]
+    images: NotRequired[list[str] | None]
+    output_dimension: NotRequired[int | None]
+    embedding_types: NotRequired[
+        list[Literal['float', 'base64', 'binary', 'ubinary', 'int8', 'uint8']] | None
+    ]
+    truncate: NotRequired[Literal['NONE', 'START', 'END'] | None]
+    max_tokens: NotRequired[int | None]
+    priority: NotRequired[int | None]
+
+
+class VertexPrediction(TypedDict):
+    """
+    One instance's result.
+    """
+
+    embeddings: VertexEmbedding
+
+
+class CompletionRequest(TypedDict):
+    """
+    Text for a model to continue as it is, with no chat template. Null means the same as leaving a field out.
+    """
+
+    model: ModelId
+    prompt: str | list[str] | CompletionTokenIds | list[CompletionTokenIds] | None
+    suffix: NotRequired[str | None]
+    max_tokens: NotRequired[int | None]
+    n: NotRequired[int | None]
+    best_of: NotRequired[int | None]
+    echo: NotRequired[bool | None]
+    logprobs: NotRequired[int | None]
+    stream: NotRequired[bool | None]
+    stream_options: NotRequired[ChatStreamOptions | None]
+    stop: NotRequired[str | list[str] | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_k: NotRequired[int | None]
+    seed: NotRequired[int | None]
+    frequency_penalty: NotRequired[float | None]
+    presence_penalty: NotRequired[float | None]
+    logit_bias: NotRequired[dict[str, Any] | None]
+    user: NotRequired[str | None]
+
+
+class Completion(TypedDict):
+    """
+    The continuations of some prompts, or a chunk of a stream of them. A whole answer has the usage, and so has a stream's last chunk.
+    """
+
+    id: str
+    object: Literal['text_completion']
+    created: int
+    model: str
+    choices: list[CompletionChoice]
+    usage: NotRequired[Usage]
+
+
+ModerationPart: TypeAlias = ModerationTextPart | ModerationImagePart
+
+
+class ImageList(TypedDict):
+    """
+    The images. The charge is their number times the model's `per_image`.
+    """
+
+    created: int
+    model: str
+    data: list[GeneratedImage]
+    background: NotRequired[Literal['transparent', 'opaque']]
+    output_format: NotRequired[Literal['png', 'webp', 'jpeg', 'gif', 'svg']]
+    quality: NotRequired[Literal['low', 'medium', 'high', 'xhigh', 'max']]
+    size: NotRequired[str]
+    usage: NotRequired[ImageUsage]
+
+
+ChunkingStrategy: TypeAlias = AutoChunking | StaticChunking
+
+
+class VectorStoreFileRequest(TypedDict):
+    """
+    An uploaded file to index.
+    """
+
+    file_id: str
+    attributes: NotRequired[FileAttributes]
+    chunking_strategy: NotRequired[ChunkingStrategy]
+
+
+class VectorStoreFileBatchRequest(TypedDict):
+    """
+    Either `file_ids` or `files`. `attributes` and `chunking_strategy` apply to each file that has none of its own.
+    """
+
+    file_ids: NotRequired[list[str]]
+    files: NotRequired[list[VectorStoreFileRequest]]
+    attributes: NotRequired[FileAttributes]
+    chunking_strategy: NotRequired[ChunkingStrategy]
+
+
+class AssistantSearchTool(TypedDict):
+    """
+    Lets the model search the vector stores of the assistant and of the thread. The gateway runs the search.
+    """
+
+    type: Literal['file_search']
+    file_search: NotRequired[AssistantSearchOptions | None]
+
+
+class InlineVectorStore(TypedDict):
+    """
+    A vector store to make from files.
+    """
+
+    file_ids: NotRequired[list[str]]
+    chunking_strategy: NotRequired[ChunkingStrategy]
+    metadata: NotRequired[Metadata]
+
+
+class ThreadAttachment(TypedDict):
+    """
+    A file to add to the thread's vector store, which is made if there is none.
+    """
+
+    file_id: str
+    tools: list[AssistantSearchTool | AssistantCodeTool]
+
+
+class ThreadText(TypedDict):
+    """
+    Text, and the places in it that cite a file.
+    """
+
+    value: str
+    annotations: list[ThreadCitation]
+
+
+class RunRequiredAction(TypedDict):
+    """
+    What the caller must do before the run goes on.
+    """
+
+    type: Literal['submit_tool_outputs']
+    submit_tool_outputs: RunAwaitedCalls
+
+
+class RunSearchCall(TypedDict):
+    """
+    A search that the gateway ran for the model.
+    """
+
+    id: str
+    type: Literal['file_search']
+    file_search: RunSearch
+
+
+class RunStepCallsGrowth(TypedDict):
+    """
+    The calls that begin or grow.
+    """
+
+    type: Literal['tool_calls']
+    tool_calls: list[RunCallGrowth]
+
+
 class ChatMessage(TypedDict):
     """
     One turn of a chat. In an answer, `content` is a string or null.
@@ -2436,6 +4662,178 @@ class CohereStepDelta(TypedDict):
     """
 
     message: CohereMessageDelta
+
+
+class VertexPredictions(TypedDict):
+    """
+    A prediction for each instance, in the same order.
+    """
+
+    predictions: list[VertexPrediction]
+
+
+class ModerationRequest(TypedDict):
+    """
+    Content to judge.
+    """
+
+    model: NotRequired[ModelId]
+    input: str | list[str] | list[ModerationPart]
+
+
+class VectorStoreRequest(TypedDict):
+    """
+    A new vector store, and the files that it starts with.
+    """
+
+    name: NotRequired[str]
+    description: NotRequired[str]
+    file_ids: NotRequired[list[str]]
+    chunking_strategy: NotRequired[ChunkingStrategy]
+    expires_after: NotRequired[VectorStoreExpiry]
+    metadata: NotRequired[Metadata]
+
+
+AssistantTool: TypeAlias = ChatTool | AssistantSearchTool | AssistantCodeTool
+
+
+class SearchResourcesRequest(TypedDict):
+    """
+    One vector store to search, which either exists or is made now.
+    """
+
+    vector_store_ids: NotRequired[list[str] | None]
+    vector_stores: NotRequired[list[InlineVectorStore] | None]
+
+
+class ThreadMessageRequest(TypedDict):
+    """
+    A message to add to a thread.
+    """
+
+    role: Literal['user', 'assistant']
+    content: str | list[ThreadTextInput | ThreadImageFileBlock | ThreadImageUrlBlock]
+    attachments: NotRequired[list[ThreadAttachment] | None]
+    metadata: NotRequired[Metadata]
+
+
+class ThreadTextBlock(TypedDict):
+    """
+    Text, with its citations.
+    """
+
+    type: Literal['text']
+    text: ThreadText
+    index: NotRequired[int]
+
+
+class RunSettings(TypedDict):
+    """
+    How to run an assistant. What is null or left out is taken from the assistant.
+    """
+
+    assistant_id: str
+    model: NotRequired[ModelId | None]
+    instructions: NotRequired[str | None]
+    tools: NotRequired[list[AssistantTool] | None]
+    tool_choice: NotRequired[Literal['none', 'auto', 'required'] | RunToolChoice | None]
+    parallel_tool_calls: NotRequired[bool | None]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    reasoning_effort: NotRequired[
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    ]
+    response_format: NotRequired[
+        Literal['auto']
+        | ChatTextFormat
+        | ChatJsonObjectFormat
+        | ChatJsonSchemaFormat
+        | None
+    ]
+    max_prompt_tokens: NotRequired[int | None]
+    max_completion_tokens: NotRequired[int | None]
+    truncation_strategy: NotRequired[RunTruncation | None]
+    metadata: NotRequired[Metadata]
+    stream: NotRequired[bool | None]
+
+
+class RunRequest(RunSettings):
+    """
+    A run on a thread that exists.
+    """
+
+    additional_instructions: NotRequired[str | None]
+    additional_messages: NotRequired[list[ThreadMessageRequest] | None]
+
+
+class Run(TypedDict):
+    """
+    An assistant at work on a thread.
+    """
+
+    id: str
+    object: Literal['thread.run']
+    created_at: int
+    thread_id: str
+    assistant_id: str
+    status: RunStatus
+    required_action: RunRequiredAction | None
+    last_error: RunError | None
+    incomplete_details: RunCut | None
+    expires_at: int | None
+    started_at: int | None
+    completed_at: int | None
+    cancelled_at: int | None
+    failed_at: int | None
+    model: str
+    instructions: str
+    tools: list[AssistantTool]
+    tool_choice: Literal['none', 'auto', 'required'] | RunToolChoice
+    parallel_tool_calls: bool
+    temperature: float | None
+    top_p: float | None
+    reasoning_effort: (
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    )
+    response_format: (
+        Literal['auto']
+        | ChatTextFormat
+        | ChatJsonObjectFormat
+        | ChatJsonSchemaFormat
+        | None
+    )
+    max_prompt_tokens: int | None
+    max_completion_tokens: int | None
+    truncation_strategy: RunTruncation
+    metadata: Metadata
+    usage: RunUsage | None
+
+
+class RunList(Page):
+    """
+    A page of a thread's runs.
+    """
+
+    data: list[Run]
+
+
+RunStepCall: TypeAlias = RunFunctionCall | RunSearchCall
+
+
+class ThreadMessageGrowth(TypedDict):
+    """
+    Text and citations to append.
+    """
+
+    content: list[ThreadTextBlock]
+
+
+class RunStepGrowth(TypedDict):
+    """
+    What a step gains.
+    """
+
+    step_details: RunStepCallsGrowth
 
 
 class ChatCompletionRequest(TypedDict):
@@ -2655,6 +5053,110 @@ class CohereStep(TypedDict):
     logprobs: NotRequired[CohereLogprobs]
 
 
+class Assistant(TypedDict):
+    """
+    A model with instructions and tools, ready to run on any thread.
+    """
+
+    id: str
+    object: Literal['assistant']
+    created_at: int
+    model: str
+    name: str | None
+    description: str | None
+    instructions: str | None
+    tools: list[AssistantTool]
+    tool_resources: ToolResources
+    metadata: Metadata
+    temperature: float | None
+    top_p: float | None
+    reasoning_effort: (
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    )
+    response_format: (
+        Literal['auto']
+        | ChatTextFormat
+        | ChatJsonObjectFormat
+        | ChatJsonSchemaFormat
+        | None
+    )
+
+
+class AssistantList(Page):
+    """
+    A page of assistants.
+    """
+
+    data: list[Assistant]
+
+
+class ToolResourcesRequest(TypedDict):
+    """
+    What the tools work on.
+    """
+
+    file_search: NotRequired[SearchResourcesRequest | None]
+    code_interpreter: NotRequired[CodeResources | None]
+
+
+class ThreadUpdate(TypedDict):
+    """
+    Changes to a thread. A field that is left out stays as it is.
+    """
+
+    metadata: NotRequired[Metadata]
+    tool_resources: NotRequired[ToolResourcesRequest | None]
+
+
+class ThreadRequest(ThreadUpdate):
+    """
+    A new thread, and its first messages.
+    """
+
+    messages: NotRequired[list[ThreadMessageRequest] | None]
+
+
+ThreadContent: TypeAlias = ThreadTextBlock | ThreadImageFileBlock | ThreadImageUrlBlock
+
+
+class ThreadAndRunRequest(RunSettings):
+    """
+    A new thread, and a run on it. `tool_resources` stands in for the assistant's.
+    """
+
+    thread: NotRequired[ThreadRequest | None]
+    tool_resources: NotRequired[ToolResourcesRequest | None]
+
+
+class RunStepCalls(TypedDict):
+    """
+    The step called tools.
+    """
+
+    type: Literal['tool_calls']
+    tool_calls: list[RunStepCall]
+
+
+class ThreadMessageDelta(TypedDict):
+    """
+    More of a message.
+    """
+
+    id: str
+    object: Literal['thread.message.delta']
+    delta: ThreadMessageGrowth
+
+
+class RunStepDelta(TypedDict):
+    """
+    More of a step.
+    """
+
+    id: str
+    object: Literal['thread.run.step.delta']
+    delta: RunStepGrowth
+
+
 class MessagesTurn(TypedDict):
     """
     One message. Chat's forms (role `tool`, `tool_calls`, null content) are accepted too.
@@ -2721,6 +5223,108 @@ ResponsesEventData: TypeAlias = (
     | ResponsesDeltaEvent
     | ResponsesDoneEvent
 )
+
+
+class AssistantSettings(TypedDict):
+    """
+    What can be set on an assistant. In an update, a field that is left out stays as it is, and null clears it.
+    """
+
+    name: NotRequired[str | None]
+    description: NotRequired[str | None]
+    instructions: NotRequired[str | None]
+    tools: NotRequired[list[AssistantTool] | None]
+    tool_resources: NotRequired[ToolResourcesRequest | None]
+    metadata: NotRequired[Metadata]
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    reasoning_effort: NotRequired[
+        Literal['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] | None
+    ]
+    response_format: NotRequired[
+        Literal['auto']
+        | ChatTextFormat
+        | ChatJsonObjectFormat
+        | ChatJsonSchemaFormat
+        | None
+    ]
+
+
+class AssistantRequest(AssistantSettings):
+    """
+    A new assistant.
+    """
+
+    model: ModelId
+
+
+class AssistantUpdate(AssistantSettings):
+    """
+    Changes to an assistant. Runs that have begun keep the old settings.
+    """
+
+    model: NotRequired[ModelId]
+
+
+class ThreadMessage(TypedDict):
+    """
+    A message in a thread.
+    """
+
+    id: str
+    object: Literal['thread.message']
+    created_at: int
+    thread_id: str
+    role: Literal['user', 'assistant']
+    content: list[ThreadContent]
+    status: Literal['in_progress', 'incomplete', 'completed']
+    assistant_id: str | None
+    run_id: str | None
+    attachments: list[ThreadAttachment]
+    metadata: Metadata
+    completed_at: int | None
+    incomplete_at: int | None
+    incomplete_details: ThreadMessageCut | None
+
+
+class ThreadMessageList(Page):
+    """
+    A page of a thread's messages.
+    """
+
+    data: list[ThreadMessage]
+
+
+class RunStep(TypedDict):
+    """
+    A message, or a set of tool calls, that one model call made.
+    """
+
+    id: str
+    object: Literal['thread.run.step']
+    created_at: int
+    thread_id: str
+    run_id: str
+    assistant_id: str
+    inference_id: str
+    type: Literal['message_creation', 'tool_calls']
+    status: Literal['in_progress', 'cancelled', 'failed', 'completed', 'expired']
+    step_details: RunStepMessage | RunStepCalls
+    last_error: RunError | None
+    completed_at: int | None
+    cancelled_at: int | None
+    failed_at: int | None
+    expired_at: int | None
+    metadata: Metadata
+    usage: RunUsage | None
+
+
+class RunStepList(Page):
+    """
+    A page of a run's steps.
+    """
+
+    data: list[RunStep]
 
 
 class MessagesPrompt(TypedDict):
@@ -2833,6 +5437,81 @@ class GeminiFunctionResponse(TypedDict):
     response: NotRequired[dict[str, Any] | None]
     parts: NotRequired[list[GeminiPart] | None]
     willContinue: NotRequired[bool | None]
+
+
+class GeminiEmbedRequest(TypedDict):
+    """
+    One input, whose text parts are joined by line breaks. Other parts are refused. The model in the path is the one that answers.
+    """
+
+    taskType: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    task_type: NotRequired[
+        Literal[
+            'TASK_TYPE_UNSPECIFIED',
+            'RETRIEVAL_QUERY',
+            'RETRIEVAL_DOCUMENT',
+            'SEMANTIC_SIMILARITY',
+            'CLASSIFICATION',
+            'CLUSTERING',
+            'QUESTION_ANSWERING',
+            'FACT_VERIFICATION',
+            'CODE_RETRIEVAL_QUERY',
+        ]
+        | None
+    ]
+    title: NotRequired[str | None]
+    outputDimensionality: NotRequired[int | None]
+    output_dimensionality: NotRequired[int | None]
+    autoTruncate: NotRequired[bool | None]
+    auto_truncate: NotRequired[bool | None]
+    content: GeminiContent
+    embedContentConfig: NotRequired[GeminiEmbedSettings | None]
+    embed_content_config: NotRequired[GeminiEmbedSettings | None]
+
+
+class GeminiBatchEmbedRequest(TypedDict):
+    """
+    Several inputs, which must agree on `outputDimensionality` and `autoTruncate`.
+    """
+
+    requests: list[GeminiEmbedRequest]
+
+
+AttributeFilter: TypeAlias = Union[ComparisonFilter, "CompoundFilter"]
+
+
+class CompoundFilter(TypedDict):
+    """
+    Joins filters, up to 200 in all.
+    """
+
+    type: Literal['and', 'or']
+    filters: list[AttributeFilter]
+
+
+class VectorStoreSearchRequest(TypedDict):
+    """
+    What to look for. With several queries, a chunk has its best score among them.
+    """
+
+    query: str | list[QueryItem]
+    filters: NotRequired[AttributeFilter]
+    max_num_results: NotRequired[int]
+    ranking_options: NotRequired[VectorStoreRanking]
+    rewrite_query: NotRequired[bool]
 
 
 class GeminiRequest(GeminiPrompt):

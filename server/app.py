@@ -1,11 +1,12 @@
 """The ASGI application: Connexion routes each request to the handler named after its operationId."""
 
+import asyncio
 import importlib
 import inspect
 import pkgutil
 import re
 from functools import cache
-from pathlib import Path
+from typing import Any, cast
 
 import orjson
 from connexion.lifecycle import ConnexionRequest, ConnexionResponse
@@ -18,15 +19,18 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from .. import handlers
+from ..gateway.billing.usage import keep_summing
 from ..gateway.config import Config
 from ..gateway.conversation import Json
-from ..gateway.deployment import running
+from ..gateway.deployment import Site, running
 from ..gateway.dialects.refusals import body_for
-from ..gateway.errors import InternalError, MethodNotAllowed, NotFound, Refusal, SetupError
+from ..gateway.errors import InternalError, MethodNotAllowed, NotFound, Refusal, SetupError, Unavailable
 from ..gateway.logs import log_failure
 from ..gateway.resources.jobs import Workshop
 from . import contract
 from .exchange import Exchange, Handler
+from .inner_routes import InnerRoutes
+from .reloading import ConfigFile
 
 
 def find_handlers(operation_ids: list[str]) -> dict[str, Handler]:
@@ -56,11 +60,15 @@ def _routing_view() -> Specification:
 
 
 class App:
-    def __init__(self, config: Config, database: Path, url: str, document: Json | None = None) -> None:
+    def __init__(
+        self, config: Config, site: Site, file: ConfigFile | None = None, document: Json | None = None
+    ) -> None:
         document = document or contract.read_json("openapi.json")
         self._operations = contract.operations(document)
         self._handlers = find_handlers(list(self._operations))
-        self._life = running(config, database, config.server.public_url or url, document)
+        self._life = running(config, site, document)
+        self._file = file
+        self._serving: set[asyncio.Task[Any]] = set()
         # Path prefixes, by which a request that matches no operation is still refused in its own dialect.
         self._dialects = {
             path: self._operations[spec["operationId"]].dialect
@@ -79,28 +87,53 @@ class App:
             scope["app"] = self  # makes the router raise its 405, where it would send plain text
             await self._stack(scope, receive, send)
         elif scope["type"] == "lifespan":
+            await self._live(receive, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with (
+            self._life as self._deployment,
+            Workshop(self._deployment, InnerRoutes(self._deployment, self._operations, self._handlers)),
+        ):
+            chores = [
+                asyncio.create_task(self._deployment.keep_log_short()),
+                asyncio.create_task(keep_summing(self._deployment.store)),
+            ]
+            if self._file:
+                chores.append(asyncio.create_task(self._file.watch(self._deployment)))
+            await send({"type": "lifespan.startup.complete"})
             await receive()
-            async with self._life as self._deployment, Workshop(self._deployment):
-                await send({"type": "lifespan.startup.complete"})
-                await receive()
-            await send({"type": "lifespan.shutdown.complete"})
+            for chore in chores:
+                chore.cancel()
+            # Requests that were cut off when the drain ended have yet to settle.
+            await asyncio.gather(*chores, *self._serving, return_exceptions=True)
+        await send({"type": "lifespan.shutdown.complete"})
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
         if operation is None:
             raise HTTPException(404)
         exchange = Exchange(self._deployment, scope, receive, send)
+        task = cast("asyncio.Task[Any]", asyncio.current_task())
+        self._serving.add(task)
         try:
             await exchange.serve(operation, self._handlers[operation.id])
         except Refusal as refusal:
             if not exchange.started:
                 await exchange.refuse(refusal, operation.dialect)
+        except asyncio.CancelledError:  # only the end of a drain cancels a request
+            if not exchange.started:
+                await exchange.refuse(
+                    Unavailable("the gateway is shutting down", retry_after=1), operation.dialect
+                )
         except Exception as error:
             log_failure(operation.id, error)
             if not exchange.started:
                 await exchange.refuse(
                     InternalError("the gateway failed; its log has the details"), operation.dialect
                 )
+        finally:
+            self._serving.discard(task)
 
     async def _refuse_unrouted(self, request: ConnexionRequest, error: HTTPException) -> ConnexionResponse:
         path = request.scope["path"]
@@ -108,7 +141,9 @@ class App:
         refusal: Refusal = NotFound(f"there is no route {route}; see /openapi.json", code="route_not_found")
         if error.status_code == 405:
             refusal = MethodNotAllowed(f"{route} is not allowed; see /openapi.json")
-        dialect = next((each for prefix, each in self._dialects.items() if path.startswith(prefix)), "openai")
+        dialect = self._dialects.get(
+            max(filter(path.startswith, self._dialects), key=len, default=""), "openai"
+        )
         body = orjson.dumps(body_for(refusal, dialect, request.headers))
         return ConnexionResponse(
             refusal.status, mimetype="application/json", body=body, headers=error.headers

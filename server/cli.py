@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+from ..conformance.cli import command as conformance
 from ..gateway.errors import TollwayError
-from . import cli_accounts, cli_connect, cli_log
+from . import cli_accounts, cli_connect, cli_log, cli_store
 from .places import Places, takes_places
 
 
@@ -19,11 +20,21 @@ class _Main(click.Group):
 
 @click.group(
     cls=_Main,
-    commands=[cli_accounts.teams, cli_accounts.keys, cli_log.log, cli_log.audit, cli_connect.connect],
+    commands=[
+        cli_accounts.teams,
+        cli_accounts.keys,
+        cli_log.log,
+        cli_log.audit,
+        cli_connect.connect,
+        cli_store.store,
+    ],
 )
 @click.version_option(package_name="tollway")
 def main() -> None:
     """Tollway, an LLM gateway. Every command works while the server runs."""
+
+
+main.add_command(conformance, "conformance")
 
 
 @main.command()

@@ -74,9 +74,11 @@ def _served(url: str, config: Config) -> dict[str, Offer] | None:
         return httpx.get(url + path, timeout=PATIENCE).raise_for_status().json()
 
     try:
+        catalog = read("/api/catalog")
+        others = {entry["id"] for entry in catalog["data"] + catalog["windowless"] if entry["task"] != "chat"}
         offers = {
             entry["id"]: Offer(int(entry["contextTokens"]), entry.get("maxOutputTokens"), entry["supports"])
-            for entry in read("/api/catalog")["data"]
+            for entry in catalog["data"]
         }
         # The catalog leaves out aliases, and models whose window is unknown.
         names = read("/openapi.json")["components"]["schemas"]["ModelId"].get("enum", [])
@@ -87,4 +89,5 @@ def _served(url: str, config: Config) -> dict[str, Offer] | None:
     except (httpx.InvalidURL, ValueError, LookupError, TypeError):
         raise SetupError(f"{url} does not answer as Tollway does; check --url") from None
     ids = {alias: model_id for model_id, model in config.models.items() for alias in model.aliases}
-    return offers | {name: offers.get(name) or offers.get(ids.get(name), Offer()) for name in names}
+    chat_names = [name for name in names if ids.get(name, name) not in others]
+    return {name: offers.get(name) or offers.get(ids.get(name), Offer()) for name in chat_names}

@@ -11,7 +11,7 @@ import click
 from platformdirs import user_data_path
 
 from ..gateway.config import Config, load_config
-from ..gateway.errors import SetupError
+from ..gateway.store.blobs import Blobs, blobs_for
 from ..gateway.store.database import Store
 from ..gateway.store.transaction import Transaction
 
@@ -22,7 +22,7 @@ _OPTIONS = {
     "--database-url": (
         "TOLLWAY_DATABASE_URL",
         "URL",
-        "sqlite:///PATH; by default a file in the data folder.",
+        "postgresql://... or sqlite:///PATH; by default SQLite in the data folder.",
     ),
 }
 
@@ -37,12 +37,11 @@ class Places:
         return load_config(self.config_file) if self.config_file else Config()
 
     @property
-    def database(self) -> Path:
-        if self.database_url is None:
-            return self.data / "tollway.db"
-        if not self.database_url.startswith("sqlite:///"):
-            raise SetupError("the database URL must be of the form sqlite:///PATH")
-        return Path(self.database_url.removeprefix("sqlite:///"))
+    def database(self) -> Path | str:
+        return self.database_url or self.data / "tollway.db"
+
+    def blobs(self) -> Blobs:
+        return blobs_for(self.config().storage, self.data)
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[Transaction]:

@@ -18,13 +18,15 @@ from uvicorn.supervisors import Multiprocess
 from ..gateway.billing import accounts
 from ..gateway.billing.money import picodollars
 from ..gateway.config import Config
+from ..gateway.deployment import Site
 from ..gateway.errors import SetupError
+from ..gateway.store.blobs import blobs_for
 from ..gateway.store.database import Store
 from . import startup
 from .app import App
 from .places import Places
+from .reloading import ConfigFile
 
-DRAIN_SECONDS = 30
 FIRST_TEAM = "default"
 FIRST_CREDIT = "10"
 LOGGING = {
@@ -38,19 +40,23 @@ LOGGING = {
 
 def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
     config, data, database = places.config(), places.data, places.database
+    as_written = config
     startup.check(config, places.config_file, needs_models=not upstream)
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(_listen(host, port))
+        blobs_for(config.storage, data)
         store = cleanup.enter_context(closing(Store(database)))
         if upstream:
             config = startup.with_discovered_server(config, upstream)
         elif not config.models:
             config = startup.with_default_model(config)
+        data.mkdir(parents=True, exist_ok=True, mode=0o700)
         config = startup.with_running_engines(config, data, cleanup)
 
         # Built once here, so that a mistake is one line and not a failure in every worker.
         url = _local_url(listener)
-        app = partial(App, config, database, url)
+        file = ConfigFile(places.config_file.absolute(), as_written, config) if places.config_file else None
+        app = partial(App, config, Site(data, database, url), file)
         app()
 
         settings = uvicorn.Config(
@@ -64,7 +70,8 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
             access_log=False,
             log_config=LOGGING,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_worker_healthcheck=60,  # a busy machine can take longer than the usual 5 s to start one
+            timeout_graceful_shutdown=config.server.drain_seconds,
         )
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # as an exit, which stops the engines too
         threading.Thread(target=_announce, args=(config, store, url), daemon=True).start()
@@ -78,6 +85,8 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=2048)
+    except UnicodeError:
+        raise SetupError(f"--host: {host!r} is not a host name or address") from None
     except OSError as error:
         cause = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         raise SetupError(
@@ -100,7 +109,7 @@ def _announce(config: Config, store: Store, url: str) -> None:
         return  # stopped before it was ready
     key = None
     with store.transaction() as tx:
-        if not tx.teams():
+        if all(team.name == accounts.OPERATORS for team in tx.teams()):
             key = accounts.create_key(tx, accounts.create_team(tx, FIRST_TEAM, picodollars(FIRST_CREDIT)))
 
     url = config.server.public_url or url
@@ -115,4 +124,5 @@ def _announce(config: Config, store: Store, url: str) -> None:
             f"    -H 'Authorization: Bearer {key}' -H 'Content-Type: application/json' \\",
             f"    -d {shlex.quote(body)}\n",
         ]
+        lines.append(f"The console is at {url}/console. For an operator's key: tollway keys create --admin")
     click.echo("\n".join(lines))

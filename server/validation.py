@@ -12,6 +12,7 @@ from ..gateway.conversation import Json
 from ..gateway.errors import BadRequest
 
 _MAX_MESSAGE = 300
+_MAX_HALVINGS = 200
 
 
 def parse_json(raw: bytes, max_depth: int) -> Any:
@@ -27,17 +28,19 @@ def parse_json(raw: bytes, max_depth: int) -> Any:
 
 
 def _deeper_than(depth: int, value: Any) -> bool:
-    level = [[value]]
-    for _ in range(depth + 1):
-        level = [
-            child.values() if type(child) is dict else child  # type: ignore[misc]
-            for children in level
-            for child in children
-            if type(child) in (dict, list)
-        ]
-        if not level:
-            return False
-    return True
+    level = _containers_in([[value]])
+    while level and depth:
+        level, depth = _containers_in(level), depth - 1
+    return bool(level)
+
+
+def _containers_in(level: list[Any]) -> list[Any]:
+    return [
+        child
+        for node in level
+        for child in (node.values() if type(node) is dict else node)
+        if type(child) is dict or type(child) is list
+    ]
 
 
 class Validator:
@@ -52,11 +55,41 @@ class Validator:
     def check(self, value: Any) -> None:
         if self._compiled.is_valid(value):
             return
+        starts = self._narrow(value)
         path, problem = _explain(next(self._compiled.iter_errors(value)))
+        for depth, step in enumerate(path):
+            if isinstance(step, int):
+                path[depth] = step + starts.get(id(value), 0)
+            value = value[step] if isinstance(step, int) else value.get(step)
         param = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path).lstrip(
             "."
         )
         raise BadRequest(f"{param or 'the body'}: {problem[:_MAX_MESSAGE]}", param=param or None)
+
+    def _narrow(self, root: Any) -> dict[int, int]:
+        """Cuts each array, in place, to an item that keeps the body invalid. Gives where each now starts.
+
+        An explanation costs a millisecond for each bad item, and a check next to nothing.
+        """
+        starts: dict[int, int] = {}
+        checks = 0
+        level = _containers_in([[root]])
+        while level:
+            for array in sorted((node for node in level if type(node) is list), key=len, reverse=True):
+                while len(array) > 1:
+                    if (checks := checks + 1) > _MAX_HALVINGS:
+                        raise BadRequest("the body does not match the operation's schema in /openapi.json")
+                    whole, half = array[:], len(array) // 2
+                    del array[half:]
+                    if not self._compiled.is_valid(root):
+                        continue
+                    array[:] = whole[half:]
+                    if self._compiled.is_valid(root):
+                        array[:] = whole  # its length is what is wrong
+                        break
+                    starts[id(array)] = starts.get(id(array), 0) + half
+            level = _containers_in(level)
+        return starts
 
 
 def _explain(error: ValidationError) -> tuple[list[str | int], str]:

@@ -1,9 +1,11 @@
 import os
 import threading
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import stores
 from support.encodings import fill_tiktoken_cache
 from support.gateway import ThreadDeployment, config_for
 from support.process import ProcessDeployment
@@ -22,6 +24,26 @@ def _environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiktoken")
     fill_tiktoken_cache(folder)
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reason, count in Counter(
+        report.longrepr[2] for report in terminalreporter.stats.get("skipped", [])
+    ).items():
+        terminalreporter.write_line(f"{count} tests. {reason}")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores"):
+        on_postgres = pytest.param("postgres", marks=stores.needs_servers)
+        metafunc.parametrize("store_kind", ["sqlite", on_postgres], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def store_kind(request, monkeypatch):
+    """What new data folders stand on: SQLite and a folder, or PostgreSQL and S3."""
+    monkeypatch.setattr(stores, "kind", getattr(request, "param", "sqlite"))
+    return stores.kind
 
 
 @pytest.fixture(scope="session")
@@ -82,14 +104,21 @@ def serve(deploy, upstream):
 
 @pytest.fixture(scope="session")
 def _shared_deployment(_upstream, tmp_path_factory):
-    config = config_for(_upstream)
-    config["routing"] |= {"retries": 0, "failures_before_cooldown": 10**6}
-    deployment = ThreadDeployment(config, tmp_path_factory.mktemp("data"))
-    yield deployment
-    deployment.stop()
+    started = {}
+
+    def on(kind):
+        if kind not in started:
+            config = config_for(_upstream)
+            config["routing"] |= {"retries": 0, "failures_before_cooldown": 10**6}
+            started[kind] = ThreadDeployment(config, tmp_path_factory.mktemp("data"))
+        return started[kind]
+
+    yield on
+    for deployment in started.values():
+        deployment.stop()
 
 
 @pytest.fixture
-def gateway(_shared_deployment, upstream):
+def gateway(_shared_deployment, upstream, store_kind):
     """A new customer of a shared gateway, which never retries. Quicker than `serve()`."""
-    return _shared_deployment.customer()
+    return _shared_deployment(store_kind).customer()

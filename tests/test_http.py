@@ -8,9 +8,10 @@ from datetime import date
 import httpx
 import pytest
 
-from support.gateway import GENERATIONS, config_for, generation
+from support.gateway import GENERATIONS, config_for, eventually, generation
 from support.upstream import Reply
 from tollway.gateway.errors import SetupError
+from tollway.server import exchange, validation
 from tollway.server.app import find_handlers
 from tollway.server.contract import operations, read_json
 
@@ -233,3 +234,25 @@ def test_operations_and_fields_are_deprecated_in_the_document(deploy, upstream):
         assert notices(response) == ("@1577836800", "Tue, 01 Jan 2999 00:00:00 GMT")
     for response in (customer.http.get("/v1/models"), customer.http.get("/api/catalog"), customer.ask()):
         assert notices(response) == (None, None)
+
+
+def test_the_bad_item_of_a_large_body_is_named_and_no_other_is_explained(gateway, monkeypatch):
+    explained = []
+    explain = validation._explain
+    monkeypatch.setattr(
+        validation, "_explain", lambda error: explained.append(error.instance) or explain(error)
+    )
+    good = {"role": "user", "content": [{"type": "text", "text": "Hi"}] * 3}
+    bad = {"role": "user", "content": [*good["content"], *[{"type": "text"}] * 100_000]}
+    error = refusal(gateway.ask(messages=[*[good] * 777, bad, *[good] * 50]))
+    assert error["param"] == "messages[777].content[3].text"
+    assert len(json.dumps(explained)) < 1000
+
+
+def test_a_client_that_stops_reading_is_taken_to_have_left(serve, upstream, monkeypatch):
+    monkeypatch.setattr(exchange, "READER_PATIENCE", 0.1)
+    customer = serve()
+    upstream.will(Reply("a " * 10_000_000, piece=100_000, stall_after=199))
+    path, body = generation("chat", stream=True)
+    with customer.http.stream("POST", path, json=body):
+        assert [row["outcome"] for row in eventually(customer.log, patience=120)] == ["abandoned"]

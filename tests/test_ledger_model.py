@@ -5,10 +5,12 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from support.stores import database_of
 from tollway.gateway.billing import accounts, holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.holds import Claim
@@ -38,7 +40,7 @@ class Ledger(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.stores = [Store(Path(self.folder.name, "tollway.db")) for _ in range(2)]
+        self.stores = [Store(database_of(Path(self.folder.name))) for _ in range(2)]
         self.loop = asyncio.Runner()
         self.numbers = itertools.count()
         self.workers = ["first", "second"]
@@ -52,7 +54,7 @@ class Ledger(RuleBasedStateMachine):
 
     def at_once(self, *writes):
         async def run():
-            queued = [self.stores[worker].write(*work) for worker, *work in writes]
+            queued = [self.stores[worker].write_within(1, *work) for worker, *work in writes]
             return await asyncio.gather(*queued, return_exceptions=True)
 
         results = self.loop.run(run())
@@ -126,7 +128,7 @@ class Ledger(RuleBasedStateMachine):
     @rule(worker=st.sampled_from([0, 1]))
     def restart(self, worker):
         self.stores[worker].close()
-        self.stores[worker] = Store(self.stores[worker].path)
+        self.stores[worker] = Store(self.stores[worker].location)
         self.workers[worker] = f"worker {next(self.numbers)}"
         self.now += PRESUMED_DEAD + 1
         self.at_once(*((each, Transaction.mark_alive, self.workers[each], self.now) for each in (0, 1)))
@@ -165,5 +167,6 @@ class Ledger(RuleBasedStateMachine):
             self.folder.cleanup()
 
 
-TestLedger = Ledger.TestCase
-TestLedger.settings = settings(max_examples=30, stateful_step_count=25)
+@pytest.mark.both_stores
+def test_the_books_always_balance():
+    run_state_machine_as_test(Ledger, settings=settings(max_examples=20, stateful_step_count=25))

@@ -5,12 +5,13 @@ import httpx
 import pytest
 
 from support.crowd import Crowd
-from support.gateway import GENERATIONS, Customer, config_for, eventually, generation
+from support.gateway import GENERATIONS, Customer, Deployment, config_for, eventually, generation
 from support.upstream import Reply, Tokens
 from tollway.gateway.billing import accounts, limits
 from tollway.gateway.billing.ledger import sweep
-from tollway.gateway.store.database import Store
 from tollway.server.contract import read_json
+
+pytestmark = pytest.mark.both_stores
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_retries_do_not_count_as_requests_and_a_limit_can_be_lifted(counted, ups
 
 @pytest.mark.parametrize(("tokens", "wait"), [(100, None), (101, 10), (700, 10), (701, 50)])
 def test_retry_after_is_when_enough_has_left_the_window(tmp_path, tokens, wait):
-    with Store(tmp_path / "db").transaction() as tx:
+    with Deployment(tmp_path, None).transaction() as tx:
         team = accounts.create_team(tx, "team", 0, tpm=1000)
         for second, used in [(940, 999), (950, 600), (990, 300)]:
             tx.add_traffic(team.id, second, used, 1)
@@ -114,7 +115,7 @@ def test_behind_a_trusted_proxy_the_caller_is_the_nearest_other_address(
 
 def test_callers_are_forgotten_when_their_window_ends(tmp_path):
     policy = limits.Policy("public", 1, 60)
-    with Store(tmp_path / "db").transaction() as tx:
+    with Deployment(tmp_path, None).transaction() as tx:
         assert [limits.use_quota(tx, policy, "a", now).granted for now in (0, 59, 60)] == [True, False, True]
         sweep(tx, 120)
         assert tx.use_quota("public", "a", 60, 61) == (1, 121)
@@ -173,7 +174,7 @@ def test_the_pool_runs_out_and_gets_back_what_expired_trials_left(deploy, upstre
     keys = [http.post("/api/agent-key").json()["key"] for _ in range(2)]
     Customer(deployment, None, keys[0]).ask()
     assert http.get("/api/agent-key").json()["error"]["code"] == "trial_pool_spent"
-    with Store(deployment.data / "tollway.db").transaction() as tx:
+    with deployment.transaction() as tx:
         sweep(tx, time.time() + 24 * 3600)
         assert tx.total("trial_pool_drawn") == 17 * 10**6
     assert http.post("/api/agent-key").status_code == 200

@@ -1,6 +1,5 @@
 import http.client
 import json
-import sqlite3
 from contextlib import closing, contextmanager
 from decimal import Decimal
 
@@ -9,9 +8,10 @@ import pytest
 
 from support.crowd import Crowd
 from support.gateway import GENERATIONS, Customer, config_for, events, eventually, generation
-from support.process import tollway
 from support.upstream import Reply, Tokens
-from tollway.gateway.store import database
+from tollway.gateway.store import backend
+
+pytestmark = pytest.mark.both_stores
 
 PROMPT_TOKENS = 13  # of the default request, by the scripted upstream's tokenizer
 WORST_CASE = Decimal(PROMPT_TOKENS * 1 + 100 * 2) / 10**6
@@ -280,28 +280,21 @@ def test_a_new_price_leaves_old_charges_as_they_were(deploy, upstream, tmp_path)
 def test_the_audit_finds_what_does_not_add_up(serve, tampering, finding):
     customer = serve()
     customer.ask()
-    with closing(sqlite3.connect(customer.deployment.data / "tollway.db")) as connection, connection:
-        connection.execute(tampering)
+    with customer.deployment.transaction() as tx:
+        tx.run(tampering)
     assert finding in customer.deployment.run("audit", status=1)
 
 
-@contextmanager
-def store_locked(deployment):
-    with closing(sqlite3.connect(deployment.data / "tollway.db", 30, isolation_level=None)) as connection:
-        connection.execute("begin immediate")
-        yield
-
-
 @pytest.fixture
-def impatient(monkeypatch, serve):
-    monkeypatch.setattr(database, "LOCK_PATIENCE", 0.05)
-    customer = serve()
-    monkeypatch.undo()
-    return customer
+def impatient(monkeypatch, deploy, upstream):
+    with monkeypatch.context() as patch:
+        patch.setattr(backend, "LOCK_PATIENCE", 0.2)
+        deployment = deploy(config_for(upstream))
+    return deployment.customer()
 
 
 def test_while_the_store_cannot_be_written_no_paid_work_starts(impatient, upstream):
-    with store_locked(impatient.deployment):
+    with impatient.deployment.transaction():
         results = Crowd([impatient.url], impatient.key, 500, at_once=100).wait()
     assert {(result.status, result.code) for result in results} == {(503, "store_unavailable")}
     assert not upstream.requests
@@ -316,7 +309,7 @@ def test_a_settlement_that_the_store_refused_is_made_later(
     upstream.will(Reply(gate=gate))
     crowd = Crowd([impatient.url], impatient.key, 1, stream=stream)
     eventually(lambda: upstream.requests)
-    with store_locked(impatient.deployment):
+    with impatient.deployment.transaction():
         gate.set()
         [result] = crowd.wait()
     assert "store_unavailable" in result.text
@@ -361,10 +354,36 @@ def test_after_kill_9_every_charge_that_a_client_saw_is_logged_once(launch, upst
     logged = {row["inference_id"]: row["cost"] for row in rows}
     assert len(logged) == len(rows)
     assert seen.items() <= logged.items()
-    assert tollway("audit", data=server.data).returncode == 0
+    assert "Clean" in server.run("audit")
 
     assert customer.account()["held"] != "0"
     monkeypatch.setattr("tollway.gateway.billing.ledger.PRESUMED_DEAD", 0)  # as if that time had passed
     assert customer.account()["held"] == "0"
     assert {row["cost"] for row in customer.log() if row["outcome"] == "lost"} == {"0"}
     assert "Clean" in server.run("audit")
+
+
+@pytest.mark.parametrize(
+    ("script", "billed"),
+    [
+        ([chunk(usage=usage(10, 0)), chunk(" cat" * 50, "stop")], (10, 50)),
+        ([chunk(" cat", "stop", usage=usage(10, 500)), {"usage": usage(0, 0)}], (10, 500)),
+    ],
+    ids=["a stale report", "zeros after a report"],
+)
+def test_odd_reports_do_not_make_output_free(gateway, upstream, script, billed):
+    upstream.will(Reply(events=script))
+    gateway.ask(stream=True)
+    assert [(row["usage"]["input"], row["usage"]["output"]) for row in gateway.log()] == [billed]
+
+
+def test_a_stream_that_loses_only_its_goodbye_is_whole(gateway, upstream):
+    upstream.will(Reply(events=[chunk("Hi", "stop", usage=usage(13, 2)), "[DONE]"], break_after=1, pause=0.2))
+    assert events(gateway.ask(stream=True))[-1] == "[DONE]"
+    assert gateway.account()["spent"] == "0.000017"
+
+
+def test_a_metered_answer_that_comes_in_one_piece_is_cut_and_not_dropped(deploy, upstream):
+    upstream.will(Reply(" cat" * 500, piece=2000))
+    response = deploy(config_for(upstream, "vllm")).customer("0.000053").ask(max_tokens=None)
+    assert (response.text.count(" cat"), response.headers["x-response-cost"]) == (20, "0.000053")

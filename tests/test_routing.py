@@ -280,3 +280,50 @@ def test_only_listed_fields_go_upstream(serve, upstream):
     serve(extra_fields=["min_p", "model"]).ask(min_p=0.1, n_predict=9999)
     assert upstream.body.keys() - {"stream"} == {"model", "messages", "max_tokens", "min_p"}
     assert upstream.body["model"] == "vendor/inner-id"
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "code"),
+    [
+        (
+            Reply(status=400, json={"error": {"message": "bad tool name 'API key not valid'"}}),
+            400,
+            "upstream_rejected",
+        ),
+        (
+            Reply(status=400, json={"error": {"message": "bad tool name 'too many tokens'"}}),
+            400,
+            "upstream_rejected",
+        ),
+        (
+            Reply(events=[{"error": {"code": 429, "message": "Too many tokens, please wait"}}]),
+            503,
+            "upstream_error",
+        ),
+        (
+            Reply(
+                events=[{"choices": [{"delta": {"tool_calls": [{"index": [0], "function": {"name": "f"}}]}}]}]
+            ),
+            503,
+            "upstream_error",
+        ),
+    ],
+)
+def test_an_error_is_classed_by_what_it_is_and_not_by_what_it_quotes(gateway, upstream, reply, status, code):
+    upstream.will(reply)
+    response = gateway.ask(stream=True)
+    assert (response.status_code, response.json()["error"]["code"]) == (status, code)
+
+
+def test_an_engine_that_ignores_n_is_not_at_fault_and_gives_nothing_away(serve, upstream):
+    customer = serve()
+    answer = {"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]}
+    upstream.default = Reply(events=[answer | {"usage": {"prompt_tokens": 13, "completion_tokens": 2}}])
+    assert customer.ask(n=2).json()["error"]["param"] == "n"
+    assert events(customer.ask(n=2, stream=True))[-1] == "[DONE]"
+    assert ([row["cost"] for row in customer.log()], len(upstream.requests)) == (["0", "0.000017"], 2)
+
+
+def test_a_fallback_that_is_too_dear_leaves_the_fault_retryable(with_fallback, upstream):
+    upstream.default = Reply(status=500)
+    assert with_fallback.deployment.customer("0.00002").ask().status_code == 503

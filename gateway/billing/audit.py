@@ -7,6 +7,11 @@ from ..store.transaction import Transaction
 from .money import RateCard, dollars
 
 
+def carried_total(key_id: int) -> str:
+    """The name of what a key spent in log rows that have since been pruned."""
+    return f"carried:{key_id}"
+
+
 def differences(tx: Transaction) -> Iterator[str]:
     credit, team_spent, key_spent, team_held, key_held = (Counter[int]() for _ in range(5))
     for team_id, amount in tx.top_ups():
@@ -14,6 +19,11 @@ def differences(tx: Transaction) -> Iterator[str]:
     for hold in tx.holds():
         team_held[hold.team_id] += hold.amount
         key_held[hold.key_id] += hold.amount
+
+    keys = tx.all_keys()
+    for key in keys:
+        key_spent[key.id] = tx.total(carried_total(key.id))
+        team_spent[key.team.id] += key_spent[key.id]
 
     card = RateCard({})
     for entry in tx.entries():
@@ -33,7 +43,7 @@ def differences(tx: Transaction) -> Iterator[str]:
         yield from _compare(subject, "held", team.held, team_held[team.id])
         if team.balance < team.held:
             yield f"{subject}: ${dollars(team.held)} is held, of a balance of ${dollars(team.balance)}"
-    for key in tx.all_keys():
+    for key in keys:
         yield from _compare(f"key {key.id}", "spent", key.spent, key_spent[key.id])
         yield from _compare(f"key {key.id}", "held", key.held, key_held[key.id])
 

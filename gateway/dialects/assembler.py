@@ -99,6 +99,10 @@ class _ChoiceAssembler:
         self.by_index: dict[int, _Draft] = {}
         self.by_id: dict[str, _Draft] = {}
 
+    @property
+    def begun(self) -> bool:
+        return bool(self.live or self.waiting or self.choice.parts)
+
     def text(self, fragment: TextFragment | ReasoningFragment, events: list[Event]) -> None:
         kind: type[Text | Reasoning]
         if isinstance(fragment, TextFragment):
@@ -237,7 +241,8 @@ class Assembler:
         events: list[Event] = []
         for fragment in fragments:
             if isinstance(fragment, Usage):
-                self.reported = self.answer.usage = fragment
+                if fragment.total or not self.reported:  # some engines pad other chunks with zeros
+                    self.reported = self.answer.usage = fragment
                 continue
             if not 0 <= fragment.choice < len(self._choices):
                 raise UpstreamFault("the model sent a choice that was not asked for")
@@ -262,6 +267,11 @@ class Assembler:
 
     def close(self, *, cut: bool = False) -> list[Event]:
         """Ends the answer. Unless we `cut` it ourselves, every choice needs the upstream's own finish."""
+        choices = self.answer.choices
+        if not cut and choices[0].finish:
+            # An engine that ignores `n` has still answered, and charged.
+            while not (choices[-1].finish or self._choices[-1].begun):
+                del choices[-1], self._choices[-1]
         if not (cut or self.finished):
             raise UpstreamFault("the model's answer broke off before its end")
         events: list[Event] = []

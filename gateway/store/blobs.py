@@ -6,6 +6,9 @@ import shutil
 from pathlib import Path
 from typing import IO, Protocol
 
+from ..config import StorageConfig
+from ..errors import SetupError
+
 
 class Blobs(Protocol):
     async def put(self, name: str, content: IO[bytes]) -> None:
@@ -15,6 +18,16 @@ class Blobs(Protocol):
         """A seekable file, which the caller closes. Raises FileNotFoundError."""
 
     async def delete(self, name: str) -> None: ...
+
+
+def blobs_for(config: StorageConfig, data: Path) -> Blobs:
+    if not (config.url or "").startswith("s3://"):
+        return FolderBlobs(Path(config.url).expanduser() if config.url else data / "blobs")
+    try:
+        from .s3 import S3Blobs
+    except ImportError:
+        raise SetupError('storage.url: S3 needs the extra `postgres`: pip install ".[postgres]"') from None
+    return S3Blobs(str(config.url), config.endpoint)
 
 
 class FolderBlobs:

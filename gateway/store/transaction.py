@@ -1,6 +1,5 @@
 """A transaction, and the SQL of the ledger. Other subjects have modules beside this one."""
 
-import sqlite3
 from collections.abc import Iterator
 from dataclasses import fields
 from operator import attrgetter
@@ -8,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from .backend import Connection, Dialect, Rows
 from .rows import Entry, Hold, Key, Team
 
 _TEAM = "t.id, t.name, t.credit, t.spent, t.held, t.tpm, t.rpm"
@@ -54,16 +54,22 @@ def _entry(row: Any) -> Entry:
 
 
 class Transaction:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, dialect: Dialect) -> None:
+        self.connection = connection
+        self.dialect = dialect
 
-    def run(self, statement: str, *values: object) -> sqlite3.Cursor:
-        return self._connection.execute(statement, values)
+    def run(self, statement: str, *values: object) -> Rows:
+        return self.connection.execute(statement, values)
 
     def one(self, statement: str, *values: object) -> Any:
         # Read to the end, since a statement that is left open would keep its snapshot.
-        rows = self._connection.execute(statement, values).fetchall()
+        rows = self.connection.execute(statement, values).fetchall()
         return rows[0] if rows else None
+
+    def stream(self, statement: str, *values: object) -> Iterator[Any]:
+        """Rows that may not fit in memory. No other statement may run until the last has been read."""
+        stream = getattr(self.connection, "stream", self.connection.execute)
+        return iter(stream(statement, values))
 
     def add_team(self, name: str, tpm: int | None, rpm: int | None, now: float) -> Team:
         (team_id,) = self.one(
@@ -229,7 +235,7 @@ class Transaction:
         for column in (_USAGE, _RATES):
             if values[column] is not None:
                 values[column] = orjson.dumps(values[column]).decode()
-        self._connection.execute(_ADD_ENTRY, values)
+        self.connection.execute(_ADD_ENTRY, values)
 
     def entry(self, inference_id: str) -> Entry | None:
         row = self.one(f"select {_ENTRY} from requests where inference_id = ?", inference_id)
@@ -238,9 +244,15 @@ class Transaction:
     def remove_entry(self, inference_id: str) -> None:
         self.run("delete from requests where inference_id = ?", inference_id)
 
+    def take_old_entries(self, before: float, limit: int) -> list[tuple[int, int]]:
+        """Removes those of the oldest rows that are old enough, and gives each one's key and cost."""
+        statement = """delete from requests where id in (select id from requests order by id limit ?)
+            and at < ? returning key_id, cost"""
+        return [(key_id, int(cost)) for key_id, cost in self.run(statement, limit, before).fetchall()]
+
     def entries(self, team: Team | None = None, last: int | None = None) -> Iterator[Entry]:
         """Oldest first, without holding them all in memory."""
         source, values = ("requests where team_id = ?", [team.id]) if team else ("requests", [])
         if last is not None:
             source, values = f"(select * from {source} order by id desc limit ?) as latest", [*values, last]
-        return map(_entry, self.run(f"select {_ENTRY} from {source} order by id", *values))
+        return map(_entry, self.stream(f"select {_ENTRY} from {source} order by id", *values))

@@ -25,7 +25,11 @@ _OVERFLOW = re.compile(
             r"exceed the configured limit of",  # OpenAI
             r"prompt is too long|exceed context limit",  # Anthropic
             r"exceeds the maximum number of tokens allowed",  # Gemini
-            r"too many tokens",  # Cohere
+            r'"message":"(invalid request: )?too many tokens',  # Cohere
+            r"is too large to process",  # llama.cpp, of an input to embed
+            r"input length exceeds (the|maximum) context length",  # Ollama, likewise
+            r"maximum input length is|max_tokens_per_request",  # OpenAI, likewise
+            r"longer than the maximum number of tokens|but the model supports up to",  # Vertex AI, likewise
         ]
     ),
     re.IGNORECASE,
@@ -43,11 +47,16 @@ _WINDOW_SIZE = re.compile(
     r'"n_ctx":(\d+)|(?:context|model) length (?:is |of |\()(\d+)|allowed (?:length )?\((\d+)|> (\d+)'
     r"|max_model_len=(?:max_total_tokens=)?(\d+)"
     r"|configured limit of (\d+)|prompt cannot exceed (\d+)|limit for this model is (\d+)"
+    r"|current batch size: (\d+)|maximum input length is (\d+)"
 )
-_BAD_CREDENTIAL = re.compile(r"API_KEY_INVALID|API key not valid|credit balance is too low")
+_BAD_CREDENTIAL = re.compile(
+    # Anchored to a field, because a message may quote what the caller wrote.
+    r'"reason":"API_KEY_INVALID"|"message":"(API key not valid|Your credit balance is too low)'
+)
 _MODERATED = re.compile(r"flagged_input|content_policy_violation|Request blocked")  # OpenRouter
 _CALLERS_MISTAKE = ("invalid_request_error", "BadRequestError", "INVALID_ARGUMENT", "invalid_prompt")
 _MAX_REASON = 1000
+_LONGEST_WAIT = 86400
 
 
 class EngineOverflow(Exception):
@@ -81,8 +90,10 @@ def _seconds(retry_after: str | None) -> int | None:
         return None
     try:
         if retry_after[0].isdigit():
-            return math.ceil(float(retry_after))
-        return max(0, math.ceil(parsedate_to_datetime(retry_after).timestamp() - time.time()))
+            wait = float(retry_after)
+        else:
+            wait = parsedate_to_datetime(retry_after).timestamp() - time.time()
+        return math.ceil(min(max(wait, 0), _LONGEST_WAIT))
     except (ValueError, OverflowError):
         return None
 
@@ -95,8 +106,11 @@ def interpret(
     wording = orjson.dumps(detail).decode()[: 10 * _MAX_REASON]
     if status is None:
         labels = [detail.get(name) for name in ("code", "type", "status")]
-        mistake = 400 in labels or any(label in _CALLERS_MISTAKE for label in labels)
-        status = 400 if mistake or _OVERFLOW.search(wording) else 500
+        mistake = any(label in _CALLERS_MISTAKE for label in labels)
+        stated = next((label for label in labels if type(label) is int and 400 <= label < 600), None)
+        status = stated or (400 if mistake or _OVERFLOW.search(wording) else 500)
+    if status == 500 and "is too large to process" in wording:
+        status = 400
     if status == 403 and _MODERATED.search(wording):
         status = 400
     if status in (401, 402, 403) or _BAD_CREDENTIAL.search(wording):

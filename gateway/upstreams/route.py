@@ -163,7 +163,7 @@ class Route:
         return template.format(model=quote(self.model, safe="/@")) if "{" in template else template
 
     def _scrub(self, text: str) -> str:
-        own_id = rf"(?<![\w-]){re.escape(self.model)}(?![\w-])"
+        own_id = rf"(?i)(?<![\w-]){re.escape(self.model)}(?:[-:@.][\w.:-]*\w)?(?!\w)"
         return self._public_id.join(self.upstream.scrub(piece) for piece in re.split(own_id, text))
 
 

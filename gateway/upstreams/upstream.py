@@ -21,7 +21,7 @@ from .profiles import PROFILES
 MAX_CONNECTIONS = 4096
 MAX_BODY_BYTES = 256 * 2**20
 
-_ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?")
+_ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\b[A-Za-z][\w.-]*:\d{4,5}\b")
 _certificates = lru_cache(httpx.create_ssl_context)
 
 
@@ -81,7 +81,9 @@ class Upstream:
             return httpx.URL(self.base_url.removesuffix("/v1") + path[1:])
         return httpx.URL(self.base_url + path)
 
-    async def open(self, path: str, payload: Payload | None, *, keep_alive: bool = True) -> httpx.Response:
+    async def open(
+        self, path: str, payload: Payload | None, *, keep_alive: bool = True, method: str | None = None
+    ) -> httpx.Response:
         """POSTs the payload, or GETs without one. The caller closes the response."""
         if self._login:
             self._headers["authorization"] = f"Bearer {await self._login.token()}"
@@ -93,7 +95,7 @@ class Upstream:
                 "POST", url, headers=headers, data=payload.fields, files=payload.files, extensions=extensions
             )
         else:
-            method = "GET" if payload is None else "POST"
+            method = method or ("GET" if payload is None else "POST")
             request = httpx.Request(method, url, headers=headers, content=payload, extensions=extensions)
         return await self._transport.handle_async_request(request)
 

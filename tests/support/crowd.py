@@ -24,10 +24,11 @@ class Result:
 class Crowd:
     """Sends `total` requests in the background, `at_once` at a time, to the URLs in turn."""
 
-    def __init__(self, urls, key, total, *, at_once=None, dialect="chat", **request):
+    def __init__(self, urls, key, total, *, at_once=None, dialect="chat", pause=0, **request):
         self.results = []
         self.stopping = False
         self._urls, self._key, self._request = urls, key, generation(dialect, **request)
+        self._pause = pause
         self._numbers = iter(range(total))
         self._thread = threading.Thread(target=asyncio.run, args=(self._run(at_once or total),), daemon=True)
         self._thread.start()
@@ -47,6 +48,7 @@ class Crowd:
         for number in self._numbers:
             if self.stopping:
                 return
+            await asyncio.sleep(self._pause)
             try:
                 async with session.post(self._urls[number % len(self._urls)] + path, json=body) as response:
                     headers = {name.lower(): value for name, value in response.headers.items()}

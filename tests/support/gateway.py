@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 import uuid
+from contextlib import closing, contextmanager
 from functools import cached_property
 
 import httpx
@@ -12,8 +13,12 @@ import uvicorn
 from click.testing import CliRunner
 
 from tollway.gateway.config import parse_config
+from tollway.gateway.deployment import Site
+from tollway.gateway.store.database import Store
 from tollway.server import cli
 from tollway.server.app import App
+
+from . import stores
 
 PRICE = {"input": "1.00", "output": "2.00"}
 PROMPT = [{"role": "user", "content": "Check bins A and B."}]
@@ -120,12 +125,20 @@ class Deployment:
     def __init__(self, data, url):
         self.data, self.url = data, url
         self.clients = []
+        self.database = stores.database_of(data)
+        self.environment = {"TOLLWAY_DATA": str(data)}
+        if isinstance(self.database, str):
+            self.environment["TOLLWAY_DATABASE_URL"] = self.database
+
+    @contextmanager
+    def transaction(self):
+        """Direct access to the store, which shuts out the server's writes meanwhile."""
+        with closing(Store(self.database)) as store, store.transaction() as tx:
+            yield tx
 
     def run(self, *arguments, status=0):
         """Runs a `tollway` command and returns its standard output; or, if it is meant to fail, all its output."""
-        result = CliRunner().invoke(
-            cli.main, arguments, env={"TOLLWAY_DATA": str(self.data)}, catch_exceptions=False
-        )
+        result = CliRunner().invoke(cli.main, arguments, env=self.environment, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.output if status else result.stdout
 
@@ -146,7 +159,8 @@ class ThreadDeployment(Deployment):
         listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(data, f"http://127.0.0.1:{listener.getsockname()[1]}")
-        app = App(parse_config(config, "test config"), data / "tollway.db", self.url, **options)
+        config = stores.with_storage(config, data)
+        app = App(parse_config(config, "test config"), Site(data, self.database, self.url), **options)
         settings = uvicorn.Config(
             app,
             log_config=None,

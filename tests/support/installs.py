@@ -11,10 +11,10 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 
-def from_conda_forge(*packages):
+def from_conda_forge(*packages, cache=None):
     """The folder that holds the packages' programs."""
     command = ["micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge"]
-    return _installed(command, packages) / "bin"
+    return _installed(command, packages, cache=cache) / "bin"
 
 
 def from_npm(*packages, node):
@@ -33,8 +33,10 @@ def node_of_at_least(version):
     return from_conda_forge("nodejs=24") / "node"
 
 
-def _installed(command, packages, path=None):
-    cache = Path(os.environ.get("TOLLWAY_CACHE") or user_cache_path("tollway")).resolve() / "programs"
+def _installed(command, packages, path=None, cache=None):
+    cache = (
+        cache or Path(os.environ.get("TOLLWAY_CACHE") or user_cache_path("tollway")).resolve() / "programs"
+    )
     folder = cache / f"{command[0]}-{hashlib.sha256(repr(packages).encode()).hexdigest()[:12]}"
     finished = folder / ".finished"
     cache.mkdir(parents=True, exist_ok=True)

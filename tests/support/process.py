@@ -8,6 +8,7 @@ import uuid
 
 import tomli_w
 
+from . import stores
 from .gateway import Deployment, eventually
 
 COMMAND = [sys.executable, "-m", "tollway"]
@@ -31,20 +32,21 @@ def tollway(*arguments, data, **environment):
 class ProcessDeployment(Deployment):
     def __init__(self, config, data, *arguments, **environment):
         data.mkdir(exist_ok=True)
+        super().__init__(data, None)
         name = uuid.uuid4().hex
         self._output = data / f"{name}.out"
         if config is not None:
-            (data / f"{name}.toml").write_text(tomli_w.dumps(config))
+            self.config_file = data / f"{name}.toml"
+            self.config_file.write_text(tomli_w.dumps(stores.with_storage(config, data)))
             arguments = (*arguments, "--config", f"{name}.toml")
         with self._output.open("w") as sink:
             self.process = subprocess.Popen(
                 [*COMMAND, "serve", "--port", "0", *arguments],
                 cwd=data,
-                env={**os.environ, "TOLLWAY_DATA": str(data), **environment},
+                env={**os.environ, **self.environment, **environment},
                 stdout=sink,
                 stderr=sink,
             )
-        super().__init__(data, None)
         try:
             eventually(lambda: READY.search(self.output) or self.process.poll() is not None, patience=120)
             assert self.process.poll() is None, self.output

@@ -124,6 +124,7 @@ def _call(choice: int, index: int | None, call: Json) -> CallFragment:
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else orjson.dumps(arguments).decode()
     call_id = str(call["id"]) if call.get("id") else None
+    index = None if index is None else int(index)
     return CallFragment(choice, index, call_id, _string(function.get("name")) or None, arguments)
 
 
@@ -132,7 +133,7 @@ def _logprob(token: Json) -> Logprob:
     return Logprob(
         _string(token["token"]),
         _IMPOSSIBLE if value is None else float(value),
-        None if raw is None else [int(byte) for byte in raw],
+        None if raw is None else list(bytes(list(raw))),
         [_logprob(other) for other in token.get("top_logprobs") or ()],
     )
 

@@ -76,8 +76,8 @@ def check(upstream, seen):
         _refuse("max_output_tokens is below its minimum of 16")
     if not all(re.fullmatch(r"[\w-]{1,64}", tool["name"], re.ASCII) for tool in body.get("tools", [])):
         _refuse("A tool's name is malformed")
-    items = body["input"]
-    for item, following in zip(items, [*items[1:], {"role": "user"}], strict=True):
+    items = [] if isinstance(body["input"], str) else body["input"]
+    for item, following in zip(items, [*items[1:], {"role": "user"}], strict=False):
         if item.get("type") == "reasoning" and item.get("encrypted_content") != SECRET:
             _refuse("The encrypted content could not be verified")
         if item.get("type") == "reasoning" and following.get("role") in ("user", "system"):

@@ -1,0 +1,41 @@
+"""The little in which one database differs from another."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal, Protocol
+
+LOCK_PATIENCE = 5
+
+Dialect = Literal["sqlite", "postgres"]
+
+
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    def fetchall(self) -> list[Any]: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Connection(Protocol):
+    """In autocommit mode, with `?` for each value."""
+
+    def execute(self, statement: str, values: Sequence[Any] = ..., /) -> Rows: ...
+    def executemany(self, statement: str, rows: Any, /) -> object: ...
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    dialect: Dialect
+    name: str  # for messages; never holds a password
+
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether the database itself failed, as opposed to one statement being wrong."""
+
+    def connect(self) -> Connection: ...
+
+    def migrate(self) -> None:
+        """Safe when several processes start together."""
+
+    def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
+        """Shuts out every other writer of these scopes; or, given None, every other writer."""
+
+    def begin_snapshot(self, connection: Connection) -> None: ...

@@ -1,0 +1,57 @@
+"""SQLite: one file, shared by the workers of one machine."""
+
+import sqlite3
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+from sqlite_utils import Database, Migrations
+
+from . import backend
+from .backend import Connection, Dialect
+from .migrations import STEPS, Step, refuse_newer
+
+
+def _register(step: Step, migrations: Migrations) -> None:
+    @migrations(name=step.name)
+    def apply(db: Database) -> None:
+        for statement in (*step.statements, *step.sqlite):
+            db.execute(statement)
+
+
+class SQLite:
+    dialect: Dialect = "sqlite"
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._path = path
+        self._patience = backend.LOCK_PATIENCE
+
+    def is_outage(self, error: BaseException) -> bool:
+        return type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError)
+
+    def connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, self._patience, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("pragma synchronous = full")
+        connection.execute("pragma secure_delete = on")  # what a caller deletes is overwritten
+        return connection
+
+    def migrate(self) -> None:
+        migrations = Migrations("tollway")
+        for step in STEPS:
+            _register(step, migrations)
+        self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with FileLock(f"{self._path}.lock"), closing(self.connect()) as connection:
+            connection.execute("pragma journal_mode = wal")
+            database = Database(connection, execute_plugins=False)
+            refuse_newer(self.name, [step.name for step in migrations.applied(database)])
+            migrations.apply(database)
+
+    def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
+        connection.execute("begin immediate")
+
+    def begin_snapshot(self, connection: Connection) -> None:
+        connection.execute("begin")

@@ -1,0 +1,65 @@
+"""Taking up a changed config file while serving."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..gateway.config import Config, load_config
+from ..gateway.deployment import Deployment
+from ..gateway.errors import SetupError
+from . import startup
+
+LOOK_EVERY = 1
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path
+    as_written: Config  # at start-up
+    completed: Config  # with the engines running, and the default or discovered models
+
+    def load(self) -> Config:
+        config, before = load_config(self.path), self.as_written
+        startup.check(config, self.path, needs_models=bool(before.models))
+        if before.models and not config.models:
+            raise SetupError(f"{self.path}: models: none is defined")
+        if (config.storage.url, config.storage.endpoint) != (before.storage.url, before.storage.endpoint):
+            raise SetupError(f"{self.path}: storage.url: moving the files needs a restart")
+
+        added = {
+            name: each for name, each in self.completed.upstreams.items() if name not in before.upstreams
+        }
+        upstreams = added | config.upstreams
+        for name, upstream in config.upstreams.items():
+            if upstream.kind == "embedded":
+                if upstream != before.upstreams.get(name):
+                    raise SetupError(f"{self.path}: upstreams.{name}: a new embedded engine needs a restart")
+                upstreams[name] = self.completed.upstreams[name]
+        models = {name: each for name, each in self.completed.models.items() if name not in before.models}
+        return config.model_copy(update={"upstreams": upstreams, "models": models | config.models})
+
+    async def watch(self, deployment: Deployment) -> None:
+        """Every worker watches for itself. The file is read only once it has stopped changing."""
+        seen = applied = None
+        while True:
+            await asyncio.sleep(LOOK_EVERY)
+            earlier, seen = seen, self._version()
+            if seen != earlier or seen == applied:
+                continue
+            applied = seen
+            try:
+                config = self.load()
+                if config != deployment.config:
+                    await deployment.reload(config)
+                    log.warning("%s has changed, and is now in force", self.path)
+            except SetupError as error:
+                log.error("%s; the config from before stays in force", error)
+
+    def _version(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_mtime_ns, status.st_size
