@@ -27,12 +27,14 @@ class Call(Generic[Body]):
     """A request that has passed the document's checks."""
 
     body: Body
-    key: Key  # on keyed routes
+    key: Key  # on keyed routes, and on a public page that is seen in a session
     ticket: Ticket  # on inference routes
 
     def __init__(self, deployment: Deployment, headers: dict[str, str]) -> None:
         self.deployment = deployment
         self.headers = headers
+        self.permissions: frozenset[str] = frozenset()  # of the key
+        self.session: str | None = None  # its token, if the key was found by a cookie
         self.parameters: dict[str, Any] = {}  # of the path and the query
         self.reply_headers: dict[str, str] = {}
         self.notices: list[Notice] = []
@@ -62,6 +64,14 @@ class Content:
 
     media_type: str
     body: bytes
+    status: int = 200
+
+
+@dataclass(slots=True)
+class Redirect:
+    """Sends a browser on to a page, after a form."""
+
+    location: str
 
 
 @dataclass(slots=True)
@@ -72,4 +82,4 @@ class Download:
     file: IO[bytes]
 
 
-Reply = Mapping[str, Any] | Stream | Content | Download
+Reply = Mapping[str, Any] | Stream | Content | Download | Redirect

@@ -3,11 +3,15 @@
 import time
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from secrets import compare_digest
 from typing import Any
+from urllib.parse import urlsplit
 
-from ..gateway.billing import accounts, limits
+from starlette.requests import cookie_parser
+
+from ..gateway.billing import accounts, limits, sessions
 from ..gateway.config import ServerConfig
-from ..gateway.errors import Forbidden, RateLimited
+from ..gateway.errors import Forbidden, RateLimited, Unauthorized
 from ..handlers.call import Call
 from .contract import Operation
 
@@ -22,10 +26,44 @@ async def authenticate(call: Call[Any], operation: Operation) -> None:
         if value:
             offered.append(value.strip())
     deployment = call.deployment
-    call.key = await deployment.store.read(accounts.authenticate, offered)
-    granted = deployment.document["x-api-key-grants"][call.key.grant]["permissions"]
-    if missing := operation.permissions.difference(granted):
+    if operation.cookie and not offered:
+        token = cookie_parser(call.headers.get("cookie", "")).get(operation.cookie.name)
+        key = await deployment.store.read(sessions.key_of, token) if token else None
+        if key is None:
+            if operation.is_keyed:
+                raise Unauthorized(
+                    "the session has ended; sign in again" if token else "sign in with a key",
+                    code="not_signed_in",
+                )
+            return
+        call.key, call.session = key, token
+    else:
+        call.key = await deployment.store.read(accounts.authenticate, offered)
+    call.permissions = frozenset(deployment.document["x-api-key-grants"][call.key.grant]["permissions"])
+    if missing := operation.permissions - call.permissions:
         raise Forbidden(f"this key lacks the permission {', '.join(sorted(missing))}")
+
+
+def check_intent(call: Call[Any], operation: Operation) -> None:
+    """Refuses what another site may have made a browser send. A form's token is in its body."""
+    if operation.only_reads or not operation.cookie:
+        return
+    if not _from_our_page(call):
+        raise Forbidden("this request was made by another site's page", code="cross_site_request")
+    if call.session and operation.is_keyed:
+        form = call.body if operation.page_form else {}
+        offered = call.headers.get(operation.cookie.csrf_header) or form.get(operation.cookie.csrf_field, "")
+        if not compare_digest(offered.encode(), sessions.csrf_token(call.session).encode()):
+            raise Forbidden("the CSRF token is missing or stale; reload the page", code="invalid_csrf_token")
+
+
+def _from_our_page(call: Call[Any]) -> bool:
+    """Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` elsewhere too."""
+    if site := call.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    origin = call.headers.get("origin")
+    ours = (call.headers.get("host"), urlsplit(call.deployment.public_url).netloc)
+    return origin is None or origin.partition("://")[2] in ours
 
 
 async def limit(call: Call[Any], operation: Operation, policy: limits.Policy, peer: str) -> None:

@@ -1,20 +1,16 @@
 """`tollway teams` and `tollway keys`."""
 
-import re
 import time
-from datetime import UTC, datetime
-from typing import Any
 
 import click
 
-from ..gateway.billing import accounts
+from ..gateway.billing import accounts, records
 from ..gateway.billing.ledger import sweep
-from ..gateway.billing.money import dollars, picodollars
-from ..gateway.store.rows import Key, Team
-from .output import json_option, moment, show
+from ..gateway.billing.money import picodollars
+from ..gateway.errors import BadRequest
+from .output import json_option, show
 from .places import Places, takes_places
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LIMIT = click.IntRange(1, 10**12)
 _LIMIT_OR_NONE = click.IntRange(0, 10**12)
 
@@ -24,39 +20,10 @@ def usd(text: str) -> int:
 
 
 def when(text: str) -> float:
-    if span := re.fullmatch(r"(\d{1,6})([smhd])", text):
-        return time.time() + int(span[1]) * _SECONDS[span[2]]
     try:
-        day = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(
-            f"{text!r} is neither a span such as 30d or 12h, nor a date such as 2027-01-31"
-        ) from None
-    return day.replace(tzinfo=day.tzinfo or UTC).timestamp()
-
-
-def _team_record(team: Team) -> dict[str, Any]:
-    money = {"balance": team.balance, "held": team.held, "spent": team.spent, "credit": team.credit}
-    return {
-        "name": team.name,
-        **{name: dollars(amount) for name, amount in money.items()},
-        "tpm": team.tpm,
-        "rpm": team.rpm,
-    }
-
-
-def _key_record(key: Key) -> dict[str, Any]:
-    return {
-        "id": key.id,
-        "hint": key.hint,
-        "team": key.team.name,
-        "name": key.name,
-        "state": accounts.key_state(key),
-        "spent": dollars(key.spent),
-        "budget": None if key.budget is None else dollars(key.budget),
-        "created_at": moment(key.created_at),
-        "expires_at": moment(key.expires_at),
-    }
+        return accounts.expiry(text)
+    except BadRequest as refusal:
+        raise ValueError(refusal.message) from None
 
 
 @click.group()
@@ -77,20 +44,21 @@ def create_team(
     """Create a team."""
     with places.transaction() as tx:
         team = accounts.create_team(tx, name, credit, tpm, rpm)
-    show([_team_record(team)], as_json)
+    show([records.of_team(team)], as_json)
 
 
 @teams.command()
 @click.argument("name")
 @click.argument("amount", metavar="USD", type=usd)
+@click.option("--reference", help="An idempotency key, such as a payment's id: given twice, it pays once.")
 @json_option
 @takes_places
-def credit(places: Places, name: str, amount: int, as_json: bool) -> None:
+def credit(places: Places, name: str, amount: int, reference: str | None, as_json: bool) -> None:
     """Add to a team's credit."""
     with places.transaction() as tx:
+        accounts.top_up(tx, name, amount, reference)
         team = accounts.find_team(tx, name)
-        tx.add_top_up(team, amount, time.time())
-    show([_team_record(team)], as_json)
+    show([records.of_team(team)], as_json)
 
 
 @teams.command()
@@ -101,12 +69,10 @@ def credit(places: Places, name: str, amount: int, as_json: bool) -> None:
 @takes_places
 def limit(places: Places, name: str, tpm: int | None, rpm: int | None, as_json: bool) -> None:
     """Change a team's rate limits."""
+    given = {unit: value for unit, value in {"tpm": tpm, "rpm": rpm}.items() if value is not None}
     with places.transaction() as tx:
-        team = accounts.find_team(tx, name)
-        team.tpm = team.tpm if tpm is None else tpm or None
-        team.rpm = team.rpm if rpm is None else rpm or None
-        tx.save_limits(team)
-    show([_team_record(team)], as_json)
+        team = accounts.set_limits(tx, name, given)
+    show([records.of_team(team)], as_json)
 
 
 @teams.command("show")
@@ -118,7 +84,7 @@ def show_team(places: Places, name: str, as_json: bool) -> None:
     with places.transaction() as tx:
         sweep(tx, time.time())  # no server may be left to free a dead one's holds
         team = accounts.find_team(tx, name)
-    show([_team_record(team)], as_json)
+    show([records.of_team(team)], as_json)
 
 
 @teams.command("list")
@@ -127,7 +93,7 @@ def show_team(places: Places, name: str, as_json: bool) -> None:
 def list_teams(places: Places, as_json: bool) -> None:
     """List the teams."""
     with places.transaction(write=False) as tx:
-        show(map(_team_record, tx.teams()), as_json)
+        show(map(records.of_team, tx.teams()), as_json)
 
 
 @click.group()
@@ -136,19 +102,28 @@ def keys() -> None:
 
 
 @keys.command("create")
-@click.option("--team", required=True, metavar="NAME", help="The team that pays.")
+@click.option("--team", metavar="NAME", help="The team that pays.")
+@click.option(
+    "--admin", is_flag=True, help="An operator's key: it manages the deployment, and calls no model."
+)
 @click.option("--name", help="A label for the list.")
 @click.option("--budget", type=usd, help="The most that this key may ever spend, in dollars.")
 @click.option("--expires", type=when, help="A span such as 30d or 12h, or an ISO date (UTC unless it says).")
 @takes_places
 def create_key(
-    places: Places, team: str, name: str | None, budget: int | None, expires: float | None
+    places: Places, team: str | None, admin: bool, name: str | None, budget: int | None, expires: float | None
 ) -> None:
     """Create a key and print it, this once."""
+    if admin == (team is not None):
+        raise click.UsageError("give either --team NAME or --admin")
+    if admin and budget is not None:
+        raise click.UsageError("an operator's key spends nothing, so it takes no --budget")
     with places.transaction() as tx:
-        secret = accounts.create_key(
-            tx, accounts.find_team(tx, team), name=name, budget=budget, expires_at=expires
-        )
+        if team is None:
+            secret = accounts.create_operator_key(tx, name=name, expires_at=expires)
+        else:
+            payer = accounts.find_team(tx, team)
+            secret = accounts.create_key(tx, payer, name=name, budget=budget, expires_at=expires)
     click.echo(secret)
 
 
@@ -160,7 +135,7 @@ def list_keys(places: Places, team: str | None, as_json: bool) -> None:
     """List the keys, without their secrets."""
     with places.transaction(write=False) as tx:
         only = accounts.find_team(tx, team).id if team else None
-        show((_key_record(key) for key in tx.all_keys() if only in (None, key.team.id)), as_json)
+        show((records.of_key(key) for key in tx.all_keys() if only in (None, key.team.id)), as_json)
 
 
 @keys.command()

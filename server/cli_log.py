@@ -1,26 +1,17 @@
 """`tollway log` and `tollway audit`."""
 
 import sys
-from dataclasses import asdict
-from typing import Any
 
 import click
 
-from ..gateway.billing import accounts
+from ..gateway.billing import accounts, records
 from ..gateway.billing.audit import differences
 from ..gateway.billing.money import dollars
-from ..gateway.store.rows import Entry
-from .output import json_option, moment, show
+from .output import json_option, show
 from .places import Places, takes_places
 
 _TABLE_ROWS = 50
 _COLUMNS = ("at", "inference_id", "team", "model", "status", "outcome", "cost")
-
-
-def _record(entry: Entry, team_names: dict[int, str]) -> dict[str, Any]:
-    record = asdict(entry)
-    record |= {"at": moment(entry.at), "cost": dollars(entry.cost), "write_off": dollars(entry.write_off)}
-    return {"team": team_names[record.pop("team_id")], **record}
 
 
 @click.command()
@@ -39,7 +30,7 @@ def log(places: Places, team: str | None, last: int | None, as_json: bool) -> No
         entries = tx.entries(
             accounts.find_team(tx, team) if team else None, last or (None if as_json else _TABLE_ROWS)
         )
-        show((_record(entry, names) for entry in entries), as_json, _COLUMNS)
+        show((records.of_entry(entry, names[entry.team_id]) for entry in entries), as_json, _COLUMNS)
 
 
 @click.command()

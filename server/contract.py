@@ -1,6 +1,6 @@
 """openapi.json, read into what the server enforces for each operation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from . import uploads
 from .validation import Validator
 
 ROOT = Path(__file__).parent.parent
+URL_ENCODED = "application/x-www-form-urlencoded"
 _EACH = "[]"  # a step of a field's path, through every item of an array
 
 
@@ -39,20 +40,35 @@ class DeprecatedField:
         return isinstance(value, dict) and step in value and self.is_in(value[step], depth + 1)
 
 
+@dataclass(frozen=True, slots=True)
+class Cookie:
+    """A security scheme that a browser sends unasked, and where the token that proves intent goes."""
+
+    name: str
+    csrf_header: str
+    csrf_field: str
+
+
 class Operation:
-    def __init__(self, spec: Json, document: Json) -> None:
+    def __init__(self, method: str, spec: Json, document: Json) -> None:
         self.id: str = spec["operationId"]
         self.is_paid = spec["x-header-class"] == "inference"
+        self.only_reads = method == "get"
         self.dialect: str = spec.get("x-dialect", "openai")
         self.permissions = frozenset(spec["x-required-permissions"])
         self.notice = _notice(spec)
 
-        schemes = [
-            document["components"]["securitySchemes"][name]
-            for option in (document | spec)["security"]
-            for name in option
+        known = document["components"]["securitySchemes"]
+        schemes = [known[name] for option in (document | spec)["security"] for name in option]
+        self.key_headers: list[str] = [
+            scheme.get("name", "authorization") for scheme in schemes if scheme.get("in") != "cookie"
         ]
-        self.key_headers: list[str] = [scheme.get("name", "authorization") for scheme in schemes]
+        self.is_keyed = bool(schemes)
+        self.is_page = any(
+            "text/html" in _resolved(each, document).get("content", ()) for each in spec["responses"].values()
+        )
+        # A page that needs no key still shows who is signed in.
+        self.cookie = _cookie(schemes or (known.values() if self.is_page else ()))
 
         policy = document["x-rate-limit-policies"].get(spec.get("x-rate-limit"))
         self.policy = policy and Policy(spec["x-rate-limit"], policy["quota"], policy["window"])
@@ -70,8 +86,11 @@ class Operation:
             kind: each["schema"] for kind, each in spec.get("requestBody", {}).get("content", {}).items()
         }
         json, form = bodies.get("application/json"), bodies.get(uploads.MEDIA_TYPE)
+        self.needs_body = spec.get("requestBody", {}).get("required", False)
         self.body = Validator(json, document) if json else None
         self.form = uploads.FormReader(form, document) if form else None
+        encoded = bodies.get(URL_ENCODED)
+        self.page_form = uploads.FormReader(encoded, document) if encoded else None
         either = {"anyOf": list(bodies.values())}
         self.deprecated_fields = list(dict.fromkeys(_deprecated_fields(either, document, (), ())))
 
@@ -81,7 +100,11 @@ class Operation:
             return {}
         values: Json = {}
         for name, text in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
-            if name in self._query:
+            outer, _, inner = name.removesuffix("]").partition("[")
+            if inner and "object" in self._query.get(outer, {}).get("type", ()):
+                if isinstance(entries := values.setdefault(outer, {}), dict):
+                    entries[inner] = text
+            elif name in self._query:
                 values[name] = text
                 if self._query[name].get("type") in ("boolean", "integer", "number"):
                     with suppress(ValueError):
@@ -91,8 +114,24 @@ class Operation:
 
 
 def operations(document: Json) -> dict[str, Operation]:
-    specs = [spec for item in document["paths"].values() for spec in item.values() if "operationId" in spec]
-    return {spec["operationId"]: Operation(spec, document) for spec in specs}
+    return {
+        spec["operationId"]: Operation(method, spec, document)
+        for item in document["paths"].values()
+        for method, spec in item.items()
+        if "operationId" in spec
+    }
+
+
+def _resolved(response: Json, document: Json) -> Json:
+    name = response.get("$ref", "").rpartition("/")[2]
+    return document["components"]["responses"][name] if name else response
+
+
+def _cookie(schemes: Iterable[Json]) -> Cookie | None:
+    for scheme in schemes:
+        if scheme.get("in") == "cookie":
+            return Cookie(scheme["name"], scheme["x-csrf"]["header"], scheme["x-csrf"]["field"])
+    return None
 
 
 def _notice(node: Json) -> Notice | None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, aclosing
 from os import SEEK_END
 from typing import IO, Any
+from urllib.parse import parse_qsl
 
 import orjson
 from starlette.types import Receive, Scope, Send
@@ -12,13 +13,16 @@ from starlette.types import Receive, Scope, Send
 from ..gateway.deployment import Deployment
 from ..gateway.dialects.refusals import body_for
 from ..gateway.errors import BadRequest, Refusal, TooLarge
-from ..handlers.call import Call, Content, Download, Reply, Stream
+from ..handlers._pages import refusal_page
+from ..handlers.call import Call, Content, Download, Redirect, Reply, Stream
 from . import access, headers, uploads
-from .contract import Operation
+from .contract import URL_ENCODED, Operation
 from .validation import parse_json
 
 Handler = Callable[[Call[Any]], Awaitable[Reply]]
 
+READER_PATIENCE = 120
+PAGE_FORM_BYTES = 16 * 1024
 _FILE_CHUNK = 256 * 1024
 
 
@@ -30,16 +34,24 @@ class Exchange:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             received[name] = f"{received[name]}, {value}" if name in received else value
         self._call: Call[Any] = Call(deployment, received)
+        self._sending: bytes | None = None
+        self._wants_page = False
         self.started = False
 
     async def serve(self, operation: Operation, handler: Handler) -> None:
         call = self._call
         if operation.notice:
             call.notices.append(operation.notice)
-        if operation.key_headers:
+        if operation.is_page:
+            call.reply_headers |= headers.FOR_PAGES
+            self._wants_page = "text/html" in call.headers.get("accept", "")
+        if operation.is_keyed or operation.cookie:
             await access.authenticate(call, operation)
         if operation.policy:
             await access.limit(call, operation, operation.policy, (self._scope.get("client") or [""])[0])
+        if operation.page_form:
+            await self._read_page_form(operation.page_form)
+        access.check_intent(call, operation)
         if operation.is_paid:
             async with call.deployment.ledger.ticket(call.key, operation.id) as call.ticket:
                 await self._handle(operation, handler)
@@ -47,8 +59,12 @@ class Exchange:
             await self._handle(operation, handler)
 
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
-        body = body_for(refusal, dialect, self._call.headers)
-        await self._send_whole(refusal.status, headers.for_refusal(self._call, refusal), _json(body))
+        call = self._call
+        if self._wants_page:
+            content = await refusal_page(call, refusal)
+        else:
+            content = _json(body_for(refusal, dialect, call.headers))
+        await self._send_whole(refusal.status, headers.for_refusal(call, refusal), content)
 
     async def _handle(self, operation: Operation, handler: Handler) -> None:
         call = self._call
@@ -66,7 +82,11 @@ class Exchange:
                 case Download():
                     await self._send_file(reply.media_type, cleanup.enter_context(reply.file))
                 case Content():
-                    await self._send_whole(200, headers.for_answer(call, streamed=False), reply)
+                    await self._send_whole(reply.status, headers.for_answer(call, streamed=False), reply)
+                case Redirect():
+                    fields = {"location": reply.location, "content-length": "0"}
+                    await self._start(303, headers.for_answer(call, streamed=False) | fields)
+                    await self._send({"type": "http.response.body"})
                 case _:
                     await self._send_whole(200, headers.for_answer(call, streamed=False), _json(reply))
 
@@ -80,12 +100,25 @@ class Exchange:
             call.body, check = operation.form.read(parts), operation.form.check
         elif operation.body:
             raw = b"".join([chunk async for chunk in self._chunks(limits["bytes"])])
+            raw = raw or (b"" if operation.needs_body else b"{}")
             call.body, check = parse_json(raw, limits["depth"]), operation.body.check
         else:
             raise BadRequest(f"the body must be {uploads.MEDIA_TYPE}", code="invalid_form")
         if "model" in call.parameters and isinstance(call.body, dict):
             call.body["model"] = call.parameters["model"]  # a model in the path outranks the body's
         check(call.body)
+
+    async def _read_page_form(self, form: uploads.FormReader) -> None:
+        """A browser sends the fields that were left empty too. They count as absent."""
+        call = self._call
+        raw = b"".join([chunk async for chunk in self._chunks(PAGE_FORM_BYTES)])
+        if raw and not call.headers.get("content-type", "").lower().startswith(URL_ENCODED):
+            raise BadRequest(f"the body must be {URL_ENCODED}", code="invalid_form")
+        try:
+            call.body = form.read(list(parse_qsl(raw.decode(), errors="strict")))
+        except UnicodeDecodeError:
+            raise BadRequest("the form is not valid UTF-8", code="invalid_form") from None
+        form.check(call.body)
 
     async def _chunks(self, limit: int) -> AsyncGenerator[bytes]:
         received = self._call.headers
@@ -142,8 +175,10 @@ class Exchange:
                                 "cache-control": "no-cache",
                                 "x-accel-buffering": "no",
                             }
-                            await self._start(200, headers.for_answer(self._call, streamed=True) | fields)
+                            await self._start(200, fields | headers.for_answer(self._call, streamed=True))
+                        self._sending = chunk
                         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+                        self._sending = None
                 finally:
                     watcher.cancel()
         except TimeoutError:
@@ -153,8 +188,16 @@ class Exchange:
             await self._send({"type": "http.response.body"})
 
     async def _watch(self, hang_up: asyncio.Timeout) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+        """A client that has stopped reading has left too, or it could keep a hold for ever."""
+        while True:
+            was_sending = self._sending
+            try:
+                async with asyncio.timeout(READER_PATIENCE):
+                    if (await self._receive())["type"] == "http.disconnect":
+                        break
+            except TimeoutError:
+                if was_sending is not None and self._sending is was_sending:
+                    break
         hang_up.reschedule(0)
 
 

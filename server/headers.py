@@ -9,6 +9,14 @@ from ..gateway.billing.money import dollars
 from ..gateway.errors import Refusal
 from ..handlers.call import Call, Notice
 
+FOR_PAGES = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "cache-control": "no-store",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
 
 def for_answer(call: Call[Any], *, streamed: bool) -> dict[str, str]:
     headers = call.reply_headers | _deprecation(call.notices)

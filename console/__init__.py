@@ -1,0 +1,1 @@
+"""The console: what its pages show, and how they are drawn."""

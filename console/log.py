@@ -1,0 +1,68 @@
+"""Rows of the request log, each with the arithmetic of its charge."""
+
+from dataclasses import dataclass
+
+from ..gateway.billing import accounts
+from ..gateway.billing.money import RATE_UNITS, RateCard, picodollars
+from ..gateway.store import management
+from ..gateway.store.management import Page
+from ..gateway.store.rows import Entry, Key, Team
+from ..gateway.store.transaction import Transaction
+from . import figures
+
+ROWS_A_PAGE = 50
+_QUANTITIES = {
+    "input": "input tokens",
+    "cached_input": "cached input tokens",
+    "cache_write": "cache-write tokens",
+    "output": "output tokens",
+    "per_image": "images",
+    "per_search": "searches",
+    "per_audio_minute": "ms of audio",
+    "per_million_characters": "characters",
+    "training": "trained tokens",
+}
+
+
+@dataclass(slots=True)
+class Term:
+    quantity: int
+    of: str
+    rate: str | None  # None for an unpriced model
+    cost: int
+
+
+@dataclass(slots=True)
+class Row:
+    entry: Entry
+    key: Key
+    terms: list[Term]
+
+
+def read_log(tx: Transaction, team: Team | None, sought: str, after: str | None) -> Page[Row]:
+    if sought:
+        found = accounts.find_entry(tx, sought, team)
+        page = Page([found] if found else [], has_more=False)
+    else:
+        page = management.entries(tx, team, ROWS_A_PAGE, after)
+    key = accounts.key_finder(tx)
+    return Page([Row(entry, key(entry.key_id), _terms(entry)) for entry in page.rows], page.has_more)
+
+
+def _terms(entry: Entry) -> list[Term]:
+    card = RateCard(entry.rates or {})
+    return [
+        Term(
+            quantity,
+            _QUANTITIES[name],
+            _rate(card, name) if entry.rates else None,
+            card.cost({name: quantity}),
+        )
+        for name, quantity in (entry.usage or {}).items()
+        if quantity
+    ]
+
+
+def _rate(card: RateCard, name: str) -> str:
+    per = {1: "each", 60_000: "/ minute", 10**6: "/ 1M"}[RATE_UNITS[name]]
+    return f"{figures.usd(picodollars(card.rates.get(name, '0')))} {per}"

@@ -1,0 +1,83 @@
+"""The last 30 days of one team, or of all: by day, by model, and by key or team."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ..gateway.billing import accounts, usage
+from ..gateway.store.rows import Key, Team
+from ..gateway.store.transaction import Transaction
+from ..gateway.store.usage import Subject, Sums
+from . import figures
+from .charts import Chart, stacked
+
+DAYS = 30
+COLOURS = 6  # models that the chart of spend tells apart, "the rest" included
+RANKED = 10
+NO_MODEL = "(no model)"
+
+Ranking = list[tuple[str, Sums]]
+
+
+@dataclass(slots=True)
+class Month:
+    total: Sums
+    days: Ranking
+    spend: Chart
+    tokens: Chart
+    models: Ranking
+    payers: Ranking  # a team's keys, or else the teams
+
+
+def key_label(key: Key) -> str:
+    return f"{key.name} ({key.hint}…)" if key.name else f"{key.hint}…"
+
+
+def read_month(tx: Transaction, team: Team | None) -> Month:
+    days, key = usage.last_days(DAYS), accounts.key_finder(tx)
+    parts = usage.daily(tx, team, days)
+    models = _ranked(parts, lambda subject: subject.model or NO_MODEL)
+    payers = _ranked(
+        parts, lambda subject: key_label(key(subject.key_id)) if team else key(subject.key_id).team.name
+    )
+
+    priced = [(name, sums) for name, sums in models if sums.cost]
+    spend = {name: [0] * DAYS for name, _ in _shortened(priced, COLOURS)}
+    total, by_day = Sums(), [Sums() for _ in days]
+    for subject, sums in parts.items():
+        index = subject.day - days[0]
+        total.add(sums)
+        by_day[index].add(sums)
+        if sums.cost:
+            spend.get(subject.model, spend[next(reversed(spend))])[index] += sums.cost
+    tokens = {
+        "Input": [sums.input for sums in by_day],
+        "Cached input": [sums.cached for sums in by_day],
+        "Output": [sums.output for sums in by_day],
+    }
+
+    labels = [f"{date.day} {date:%b}" for date in map(usage.date_of, days)]
+    return Month(
+        total,
+        list(zip(labels, by_day, strict=True)),
+        stacked(labels, spend, figures.usd),
+        stacked(labels, tokens, figures.brief),
+        _shortened(models, RANKED),
+        _shortened(payers, RANKED),
+    )
+
+
+def _ranked(parts: Mapping[Subject, Sums], name_of: Callable[[Subject], str]) -> Ranking:
+    groups = defaultdict[str, Sums](Sums)
+    for subject, sums in parts.items():
+        groups[name_of(subject)].add(sums)
+    return sorted(groups.items(), key=lambda group: (-group[1].cost, -group[1].tokens, group[0]))
+
+
+def _shortened(ranking: Ranking, length: int) -> Ranking:
+    if len(ranking) <= length:
+        return ranking
+    rest = Sums()
+    for _, sums in ranking[length - 1 :]:
+        rest.add(sums)
+    return [*ranking[: length - 1], (f"{len(ranking) - length + 1} others", rest)]

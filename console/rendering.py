@@ -1,0 +1,56 @@
+"""Pages from templates. Every value is escaped, and no template says otherwise."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from ..gateway.billing.accounts import OPERATOR_GRANT, key_state
+from ..gateway.billing.money import picodollars
+from . import figures
+from .files import static_file
+
+
+def _moment(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime(pattern)
+
+
+def _query(**parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value}
+    return f"?{urlencode(given)}" if given else ""
+
+
+def _prose(text: str) -> Markup:
+    """The document's descriptions put code between backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"query": _query, "static_file": static_file, "OPERATOR_GRANT": OPERATOR_GRANT}
+_templates.filters |= {
+    "usd": figures.usd,
+    "usd_parts": figures.usd_parts,
+    "brief": figures.brief,
+    "grouped": "{:,}".format,
+    "span": figures.span,
+    "picodollars": picodollars,
+    "moment": _moment,
+    "key_state": key_state,
+    "prose": _prose,
+    "segment": lambda text: quote(text, safe=""),
+}
+
+
+def render(template: str, values: Mapping[str, object]) -> bytes:
+    return _templates.get_template(f"{template}.html.jinja").render(values).encode(errors="replace")

@@ -1,0 +1,21 @@
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.addEventListener("click", async () => {
+    const code = button.closest("figure").querySelector("code");
+    getSelection().selectAllChildren(code);
+    // Plain HTTP has no clipboard, except on loopback. The text is then left selected.
+    await navigator.clipboard?.writeText(code.textContent);
+    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  });
+}
+
+for (const button of document.querySelectorAll("[data-confirm]")) {
+  button.addEventListener("click", (event) => confirm(button.dataset.confirm) || event.preventDefault());
+}
+
+// The page that shows a new key answers a form. Reloading it must not make another.
+const address = document.querySelector("[data-address]")?.dataset.address;
+if (address) history.replaceState(null, "", address);
+
+document.querySelector("nav [aria-current]")?.parentElement.scrollTo({
+  left: document.querySelector("nav [aria-current]").offsetLeft - innerWidth / 3,
+});

@@ -1,0 +1,61 @@
+"""The ledger's rows as the admin API, the command line and the CSV give them."""
+
+from dataclasses import fields
+from datetime import UTC, datetime
+from typing import cast
+
+from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp
+from ..store.management import TopUp
+from ..store.rows import Entry, Key, Team
+from .accounts import key_state
+from .money import dollars
+
+_LOGGED = [field.name for field in fields(Entry) if field.name != "team_id"]
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def of_team(team: Team) -> AdminTeam:
+    return {
+        "name": team.name,
+        "balance": dollars(team.balance),
+        "held": dollars(team.held),
+        "spent": dollars(team.spent),
+        "credit": dollars(team.credit),
+        "tpm": team.tpm,
+        "rpm": team.rpm,
+    }
+
+
+def of_key(key: Key) -> AdminKey:
+    return {
+        "id": key.id,
+        "hint": key.hint,
+        "team": key.team.name,
+        "name": key.name,
+        "grant": key.grant,
+        "state": key_state(key),
+        "spent": dollars(key.spent),
+        "budget": None if key.budget is None else dollars(key.budget),
+        "created_at": moment(key.created_at),
+        "expires_at": None if key.expires_at is None else moment(key.expires_at),
+    }
+
+
+def of_top_up(top_up: TopUp) -> AdminTopUp:
+    return {
+        "id": top_up.id,
+        "team": top_up.team,
+        "amount": dollars(top_up.amount),
+        "at": moment(top_up.at),
+        "reference": top_up.reference,
+        "key_id": top_up.key_id,
+    }
+
+
+def of_entry(entry: Entry, team: str) -> AdminLogRow:
+    record = {"team": team} | {name: getattr(entry, name) for name in _LOGGED}
+    record |= {"at": moment(entry.at), "cost": dollars(entry.cost), "write_off": dollars(entry.write_off)}
+    return cast(AdminLogRow, record)

@@ -1,0 +1,94 @@
+"""The SQL of the daily sums. A log row is marked once it is in them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+
+from .transaction import Transaction
+
+SCHEMA = (
+    "alter table requests add column summed integer not null default 0",
+    "create index requests_to_sum on requests (id) where summed = 0",
+    """create table daily_usage (
+        team_id integer not null, day integer not null, key_id integer not null, model text not null,
+        requests integer not null, input_tokens integer not null, cached_tokens integer not null,
+        output_tokens integer not null, cost text not null,
+        primary key (team_id, day, key_id, model)) without rowid""",
+    "create index daily_usage_by_day on daily_usage (day)",
+)
+DAY = 86400
+_LOGGED = "team_id, at, key_id, model, outcome, usage, cost"
+_SUMS = "requests, input_tokens, cached_tokens, output_tokens, cost"
+
+
+class Subject(NamedTuple):
+    team_id: int
+    day: int  # since 1970, in UTC
+    key_id: int
+    model: str  # empty if the request never got as far as one
+
+
+@dataclass(slots=True)
+class Sums:
+    requests: int = 0
+    input: int = 0  # cache writes included
+    cached: int = 0
+    output: int = 0
+    cost: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.cached + self.output
+
+    def add(self, other: "Sums") -> None:
+        self.requests += other.requests
+        self.input += other.input
+        self.cached += other.cached
+        self.output += other.output
+        self.cost += other.cost
+
+
+Part = tuple[Subject, Sums]
+
+
+def _parts(rows: Iterable[Any]) -> Iterator[Part]:
+    for team_id, at, key_id, model, outcome, usage, cost in rows:
+        if outcome != "lost":  # its worker may yet replace it with the real row
+            used = orjson.loads(usage or "{}").get
+            fresh = used("input", 0) + used("cache_write", 0)
+            sums = Sums(1, fresh, used("cached_input", 0), used("output", 0), int(cost))
+            yield Subject(team_id, int(at // DAY), key_id, model or ""), sums
+
+
+def any_unsummed(tx: Transaction) -> bool:
+    return tx.one("select id from requests where summed = 0 order by id limit 1") is not None
+
+
+def take_unsummed(tx: Transaction, limit: int) -> Iterator[Part]:
+    statement = f"""update requests set summed = 1
+        where id in (select id from requests where summed = 0 order by id limit ?) returning {_LOGGED}"""
+    return _parts(tx.run(statement, limit).fetchall())
+
+
+def unsummed(tx: Transaction) -> Iterator[Part]:
+    """Every team's: given a team, the planner would walk that team's whole log."""
+    return _parts(tx.stream(f"select {_LOGGED} from requests where summed = 0 order by id"))
+
+
+def add(tx: Transaction, subject: Subject, sums: Sums) -> None:
+    same = "team_id = ? and day = ? and key_id = ? and model = ?"
+    if row := tx.one(f"delete from daily_usage where {same} returning {_SUMS}", *subject):
+        sums.add(Sums(*map(int, row)))
+    tx.run(
+        "insert into daily_usage values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(*subject, sums.requests, sums.input, sums.cached, sums.output, str(sums.cost)),
+    )
+
+
+def summed(tx: Transaction, team_id: int | None, first_day: int) -> Iterator[Part]:
+    only, values = ("team_id = ? and", [team_id]) if team_id else ("", [])
+    statement = f"select team_id, day, key_id, model, {_SUMS} from daily_usage where {only} day >= ?"
+    for row in tx.run(statement, *values, first_day).fetchall():
+        yield Subject(*row[:4]), Sums(*map(int, row[4:]))
