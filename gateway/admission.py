@@ -76,6 +76,9 @@ async def _hold(ticket: Ticket, request: Request, plan: Plan, prompt_tokens: int
         raw.best_of * len(raw.prompts) if raw else request.n,
         output_was_asked=asked is not None,
         loose=plan.count is None,
+        doubt=max(0, prompt_tokens - plan.count.likely)
+        if plan.count and prompt_tokens <= plan.count.tokens
+        else 0,
     )
     paid_for = await ticket.hold(claim, plan.recount_all)
     if paid_for is None:

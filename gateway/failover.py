@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from .catalog import Destination, Model
 from .config import RoutingConfig
-from .errors import ContextOverflow, OutOfCredit, RateLimited, Refusal, Unsupported, UpstreamFault
-from .upstreams.faults import UpstreamTimeout
+from .errors import BadRequest, ContextOverflow, OutOfCredit, RateLimited, Refusal, Unsupported, UpstreamFault
+from .upstreams.faults import EngineOverflow, UpstreamTimeout
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,6 +40,8 @@ async def fail_over(
                 break  # a fallback stands in for a model that fails, not for one that says no
             try:
                 return await attempt(destination)
+            except EngineOverflow:
+                raise BadRequest("the input is too long for this model", code=ContextOverflow.code) from None
             except (ContextOverflow, Unsupported) as refusal:
                 misfit = misfit or refusal  # another route may have a larger window, or carry the field
             except (OutOfCredit, RateLimited):

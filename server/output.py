@@ -2,17 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 from tabulate import tabulate
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
-
-
-def moment(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def show(records: Iterable[Mapping[str, Any]], as_json: bool, columns: tuple[str, ...] | None = None) -> None:

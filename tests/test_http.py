@@ -172,7 +172,7 @@ def test_a_chunked_body_is_held_to_the_same_limit(deploy, upstream):
 
 
 def test_unknown_routes_and_methods_are_refused_in_the_contracts_shape(gateway):
-    for path in ("/", "/v1/nothing", f"{CHAT}/"):
+    for path in ("/nothing", "/v1/nothing", f"{CHAT}/"):
         assert refusal(gateway.http.post(path), 404)["code"] == "route_not_found"
     wrong_method = gateway.http.get("/v1/messages")
     assert refusal(wrong_method, 405)["code"] == "method_not_allowed"

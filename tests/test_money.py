@@ -302,10 +302,25 @@ def test_while_the_store_cannot_be_written_no_paid_work_starts(impatient, upstre
     assert len(impatient.log()) == 1
 
 
-@pytest.mark.parametrize(("stream", "cost", "write_off"), [(True, "0.000017", "0"), (False, "0", "0.000017")])
-def test_a_settlement_that_the_store_refused_is_made_later(
-    impatient, upstream, gate, stream, cost, write_off
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_finished_answer_waits_for_the_store_to_come_back(impatient, upstream, gate, stream):
+    upstream.will(Reply(gate=gate))
+    crowd = Crowd([impatient.url], impatient.key, 1, stream=stream)
+    eventually(lambda: upstream.requests)
+    with impatient.deployment.transaction():
+        gate.set()
+        eventually(lambda: impatient.http.get("/api/ready").status_code == 503)
+        assert not crowd.results
+    [result] = crowd.wait()
+    assert (result.status, '"error"' in result.text) == (200, False)
+    assert [row["cost"] for row in impatient.log()] == ["0.000017"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_answer_that_waited_in_vain_is_an_error_and_written_off(
+    impatient, upstream, gate, stream, monkeypatch
 ):
+    monkeypatch.setattr("tollway.gateway.billing.ledger.SETTLE_PATIENCE", 0)
     upstream.will(Reply(gate=gate))
     crowd = Crowd([impatient.url], impatient.key, 1, stream=stream)
     eventually(lambda: upstream.requests)
@@ -314,9 +329,21 @@ def test_a_settlement_that_the_store_refused_is_made_later(
         [result] = crowd.wait()
     assert "store_unavailable" in result.text
     assert ("Don" in result.text) == stream
-    assert [(row["cost"], row["write_off"]) for row in eventually(impatient.log)] == [(cost, write_off)]
+    assert [(row["cost"], row["write_off"]) for row in eventually(impatient.log)] == [("0", "0.000017")]
     assert impatient.account()["held"] == "0"
     assert "Clean" in impatient.deployment.run("audit")
+
+
+def test_an_estimates_allowance_for_error_refuses_nobody(serve):
+    deployment = serve().deployment
+    text = "The bins are counted every morning before the doors open. " * 200
+    figure = (
+        deployment.customer()
+        .http.post("/v1/messages/count_tokens", json=generation("messages", text)[1])
+        .json()["input_tokens"]
+    )
+    short_of_it = deployment.customer(str(Decimal(figure) / 10**6), "--tpm", str(figure))
+    assert short_of_it.ask("chat", text, max_tokens=1).status_code == 200
 
 
 def test_two_processes_let_three_of_200_run_on_credit_for_three(launch, upstream, gate):

@@ -8,8 +8,9 @@ import openai
 import pypdf
 import pytest
 
+from support import stores
 from support.documents import docx, embed_topics, embedding_config, pdf
-from support.gateway import ThreadDeployment, config_for, eventually
+from support.gateway import Customer, ThreadDeployment, config_for, eventually
 from support.upstream import Reply
 from tollway.gateway.resources import documents, vector_stores
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
@@ -21,10 +22,15 @@ NOTE = "Der Bäcker öffnet früh.\nThe café’s loaf costs 3 €, and it’s t
 
 
 @pytest.fixture(scope="module")
-def shared(_upstream, tmp_path_factory):
+def _sqlite_deployment(_upstream, tmp_path_factory):
     deployment = ThreadDeployment(embedding_config(_upstream), tmp_path_factory.mktemp("data"))
     yield deployment
     deployment.stop(wait=False)
+
+
+@pytest.fixture
+def shared(_sqlite_deployment, store_kind, deploy, upstream):
+    return _sqlite_deployment if store_kind == "sqlite" else deploy(embedding_config(upstream))
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +93,7 @@ def test_a_store_is_made_changed_listed_and_deleted(shop):
         shop.stores.retrieve(store.id)
 
 
+@pytest.mark.both_stores
 def test_a_store_indexes_the_files_that_it_starts_with(shop):
     other = Shop(shop.customer, file_ids=[shop.upload("A kitten sleeps.")], chunking_strategy=SMALL)
     eventually(lambda: other.now().status == "completed")
@@ -229,6 +236,7 @@ def test_cancelling_a_batch_drops_its_unfinished_chunks(deploy, upstream, gate):
     eventually(lambda: len(shop.customer.log()) == 3 and count(shop.customer.deployment, "chunks") == 0)
 
 
+@pytest.mark.both_stores
 def test_search_finds_by_meaning_and_by_words(shop):
     for name, text in {
         "cat": "The kitten sleeps.",
@@ -267,6 +275,7 @@ def test_words_are_found_in_any_script_and_queries_stay_text(shop, text, query):
     assert shop.names(query, ranking_options={"score_threshold": 0.01}) == ["wanted"]
 
 
+@pytest.mark.both_stores
 def test_another_teams_words_do_not_move_a_score(shop, shared):
     shop.add("red apple")
     shop.add("green pear")
@@ -275,6 +284,7 @@ def test_another_teams_words_do_not_move_a_score(shop, shared):
     assert shop.find("red pear apple") == before
 
 
+@pytest.mark.both_stores
 def test_filters_choose_files_by_attributes(shop):
     def where(how, key, value):
         return {"type": how, "key": key, "value": value}
@@ -436,6 +446,7 @@ def test_a_deployment_without_an_embedding_model_says_so(deploy, upstream):
         Shop(deploy(config_for(upstream)).customer())
 
 
+@pytest.mark.both_stores
 def test_chunks_count_against_the_quota(deploy, upstream):
     shop = Shop(
         deploy(embedding_config(upstream) | {"storage": {"quota_bytes": int(2.5 * len(LONG))}}).customer()
@@ -513,3 +524,30 @@ def test_the_real_model_finds_the_right_passage_of_a_pdf(launch):
     # Neither question shares a word with its answer.
     for question, answer in (("emergency evacuation route", "fountain"), ("harvesting fruit", "orchard")):
         assert shop.find(question)[0].content[0].text.count(answer) > 5
+
+
+@stores.needs_servers
+def test_a_store_scores_alike_after_a_move_to_postgres_and_a_backup_from_it(
+    deploy, upstream, tmp_path, monkeypatch
+):
+    shop = Shop(deploy(embedding_config(upstream)).customer())
+    file = shop.add(" ".join(WORDS[:900]), chunking_strategy=SMALL)
+    shop.add(NOTE)
+
+    def found(deployment):
+        client = Customer(deployment, None, shop.customer.key).openai
+        results = client.vector_stores.search(shop.id, query=["w7 w8", "Bäcker"], max_num_results=2).data
+        return [(result.content[0].text, round(result.score, 4)) for result in results]
+
+    before = found(shop.customer.deployment)
+    assert len(before) == 2
+    monkeypatch.setattr(stores, "kind", "postgres")
+    shop.customer.deployment.run("store", "move", stores.database_of(tmp_path))
+    moved = deploy(embedding_config(upstream), tmp_path)
+    assert found(moved) == before
+
+    moved.run("store", "backup", str(tmp_path / "backup"), "--data", str(shop.customer.deployment.data))
+    Customer(moved, None, shop.customer.key).openai.vector_stores.files.delete(file.id, **shop.at)
+    eventually(lambda: count(moved, "chunks") == 1)
+    monkeypatch.setattr(stores, "kind", "sqlite")
+    assert found(deploy(embedding_config(upstream), tmp_path / "backup")) == before

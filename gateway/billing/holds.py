@@ -22,6 +22,7 @@ class Claim:
     units: dict[str, int] = field(default_factory=dict)  # images, seconds and the like, by their rate's name
     loose: bool = False  # `prompt_tokens` is a cheap upper bound
     batched: bool = False
+    doubt: int = 0  # how many of `prompt_tokens` are only an estimate's allowance for error
 
     def cost(self, output_tokens: int) -> int:
         if self.rates is None:
@@ -30,7 +31,9 @@ class Claim:
         return self.rates.worst_prompt_cost(self.prompt_tokens) + rest
 
     def tokens(self, output_tokens: int) -> int:
-        return self.prompt_tokens + (output_tokens * self.choices if self.output_was_asked else 0)
+        return (
+            self.prompt_tokens - self.doubt + (output_tokens * self.choices if self.output_was_asked else 0)
+        )
 
 
 class Undecided(Enum):
@@ -101,6 +104,8 @@ def admit(
         ):
             return Undecided.COUNT_FIRST
     else:
+        if claim.doubt and claim.cost(1) > funds:  # doubt alone refuses nobody
+            claim = replace(claim, prompt_tokens=claim.prompt_tokens - claim.doubt, doubt=0)
         output = _affordable_output(claim, key, funds)
         cost = claim.cost(output)
 

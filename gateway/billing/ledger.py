@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -25,6 +26,7 @@ HEARTBEAT = 4
 PRESUMED_DEAD = 20
 TICK = 0.1
 CROWD_PATIENCE = 5  # seconds that a request waits for loose holds in its way to be counted
+SETTLE_PATIENCE = 20
 CLIENT_CLOSED = 499
 
 Recount = Callable[[], Awaitable[int]]
@@ -79,11 +81,11 @@ class Ticket:
         while True:
             again, self._may_hold = self._may_hold, True
             try:
-                verdict = await ledger.store.write(
-                    holds.admit, self.entry, claim, ledger.id, time.time(), again
+                verdict = await ledger.store.write_within(
+                    self.entry.team_id, holds.admit, self.entry, claim, ledger.id, time.time(), again
                 )
-            except Refusal:
-                self._may_hold = again
+            except Refusal as refusal:
+                self._may_hold = again or (isinstance(refusal, StoreUnavailable) and refusal.perhaps_written)
                 raise
             self._may_hold = isinstance(verdict, int)
             if isinstance(verdict, Undecided):
@@ -150,14 +152,30 @@ class Ticket:
         self.settling = True
         self.entry.duration_ms = self.elapsed_ms
         self._ledger.loose.pop(self.id, None)
-        written = self._ledger.store.write(settle)
-        written.add_done_callback(lambda _: self._owe() if written.exception() else None)
-        self.receipt = await asyncio.shield(written)
+        # A finished answer is worth keeping while the store comes back. Settling twice changes nothing.
+        patience = SETTLE_PATIENCE if self.entry.outcome == "completed" and not record else 0
+        give_up_at = time.monotonic() + patience
+        try:
+            while True:
+                written = self._ledger.store.write_within(self.entry.team_id, settle)
+                try:
+                    self.receipt = await asyncio.shield(written)
+                    return
+                except StoreUnavailable:
+                    if time.monotonic() >= give_up_at:
+                        raise
+                await asyncio.sleep(TICK)
+        except BaseException as error:
+            delivered = (
+                self.entry.streamed and not self._deferred and isinstance(error, asyncio.CancelledError)
+            )
+            written.add_done_callback(lambda _: self._owe(delivered) if written.exception() else None)
+            raise
 
-    def _owe(self) -> None:
+    def _owe(self, delivered: bool) -> None:
         entry = self.entry
-        if entry.outcome == "completed" and (self._deferred or not entry.streamed):
-            # The caller never gets the answer, so the operator bears its cost.
+        if entry.outcome == "completed" and not delivered:
+            # The caller gets an error and will ask again, so the operator bears its cost.
             entry.status, entry.outcome, entry.error_code = 503, "failed", "not_recorded"
         if self._may_hold:
             self._ledger.owed.append((entry, self._due))
@@ -187,6 +205,7 @@ class Ledger:
         self.loose: dict[str, tuple[Claim, Recount]] = {}
         # Bounded: only a request with a hold gets here, and no hold is placed while the store is down.
         self.owed: list[tuple[Entry, int]] = []
+        self._last_outage = -math.inf
         self._errands: set[asyncio.Task[None]] = set()
 
     def ticket(self, key: Key, operation: str, *, deferred: bool = False) -> Ticket:
@@ -215,20 +234,22 @@ class Ledger:
         for entry, _due in self.owed:
             log.error("request %s was never settled; its usage was %s", entry.inference_id, entry.usage)
 
-    @staticmethod
-    async def _repeat(step: Callable[[], Awaitable[None]], pause: float) -> None:
+    async def _repeat(self, step: Callable[[], Awaitable[None]], pause: float) -> None:
         while True:
             await asyncio.sleep(pause)
             try:
                 await step()
             except StoreUnavailable:
+                self._last_outage = time.monotonic()
                 await asyncio.sleep(1)
             except Exception as error:
                 log_failure("the ledger's upkeep", error)
 
     async def _beat(self) -> None:
         await self.store.write(Transaction.mark_alive, self.id, time.time())
-        await self.store.write(sweep, time.time())
+        # After an outage every worker looks dead, until the others have had time to show themselves.
+        if time.monotonic() - self._last_outage > 2 * HEARTBEAT:
+            await self.store.write(sweep, time.time())
 
     async def _catch_up(self) -> None:
         await self._pay_owed()

@@ -10,7 +10,7 @@ from ..catalog import Model
 from ..deployment import Deployment
 from ..errors import BadRequest
 from ..store.objects import Stored
-from ..store.vectors import Passage
+from ..store.passages import Passage
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _WORD = rf"(?V1)([{_UNSPACED}]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"

@@ -3,10 +3,24 @@
 from typing import Any
 
 from ..errors import SetupError
+from . import vectors
 from .transaction import Transaction
 
 # In an order that satisfies references. Holds, workers and the minute's limits die with their processes.
-TABLES = ["teams", "top_ups", "keys", "trials", "totals", "requests", "objects", "doomed_blobs", "jobs", "sessions", "daily_usage", "batch_lines"]
+TABLES = [
+    "teams",
+    "top_ups",
+    "keys",
+    "trials",
+    "totals",
+    "requests",
+    "objects",
+    "doomed_blobs",
+    "jobs",
+    "sessions",
+    "daily_usage",
+    "batch_lines",
+]
 _NUMBERED = ("teams", "top_ups", "keys", "requests")
 
 
@@ -17,6 +31,7 @@ def copy_store(source: Transaction, target: Transaction) -> None:
         columns = _columns(source, table)
         insert = f"insert into {table} ({', '.join(columns)}) values ({', '.join('?' * len(columns))})"
         target.connection.executemany(insert, source.stream(f"select {', '.join(columns)} from {table}"))
+    vectors.copy(source, target)
     target.run("update teams set held = '0'")
     target.run("update keys set held = '0'")
     if target.dialect == "postgres":

@@ -18,6 +18,7 @@ _ENTRY_FIELDS = [field.name for field in fields(Entry)]
 _ENTRY = ", ".join(_ENTRY_FIELDS)
 _ADD_ENTRY = f"insert into requests ({_ENTRY}) values ({', '.join('?' * len(_ENTRY_FIELDS))})"
 _USAGE, _RATES, _COST, _WRITE_OFF = map(_ENTRY_FIELDS.index, ("usage", "rates", "cost", "write_off"))
+_STREAMED = _ENTRY_FIELDS.index("streamed")
 _entry_values = attrgetter(*_ENTRY_FIELDS)
 
 
@@ -232,6 +233,7 @@ class Transaction:
     def add_entry(self, entry: Entry) -> None:
         values = list(_entry_values(entry))
         values[_COST], values[_WRITE_OFF] = str(entry.cost), str(entry.write_off)
+        values[_STREAMED] = int(entry.streamed)
         for column in (_USAGE, _RATES):
             if values[column] is not None:
                 values[column] = orjson.dumps(values[column]).decode()

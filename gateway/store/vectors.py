@@ -1,64 +1,43 @@
-"""The index of vector stores. A document is one indexing of one file; a block is chunks written together.
+"""The index of vector stores. A document is one indexing of one file.
 
 Terms are words of ASCII letters and digits that no two stores share. Vectors have length 1.
 """
 
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby, islice
+from typing import Protocol
 
-import orjson
-
+from . import vectors_postgres, vectors_sqlite
+from .passages import Match, Passage
 from .transaction import Transaction
 
-if TYPE_CHECKING:
-    from numpy import float32, int64
-    from numpy.typing import NDArray
-
-SCHEMA = (
-    "create table chunks (id integer primary key, document text not null, text text not null)",
-    """create table chunk_blocks (
-        first_id integer primary key, document text not null, size integer not null,
-        vectors blob not null)""",
-    "create index chunk_blocks_by_document on chunk_blocks (document)",
-    "create virtual table chunk_terms using fts5 (terms, tokenize = ascii, detail = none, columnsize = 0)",
-)
+_COPIED_AT_A_TIME = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
-    """A chunk or a query."""
+class _Index(Protocol):
+    def add(self, tx: Transaction, document: str, chunks: Sequence[Passage]) -> None: ...
+    def remove_some(self, tx: Transaction, document: str) -> bool: ...
+    def best(
+        self,
+        tx: Transaction,
+        documents: Collection[str],
+        queries: Sequence[Passage],
+        word_weight: float,
+        limit: int,
+    ) -> list[Match]: ...
+    def everything(self, tx: Transaction) -> Iterator[tuple[str, Passage]]: ...
 
-    text: str
-    vector: "NDArray[float32]"
-    terms: Collection[str]
 
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    document: str
-    text: str
-    score: float
+_INDEXES: dict[str, _Index] = {"sqlite": vectors_sqlite, "postgres": vectors_postgres}
 
 
 def add(tx: Transaction, document: str, chunks: Sequence[Passage]) -> None:
-    (first,) = tx.one("select coalesce(max(id), 0) + 1 from chunks")
-    vectors = b"".join(chunk.vector.tobytes() for chunk in chunks)
-    tx.run("insert into chunk_blocks values (?, ?, ?, ?)", first, document, len(chunks), vectors)
-    for chunk_id, chunk in enumerate(chunks, first):
-        tx.run("insert into chunks values (?, ?, ?)", chunk_id, document, chunk.text)
-        tx.run("insert into chunk_terms (rowid, terms) values (?, ?)", chunk_id, " ".join(chunk.terms))
+    _INDEXES[tx.dialect].add(tx, document, chunks)
 
 
 def remove_some(tx: Transaction, document: str) -> bool:
     """Removes few enough chunks that other writes hardly wait. False once none is left."""
-    blocks = tx.run("select first_id, size from chunk_blocks where document = ? limit 3", document).fetchall()
-    for first, size in blocks[:2]:
-        tx.run("delete from chunk_blocks where first_id = ?", first)
-        tx.run("delete from chunks where id >= ? and id < ?", first, first + size)
-        tx.run("delete from chunk_terms where rowid >= ? and rowid < ?", first, first + size)
-    return len(blocks) > 2
+    return _INDEXES[tx.dialect].remove_some(tx, document)
 
 
 def best(
@@ -69,48 +48,10 @@ def best(
     A score is a weighted mean of the cosine, taken as 0 if negative, and the share of the query's terms that
     the chunk holds, where a rare term counts for more. A chunk has its best score among the queries.
     """
-    import numpy
-
-    if not documents:
-        return []
-    ids, cosines = _cosines(tx, documents, queries)
-    shares = numpy.stack([_shares(tx, ids, query.terms) for query in queries], axis=1)
-    scores = ((1 - word_weight) * cosines.clip(0, 1) + word_weight * shares).max(axis=1).clip(0, 1)
-    matches = []
-    for place in numpy.argsort(-scores, kind="stable")[:limit]:
-        document, text = tx.one("select document, text from chunks where id = ?", int(ids[place]))
-        matches.append(Match(document, text, round(float(scores[place]), 6)))
-    return matches
+    return _INDEXES[tx.dialect].best(tx, documents, queries, word_weight, limit) if documents else []
 
 
-def _cosines(
-    tx: Transaction, documents: Collection[str], queries: Sequence[Passage]
-) -> tuple["NDArray[int64]", "NDArray[float32]"]:
-    """The chunks' ids, and for each a row with a cosine for each query. Holds one block at a time."""
-    import numpy
-
-    wanted = numpy.stack([query.vector for query in queries], axis=1)
-    ids, cosines = [], []
-    for first, size, vectors in tx.run(
-        "select first_id, size, vectors from chunk_blocks where document in (select value from json_each(?))",
-        orjson.dumps(list(documents)).decode(),
-    ):
-        ids.append(numpy.arange(first, first + size))
-        cosines.append(numpy.frombuffer(vectors, numpy.float32).reshape(size, -1) @ wanted)
-    return numpy.concatenate(ids), numpy.concatenate(cosines)
-
-
-def _shares(tx: Transaction, ids: "NDArray[int64]", terms: Collection[str]) -> "NDArray[float32]":
-    """Weighs terms here, since FTS5's bm25 would let other teams' chunks move the scores."""
-    import numpy
-
-    held, whole = numpy.zeros(len(ids), numpy.float32), 0.0
-    for term in terms:
-        (found,) = tx.one("select json_group_array(rowid) from chunk_terms(?)", f'"{term}"')
-        holders = numpy.isin(ids, numpy.array(orjson.loads(found), numpy.int64))
-        # A term that no chunk holds weighs as much as the rarest, and no more.
-        count = max(int(holders.sum()), 1)
-        rarity = math.log(1 + (len(ids) - count + 0.5) / (count + 0.5))
-        held[holders] += rarity
-        whole += rarity
-    return held / (whole or 1)
+def copy(source: Transaction, target: Transaction) -> None:
+    for document, pairs in groupby(_INDEXES[source.dialect].everything(source), lambda pair: pair[0]):
+        while block := [passage for _, passage in islice(pairs, _COPIED_AT_A_TIME)]:
+            add(target, document, block)

@@ -2,9 +2,11 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import uuid
+from contextlib import suppress
 
 import tomli_w
 
@@ -46,12 +48,14 @@ class ProcessDeployment(Deployment):
                 env={**os.environ, **self.environment, **environment},
                 stdout=sink,
                 stderr=sink,
+                start_new_session=True,
             )
         try:
             eventually(lambda: READY.search(self.output) or self.process.poll() is not None, patience=120)
             assert self.process.poll() is None, self.output
         except BaseException:
-            self.process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)  # its workers too
             raise
         self.url = READY.search(self.output)[1]
 
