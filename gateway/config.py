@@ -67,6 +67,7 @@ class Section(BaseModel):
 class ServerConfig(Section):
     public_url: Url | None = None
     trusted_proxies: list[IPvAnyNetwork] = []
+    drain_seconds: Positive = 30
 
 
 class UpstreamConfig(Section):
@@ -131,6 +132,7 @@ class ModelConfig(Section):
     supports: list[Capability] | None = None
     extra_fields: list[str] = []
     price: PriceConfig | None = None
+    fine_tuning: Literal["provider", "local"] | None = None  # either trains the first route's model
     deprecated_at: Moment | None = None
     sunset_at: Moment | None = None
 
@@ -147,6 +149,14 @@ class ModelConfig(Section):
             raise ValueError(f'price needs {wanted}; write "0" for free')
         return self
 
+    @model_validator(mode="after")
+    def _can_be_tuned(self) -> Self:
+        if self.fine_tuning and self.task != "chat":
+            raise ValueError(f"fine_tuning does not apply to task {self.task!r}; remove it")
+        if self.fine_tuning and self.price and self.price.training is None:
+            raise ValueError('with fine_tuning, price needs training; write "0" for free')
+        return self
+
 
 class RoutingConfig(Section):
     retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
@@ -161,15 +171,27 @@ class TrialConfig(Section):
 
 
 class StorageConfig(Section):
+    url: Annotated[str, Field(pattern=r"^(s3://.+|[^:]+|[A-Za-z]:[^:]+)$")] | None = None
+    endpoint: Url | None = None
     quota_bytes: Positive = 10 * 2**30
 
 
+class LogConfig(Section):
+    retention_days: Positive | None = None
+
+
 class BatchesConfig(Section):
+    concurrency: Positive = 8
     discount: Annotated[Decimal, Field(ge=0, le=1, decimal_places=4)] = Decimal(0)
 
 
 class VectorStoresConfig(Section):
     embedding_model: str | None = None
+
+
+class FineTuningConfig(Section):
+    max_loaded: Positive = 2  # locally trained models that one worker keeps in memory
+    max_active_jobs: Positive = 8  # for each team
 
 
 class Config(Section):
@@ -179,8 +201,10 @@ class Config(Section):
     routing: RoutingConfig = RoutingConfig()
     trial: TrialConfig = TrialConfig()
     storage: StorageConfig = StorageConfig()
+    log: LogConfig = LogConfig()
     batches: BatchesConfig = BatchesConfig()
     vector_stores: VectorStoresConfig = VectorStoresConfig()
+    fine_tuning: FineTuningConfig = FineTuningConfig()
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
@@ -188,6 +212,8 @@ class Config(Section):
         for model_id, model in self.models.items():
             for route in model.routes:
                 _require(route.upstream, list(self.upstreams), f"models.{model_id}.routes", "upstream")
+            if model.fine_tuning:
+                _require_trainer(model_id, model.fine_tuning, self.upstreams[model.routes[0].upstream])
             for fallback in model.fallbacks:
                 _require(fallback, list(self.models), f"models.{model_id}.fallbacks", "model")
                 if self.models[fallback].task != model.task:
@@ -213,6 +239,16 @@ def suggestion(word: str, known: list[str]) -> str:
 def _require(name: str, known: list[str], key: str, kind: str) -> None:
     if name not in known:
         raise ValueError(f"{key}: there is no {kind} {name!r}; {suggestion(name, known)}")
+
+
+def _require_trainer(model_id: str, backend: str, upstream: UpstreamConfig) -> None:
+    key = f"models.{model_id}.fine_tuning"
+    if backend == "provider" and upstream.source:
+        raise ValueError(f"{key}: an embedded upstream is no provider; write 'local'")
+    if backend == "local" and (not upstream.source or upstream.source.endswith(".gguf")):
+        raise ValueError(
+            f"{key}: 'local' needs the first route to be an embedded upstream whose source is in safetensors"
+        )
 
 
 def _keys_beside(location: tuple[int | str, ...]) -> list[str]:

@@ -3,18 +3,30 @@
 from typing import Any
 from urllib.parse import quote
 
+from ..gateway.catalog import Model
+from ..gateway.config import TaskName
 from ..gateway.conversation import Request
 from ..gateway.dialects.codec import CallerCodec
 from ..gateway.inference import Generation
+from ..gateway.resources.fine_tuning.models import TunedModel, find_model
 from ..generated.models import TokenCount
+from ._storage import storage
 from .call import Call, Reply, Stream
 
 MAX_OMISSIONS_HEADER = 1000
 
 
+async def team_model(call: Call[Any], name: str, *tasks: TaskName) -> Model:
+    """Like `call.model`, but it also finds the team's fine-tunes, which go by their base's task and dates."""
+    model = await find_model(storage(call), name)
+    call.model(model.base.id if isinstance(model, TunedModel) else name, *tasks)
+    return model
+
+
 async def generate(call: Call[Any], codec: CallerCodec) -> Reply:
     request = codec.request
-    generation = Generation(call.deployment, call.ticket, call.model(request.model, "chat"), request)
+    model = await team_model(call, request.model, "chat")
+    generation = Generation(call.deployment, call.ticket, model, request)
     if codec.omitted_tools:
         names = ", ".join(quote(name, safe="") for name in dict.fromkeys(codec.omitted_tools))
         call.reply_headers["x-omitted-tools"] = names[:MAX_OMISSIONS_HEADER].rstrip(", ")
@@ -24,7 +36,7 @@ async def generate(call: Call[Any], codec: CallerCodec) -> Reply:
 
 
 async def count_tokens(call: Call[Any], request: Request) -> TokenCount:
-    destination = call.model(request.model, "chat").preferred
+    destination = (await team_model(call, request.model, "chat")).preferred
     prompt = destination.route.prepare(request)
     window = await destination.sure_window()
     count = await destination.counter.count(prompt)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from ..gateway.catalog import Model
 from ..gateway.config import PriceConfig
 from ..gateway.errors import BadRequest, NotFound
+from ..gateway.resources.fine_tuning.models import TunedModel, own_models
 from ..generated.models import (
     CatalogEntry,
     CatalogOffer,
@@ -19,6 +20,8 @@ from ..generated.models import (
     NamedModel,
     ServedModel,
 )
+from ._shared import team_model
+from ._storage import storage
 from .call import Call
 
 Shape = TypeVar("Shape")
@@ -38,7 +41,7 @@ _ALWAYS_ACCEPTED = [
 
 
 async def list_served_models(call: Call[None]) -> ModelList:
-    models = _serving(call)
+    models = await _usable(call)
     data = [_served(call, model) for model in models]
     first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
     listing: ModelList = {
@@ -55,7 +58,7 @@ async def list_served_models(call: Call[None]) -> ModelList:
 
 async def get_served_model(call: Call[None]) -> ServedModel:
     try:
-        model = call.model(call.parameters["model"])
+        model = await team_model(call, call.parameters["model"])
     except BadRequest as unknown:
         raise NotFound(unknown.message, code=unknown.code) from None
     named = _named_shape(call)
@@ -63,7 +66,7 @@ async def get_served_model(call: Call[None]) -> ServedModel:
 
 
 async def list_model_metadata(call: Call[None]) -> ModelMetadataList:
-    return {"data": [{"model_name": model.id, "model_info": _info(model)} for model in _serving(call)]}
+    return {"data": [{"model_name": model.id, "model_info": _info(model)} for model in await _usable(call)]}
 
 
 async def list_model_catalog(call: Call[None]) -> ModelCatalog:
@@ -74,11 +77,21 @@ async def list_model_catalog(call: Call[None]) -> ModelCatalog:
     others = [
         _offer(model) for model in models if model.config.task != "chat" and not model.preferred.window.size
     ]
-    return {"currency": "USD", "unit": "per_million_tokens", "data": data, "windowless": others}
+    return {
+        "currency": "USD",
+        "batchDiscount": float(call.deployment.config.batches.discount),
+        "unit": "per_million_tokens",
+        "data": data,
+        "windowless": others,
+    }
 
 
 def _serving(call: Call[None]) -> list[Model]:
     return [model for model in call.deployment.catalog.models.values() if model.serving]
+
+
+async def _usable(call: Call[None]) -> list[Model]:
+    return _serving(call) + [model for model in await own_models(storage(call)) if model.serving]
 
 
 def _known(shape: type[Shape], **fields: Any) -> Shape:
@@ -91,8 +104,10 @@ def _rate(price: PriceConfig | None, name: str, tokens: int = 10**6) -> float | 
 
 
 def _served(call: Call[None], model: Model) -> ServedModel:
-    config, window, created = model.config, model.preferred.window, call.deployment.catalog.created
+    config, window = model.config, model.preferred.window
+    created = model.created if isinstance(model, TunedModel) else call.deployment.catalog.created
     rates = {name: _rate(config.price, name) for name in PriceConfig.model_fields}
+    owner = call.key.team.name if isinstance(model, TunedModel) else config.owned_by
     needs_owner = "OpenAI/" in call.headers.get("user-agent", "")
     deprecated = config.deprecated_at and config.deprecated_at <= datetime.now(UTC)
     return _known(
@@ -100,7 +115,7 @@ def _served(call: Call[None], model: Model) -> ServedModel:
         id=model.id,
         object="model",
         created=created,
-        owned_by=config.owned_by or ("unknown" if needs_owner else None),
+        owned_by=owner or ("unknown" if needs_owner else None),
         context_length=window.size,
         pricing=_known(ModelPricing, **rates) or None,
         type="model",

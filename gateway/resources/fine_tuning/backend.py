@@ -1,0 +1,102 @@
+"""What a back end does, and what it is given to do it with."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, Literal, Protocol
+
+from ....generated.models import FineTuningJob
+from ...errors import BadRequest, NotFound
+from ...store.objects import Stored
+from ..files import open_file
+from ..jobs import Job
+from ..objects import Shelf
+from .examples import Measure, copy_examples
+
+LOOK_EVERY = 0.25
+
+Wish = Literal["train", "pause", "cancel"]
+FileField = Literal["training_file", "validation_file"]
+
+
+class TrainingFailed(Exception):
+    """Ends the job, free of charge. The message goes to the caller."""
+
+    def __init__(self, code: str, message: str, param: str | None = None) -> None:
+        self.code, self.message, self.param = code, message, param
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    trained_tokens: int
+    finished: bool  # the job's own model exists
+    reported: bool = True  # false if the tokens are our estimate
+
+
+class Backend(Protocol):
+    """Each method goes on from what is stored, and may raise TrainingFailed."""
+
+    async def train(self) -> Outcome | None:
+        """Trains to the end; or gives None once the caller wishes something else."""
+
+    async def pause(self) -> None: ...
+
+    async def cancel(self) -> Outcome: ...
+
+    async def clear_up(self) -> None:
+        """Leaves nothing running, and no copy of the examples."""
+
+
+class Training:
+    """One run of a job."""
+
+    def __init__(self, job: Job[FineTuningJob], stored: Stored[FineTuningJob]) -> None:
+        self.job = job
+        self.stored = stored  # as last read
+
+    @property
+    def files(self) -> list[FileField]:
+        return (
+            ["training_file", "validation_file"] if self.stored.data["validation_file"] else ["training_file"]
+        )
+
+    async def wish(self) -> Wish:
+        """The caller may have spoken to any worker, so the store is asked."""
+        self.stored = await self.job.read(self.job.subject)
+        data = self.stored.data
+        return "cancel" if data["status"] == "cancelled" else "pause" if data["paused"] else "train"
+
+    async def wait(self, seconds: float, wish: Wish) -> None:
+        """Ends early if the caller's wish changes."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0 and await self.wish() == wish:  # noqa: ASYNC110
+            await asyncio.sleep(min(left, LOOK_EVERY))
+
+    async def update(self, change: Callable[[Shelf, Stored[FineTuningJob]], object]) -> None:
+        def write(shelf: Shelf) -> Stored[FineTuningJob]:
+            stored = self.job.subject(shelf)
+            change(shelf, stored)
+            shelf.save(stored)
+            return stored
+
+        self.stored = await self.job.write(write)
+
+    async def remember(self, **facts: object) -> None:
+        await self.update(lambda _, stored: stored.private.update(facts))
+
+    async def copy(self, field: FileField, target: IO[bytes], *, numbered: bool = False) -> Measure:
+        """Writes one of the job's files, checked and in the plain form."""
+        try:
+            _, source = await open_file(self.job, self.stored.data[field] or "")
+            with source:
+                return await asyncio.to_thread(copy_examples, source, target, numbered=numbered)
+        except NotFound:
+            raise TrainingFailed(f"invalid_{field}", "the file has been deleted", field) from None
+        except BadRequest as fault:
+            raise TrainingFailed(f"invalid_{field}", fault.message, field) from None
+
+
+def mark_running(job: Stored[FineTuningJob]) -> None:
+    if job.data["status"] == "queued" and not job.data["paused"]:
+        job.data["status"] = "running"

@@ -1,0 +1,270 @@
+"""A job from start to end: created, checked, held for, trained and charged."""
+
+import math
+import os
+import secrets
+import time
+from pathlib import Path
+from typing import Literal
+
+from ....generated.models import (
+    FineTuningHyperparameters,
+    FineTuningJob,
+    FineTuningJobRequest,
+    FineTuningMethod,
+)
+from ...billing.holds import Claim
+from ...billing.ledger import Ticket
+from ...catalog import Destination, Model
+from ...deployment import Deployment
+from ...errors import BadRequest, OutOfCredit, RateLimited, Refusal, Unauthorized, Unavailable, Unsupported
+from ...store.objects import Stored
+from ...store.rows import Key
+from ..files import FILES
+from ..jobs import Job, Runner
+from ..objects import Shelf
+from .backend import Backend, Outcome, Training, TrainingFailed
+from .models import base_of, origin_of
+from .provider import ProviderBackend
+from .records import ACTIVE, JOBS, MODELS, PROGRESS, READY, add_event, drop_checkpoints, family
+
+OPERATION = "createFineTuningJob"
+_ENDED = ("succeeded", "failed", "cancelled")
+
+
+def check_request(model: Model, body: FineTuningJobRequest) -> None:
+    method: FineTuningMethod = body.get("method") or {"type": "supervised"}
+    for name in ("dpo", "reinforcement"):
+        if method["type"] == name or method.get(name):
+            raise Unsupported(f"method {name!r} is not supported; only 'supervised' is", param="method")
+    if body.get("integrations"):
+        raise Unsupported("integrations are not supported; read the job's events", param="integrations")
+    if body.get("hyperparameters") and method.get("supervised", {}).get("hyperparameters"):
+        raise BadRequest("give hyperparameters under method or beside it, not both", param="hyperparameters")
+    if not model.config.fine_tuning:
+        raise BadRequest(
+            f"model {model.id!r} cannot be fine-tuned", code="model_not_available", param="model"
+        )
+    if model.config.fine_tuning == "local":
+        from .local import is_installed
+
+        if not is_installed():
+            message = f"to fine-tune {model.id!r}, the operator must install Tollway's extra `finetune`"
+            raise BadRequest(message, code="model_not_available", param="model")
+
+
+def create(
+    shelf: Shelf, deployment: Deployment, key: Key, model: Model, body: FineTuningJobRequest
+) -> FineTuningJob:
+    files = {"training_file": body["training_file"], "validation_file": body.get("validation_file")}
+    for field, file_id in files.items():
+        if file_id is not None and shelf.get(FILES, file_id).data["purpose"] != "fine-tune":
+            raise BadRequest(f"{field} must be uploaded with the purpose 'fine-tune'", param=field)
+    most = deployment.config.fine_tuning.max_active_jobs
+    if sum(job.data["status"] not in _ENDED for job in shelf.each(JOBS, tag=ACTIVE)) >= most:
+        raise BadRequest(f"a team may have {most} unfinished jobs; wait, or cancel one", code="too_many_jobs")
+
+    supervised = body["method"].get("supervised", {}) if "method" in body else {}
+    given = supervised.get("hyperparameters") or body.get("hyperparameters", {})
+    epochs, batch_size = given.get("n_epochs", "auto"), given.get("batch_size", "auto")
+    hyperparameters: FineTuningHyperparameters = {
+        # JSON Schema lets 2.0 pass as an integer.
+        "n_epochs": epochs if epochs == "auto" else int(epochs),
+        "batch_size": batch_size if batch_size == "auto" else int(batch_size),
+        "learning_rate_multiplier": given.get("learning_rate_multiplier", "auto"),
+    }
+    seed = body.get("seed")
+    job: FineTuningJob = {
+        "id": JOBS.new_id(),
+        "object": "fine_tuning.job",
+        "created_at": int(time.time()),
+        "model": model.id,
+        "organization_id": key.team.name,
+        "status": "validating_files",
+        "paused": False,
+        "training_file": body["training_file"],
+        "validation_file": body.get("validation_file"),
+        "hyperparameters": hyperparameters,
+        "method": {"type": "supervised", "supervised": {"hyperparameters": hyperparameters}},
+        "seed": secrets.randbelow(2**31) if seed is None else int(seed),
+        "result_files": [],
+        "fine_tuned_model": None,
+        "trained_tokens": None,
+        "finished_at": None,
+        "error": None,
+        "metadata": body.get("metadata") or {},
+    }
+    model_id = f"{MODELS.prefix}{model.id}:{body.get('suffix') or ''}:{secrets.token_hex(6)}"
+    private = {"origin": origin_of(model), "model_id": model_id}
+    shelf.start_job(shelf.add(JOBS, job["id"], job, private=private, tag=ACTIVE), key.id)
+    add_event(shelf, job["id"], "The job is created, and its files are being checked")
+    return job
+
+
+def cancel(shelf: Shelf, job_id: str) -> FineTuningJob:
+    """Like a pause, this is recorded at once, and carried out by whichever worker runs the job."""
+    job = shelf.get(JOBS, job_id)
+    if job.data["status"] != "cancelled":
+        _refuse_if_ended(job, "cancelled")
+        job.data.update({"status": "cancelled", "paused": False, "finished_at": int(time.time())})
+        shelf.save(job)
+        add_event(shelf, job_id, "The job is cancelled")
+    return job.data
+
+
+def set_paused(shelf: Shelf, job_id: str, paused: bool) -> FineTuningJob:
+    job, word = shelf.get(JOBS, job_id), "paused" if paused else "resumed"
+    _refuse_if_ended(job, word)
+    if job.data["paused"] != paused:
+        job.data["paused"] = paused
+        if job.data["status"] == "running":
+            job.data["status"] = "queued"
+        shelf.save(job)
+        add_event(shelf, job_id, f"The job is {word}")
+    return job.data
+
+
+def _refuse_if_ended(job: Stored[FineTuningJob], action: str) -> None:
+    if job.data["status"] in _ENDED:
+        raise BadRequest(
+            f"the job's status is {job.data['status']}, so it cannot be {action}", code="job_ended"
+        )
+
+
+async def _work(job: Job[FineTuningJob]) -> None:
+    training = Training(job, await job.read(job.subject))
+    if training.stored.tag != ACTIVE:
+        return
+    backend = None
+    try:
+        base = base_of(job.deployment, training.stored.private["origin"])
+        if base is None:
+            raise TrainingFailed("model_not_found", "the base model is no longer served as it was", "model")
+        backend = _backend(training, base)
+        if "most_tokens" not in training.stored.private:
+            await _check_files(training)
+        await _train_and_charge(training, base, backend)
+    except (TrainingFailed, Unauthorized, OutOfCredit) as error:
+        failure = TrainingFailed(error.code, error.message, error.param)
+        if backend:
+            await backend.clear_up()
+        await job.write(lambda shelf: _fail(shelf, job.subject(shelf), failure))
+
+
+def _backend(training: Training, base: Destination) -> Backend:
+    if training.stored.private["origin"]["backend"] == "provider":
+        return ProviderBackend(training, base.route)
+    from .local import LocalBackend
+
+    return LocalBackend(training, base)
+
+
+async def _check_files(training: Training) -> None:
+    with Path(os.devnull).open("wb") as nowhere:  # noqa: ASYNC230
+        measure, *_ = [await training.copy(field, nowhere) for field in training.files]
+
+    def record(shelf: Shelf, job: Stored[FineTuningJob]) -> None:
+        chosen = job.data["hyperparameters"]
+        # Chosen here even for a provider, since the hold depends on it.
+        if (epochs := chosen["n_epochs"]) == "auto":
+            epochs = chosen["n_epochs"] = min(max(100 // measure.examples, 3), 25)
+        if job.private["origin"]["backend"] == "local":
+            if chosen["batch_size"] == "auto":
+                chosen["batch_size"] = min(math.ceil(measure.examples / 500), 32)
+            if chosen["learning_rate_multiplier"] == "auto":
+                chosen["learning_rate_multiplier"] = 1.0
+        job.data["method"] = {"type": "supervised", "supervised": {"hyperparameters": chosen}}
+        job.private["most_tokens"] = measure.most_tokens * epochs
+        if job.data["status"] == "validating_files":
+            job.data["status"] = "queued"
+            add_event(shelf, job.id, f"The files are valid. Training examples: {measure.examples}")
+
+    await training.update(record)
+
+
+async def _train_and_charge(training: Training, base: Destination, backend: Backend) -> None:
+    job, rates = training.job, base.model.rates
+    async with await job.ticket(OPERATION) as ticket:
+        ticket.entry.model, ticket.entry.upstream = base.model.id, base.route.upstream.name
+        await _hold(
+            training, ticket, Claim(rates, 0, units={"training": training.stored.private["most_tokens"]})
+        )
+        try:
+            outcome = await _follow_wishes(training, backend)
+        except TrainingFailed as failure:
+            kind: type[Refusal] = BadRequest if failure.param else Unavailable
+            await ticket.refuse(kind(failure.message, code=failure.code))
+            raise
+        await backend.clear_up()
+        await ticket.charge(
+            rates, {"training": outcome.trained_tokens}, "reported" if outcome.reported else "counted"
+        )
+        await job.commit(ticket, lambda shelf: _finish(shelf, job.subject(shelf), outcome))
+
+
+async def _hold(training: Training, ticket: Ticket, claim: Claim) -> None:
+    """Waits out other holds, such as the one that a dead worker left for this very job."""
+    while True:
+        wish = await training.wish()
+        if wish == "cancel" and not training.stored.private.get("held"):
+            return None  # nothing was trained
+        try:
+            await ticket.hold(claim)
+        except RateLimited as crowded:
+            await training.wait(crowded.retry_after or 1, wish)
+        else:
+            return await training.remember(held=True)
+
+
+async def _follow_wishes(training: Training, backend: Backend) -> Outcome:
+    while (wish := await training.wish()) != "cancel":
+        if wish == "pause":
+            await backend.pause()
+            await training.wait(math.inf, wish)
+        elif outcome := await backend.train():
+            return outcome
+    return await backend.cancel()
+
+
+def _finish(shelf: Shelf, job: Stored[FineTuningJob], outcome: Outcome) -> None:
+    model_id = job.private["model_id"]
+    for model in family(shelf, model_id):
+        model.tag = READY
+        shelf.save(model)
+    job.data["trained_tokens"] = outcome.trained_tokens
+    if outcome.finished:
+        job.data["fine_tuned_model"] = model_id
+        add_event(shelf, job.id, f"Training has finished. The new model is {model_id}")
+    _close(shelf, job, "succeeded" if outcome.finished else "cancelled")
+
+
+def _fail(shelf: Shelf, job: Stored[FineTuningJob], failure: TrainingFailed) -> None:
+    """Nothing is charged, so nothing is kept."""
+    drop_checkpoints(shelf, job.id, keep=0)
+    for model in family(shelf, job.private["model_id"]):
+        shelf.delete(model)
+    if job.data["status"] != "cancelled":
+        job.data["error"] = {"code": failure.code, "message": failure.message, "param": failure.param}
+        add_event(shelf, job.id, f"The job has failed: {failure.message}", "error")
+    _close(shelf, job, "failed")
+
+
+def _close(
+    shelf: Shelf, job: Stored[FineTuningJob], status: Literal["succeeded", "failed", "cancelled"]
+) -> None:
+    if job.data["status"] != "cancelled":
+        job.data.update({"status": status, "paused": False, "finished_at": int(time.time())})
+    job.tag = None
+    shelf.save(job)
+    for progress in list(shelf.each(PROGRESS, job.id)):
+        shelf.delete(progress)
+
+
+def _give_up(shelf: Shelf, job: Stored[FineTuningJob]) -> None:
+    _fail(
+        shelf, job, TrainingFailed("server_error", "training kept failing; the gateway's log has the details")
+    )
+
+
+# A run lasts as long as its job, paused or not, because its hold does. Most of them only wait.
+Runner(JOBS, _work, _give_up, at_once=256)

@@ -1,0 +1,97 @@
+"""What is stored of a job: itself, its events, its checkpoints and its models."""
+
+import time
+from typing import Literal, TypedDict
+
+from ....generated.models import FineTuningCheckpoint, FineTuningEvent, FineTuningJob
+from ...conversation import Json
+from ...store.objects import Stored
+from ..objects import Kind, Shelf
+
+Level = Literal["info", "warn", "error"]
+KEPT_CHECKPOINTS = 3
+ACTIVE = "active"  # the tag of a job until it is settled
+READY = "ready"  # the tag of a model once it is paid for
+
+
+class Origin(TypedDict):
+    """What a job trains, and so what its models stand on."""
+
+    base: str
+    backend: Literal["provider", "local"]
+    place: str  # the provider's upstream, or the source of the local weights
+
+
+class Tuned(TypedDict):
+    origin: Origin
+    created: int
+    remote: str | None  # the provider's id for it; a local model has its adapter as a blob
+
+
+JOBS: Kind[FineTuningJob] = Kind("fine-tuning job", "ftjob-")
+EVENTS: Kind[FineTuningEvent] = Kind("fine-tuning event", "ftevent-")
+CHECKPOINTS: Kind[FineTuningCheckpoint] = Kind("fine-tuning checkpoint", "ftckpt_")
+MODELS: Kind[Tuned] = Kind("fine-tuned model", "ft:")
+# Where local training has got to. Its blob holds the weights and the optimiser's state.
+PROGRESS: Kind[Json] = Kind("training state", "")
+
+
+def add_event(
+    shelf: Shelf, job_id: str, message: str, level: Level = "info", metrics: dict[str, float] | None = None
+) -> None:
+    event: FineTuningEvent = {
+        "id": EVENTS.new_id(),
+        "object": "fine_tuning.job.event",
+        "created_at": int(time.time()),
+        "level": level,
+        "message": message,
+        "type": "metrics" if metrics else "message",
+        "data": metrics or {},
+    }
+    shelf.save(Stored(shelf.team_id, EVENTS.name, job_id, event["id"], event))
+
+
+def add_model(
+    shelf: Shelf,
+    job: Stored[FineTuningJob],
+    model_id: str,
+    *,
+    remote: str | None = None,
+    blob: str | None = None,
+    blob_size: int = 0,
+) -> None:
+    """It cannot be used until the job is charged."""
+    if not shelf.find(MODELS, model_id):
+        tuned: Tuned = {"origin": job.private["origin"], "created": int(time.time()), "remote": remote}
+        shelf.save(Stored(shelf.team_id, MODELS.name, "", model_id, tuned, blob=blob, blob_size=blob_size))
+
+
+def add_checkpoint(
+    shelf: Shelf, job: Stored[FineTuningJob], step: int, metrics: dict[str, float], *, last: bool
+) -> str:
+    """Gives the id for its model, which for the last checkpoint is the job's own."""
+    model_id: str = job.private["model_id"] + ("" if last else f":ckpt-step-{step}")
+    checkpoint: FineTuningCheckpoint = {
+        "id": CHECKPOINTS.new_id(),
+        "object": "fine_tuning.job.checkpoint",
+        "created_at": int(time.time()),
+        "fine_tuning_job_id": job.id,
+        "fine_tuned_model_checkpoint": model_id,
+        "step_number": step,
+        "metrics": metrics,
+    }
+    shelf.save(Stored(shelf.team_id, CHECKPOINTS.name, job.id, checkpoint["id"], checkpoint))
+    drop_checkpoints(shelf, job.id, keep=KEPT_CHECKPOINTS)
+    return model_id
+
+
+def drop_checkpoints(shelf: Shelf, job_id: str, *, keep: int) -> None:
+    for checkpoint in list(shelf.each(CHECKPOINTS, job_id, newest_first=True))[keep:]:
+        if model := shelf.find(MODELS, checkpoint.data["fine_tuned_model_checkpoint"]):
+            shelf.delete(model)
+        shelf.delete(checkpoint)
+
+
+def family(shelf: Shelf, model_id: str) -> list[Stored[Tuned]]:
+    """A model, and the models of its checkpoints."""
+    return [model for model in shelf.each(MODELS) if f"{model.id}:".startswith(f"{model_id}:")]
