@@ -1,0 +1,1 @@
+"""Tollway's speed, beside its peers'. docs/performance.md has the method and the figures."""

@@ -1,0 +1,68 @@
+"""Measures Tollway, LiteLLM, Portkey and a bare forwarder, then Tollway alone under strain.
+
+It needs Linux with user namespaces, wrk, unshare, ip and, for Portkey, Node with npm.
+"""
+
+import os
+import platform
+import resource
+import shutil
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from . import installs, servers
+from .comparison import compare
+from .strain import TRIALS, Rig
+from .workloads import COMPARED
+
+PEERS = {"litellm": installs.litellm, "portkey": installs.portkey}
+
+
+@click.command(help=__doc__)
+@click.option("--gateway", "-g", "gateways", multiple=True, type=click.Choice(list(servers.GATEWAYS)))
+@click.option("--workload", "-w", "chosen", multiple=True, type=click.Choice([*COMPARED, *TRIALS]))
+@click.option("--rounds", default=3, show_default=True, type=click.IntRange(1, 15))
+@click.option("--seconds", default=5, show_default=True, type=click.IntRange(1, 60), help="Of one run.")
+def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, seconds: int) -> None:
+    gateways, chosen = gateways or tuple(servers.GATEWAYS), chosen or (*COMPARED, *TRIALS)
+    workloads = [make() for name, make in COMPARED.items() if name in chosen]
+    peers = [name for name in PEERS if workloads and name in gateways]
+    for program in ["wrk", "unshare", "ip", *(["node", "npm"] if "portkey" in peers else [])]:
+        if not shutil.which(program):
+            raise click.ClickException(f"put {program} on PATH")
+    for name in peers:
+        PEERS[name]()
+    _leave_the_network()
+
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    click.echo(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    # Not in /tmp, which is often in memory: the ledger must sync to a real disk.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, servers.upstream(Path(folder)) as upstream:
+        rig = Rig(upstream, rounds, seconds)
+        if workloads:
+            set_up = [rig.set_up(each) for name, each in servers.GATEWAYS.items() if name in gateways]
+            compare(set_up, workloads, rounds, seconds)
+        for name, trial in TRIALS.items():
+            if name in chosen and "tollway" in gateways:
+                trial(rig)
+
+
+def _leave_the_network() -> None:
+    """Starts this command again in a network namespace that has only loopback, unless it is in one."""
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
+        os.execvp("unshare", ["unshare", "--map-root-user", "--net", *inside])
+
+
+def _processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+main()

@@ -1,0 +1,60 @@
+"""The peers, installed once into Tollway's cache folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+LITELLM = "1.108.22"
+PORTKEY = "1.15.2"
+HONO_SERVER = "1.13.5"  # with a later one, Portkey answers streams with 500
+
+
+def litellm() -> Path:
+    """Its command."""
+
+    def install(folder: Path) -> None:
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+        options = ["--compile-bytecode", f"--python={folder / 'bin/python'}"]
+        subprocess.run([*uv, "pip", "install", *options, f"litellm[proxy]=={LITELLM}"], check=True)
+
+    return _installed(f"litellm-{LITELLM}", install) / "bin/litellm"
+
+
+def portkey() -> Path:
+    """Its script, for Node."""
+
+    def install(folder: Path) -> None:
+        package = {
+            "dependencies": {"@portkey-ai/gateway": PORTKEY},
+            "overrides": {"@hono/node-server": HONO_SERVER},
+        }
+        (folder / "package.json").write_text(json.dumps(package))
+        command = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
+        subprocess.run(command, cwd=folder, check=True)
+
+    modules = _installed(f"portkey-{PORTKEY}", install) / "node_modules"
+    return modules / "@portkey-ai/gateway/build/start-server.js"
+
+
+def _installed(name: str, install: Callable[[Path], None]) -> Path:
+    cache = Path(os.environ.get("TOLLWAY_CACHE") or user_cache_path("tollway")).resolve() / "programs"
+    folder = cache / name
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / ".finished").exists():
+            click.echo(f"Installing {folder}", err=True)
+            if folder.exists():
+                shutil.rmtree(folder)  # an install that was cut short
+            folder.mkdir()
+            install(folder)
+            (folder / ".finished").touch()
+    return folder

@@ -1,0 +1,77 @@
+"""A chat upstream that answers at once. A streamed request's last message is its script."""
+
+import asyncio
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+ANSWER = "The capital of France is Paris."
+PIECE = "morsel"
+_HEAD = {"id": "chatcmpl-1", "created": 1_800_000_000, "model": "scripted"}
+_counts = {"open": 0, "most_open": 0, "bytes_sent": 0}  # of streams
+
+
+def script(chunks: int, pause: float, padding: int = 0) -> str:
+    return f"{chunks} {pause} {padding}"
+
+
+async def read_body(receive: Receive) -> bytes:
+    parts = [await receive()]
+    while parts[-1].get("more_body"):
+        parts.append(await receive())
+    return b"".join(part.get("body", b"") for part in parts)
+
+
+async def app(scope: Scope, receive: Receive, send: Send) -> None:
+    raw = await read_body(receive)
+    if scope["path"] == "/counts":
+        return await _send_json(send, 200, _counts)
+    if scope["path"] != "/v1/chat/completions":
+        return await _send_json(send, 404, {"error": {"message": "no such route"}})
+    body, prompt_tokens = orjson.loads(raw), len(raw) // 4
+    if body.get("stream"):
+        chunks, pause, padding = body["messages"][-1]["content"].split()
+        return await _stream(receive, send, prompt_tokens, int(chunks), float(pause), int(padding))
+    choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
+    answer = {**_HEAD, "object": "chat.completion", "choices": [choice], "usage": _usage(prompt_tokens, 8)}
+    return await _send_json(send, 200, answer)
+
+
+async def _send_json(send: Send, status: int, value: object) -> None:
+    body = orjson.dumps(value)
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _stream(
+    receive: Receive, send: Send, prompt_tokens: int, chunks: int, pause: float, padding: int
+) -> None:
+    headers = [(b"content-type", b"text/event-stream")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    hang_up = asyncio.ensure_future(receive())
+    _counts["open"] += 1
+    _counts["most_open"] = max(_counts["most_open"], _counts["open"])
+    for number in range(chunks):
+        if hang_up.done():
+            break
+        # Numbered, because LiteLLM ends a stream whose chunks repeat.
+        event = _event([{"index": 0, "delta": {"content": f"{PIECE}{number} {'x' * padding}"}}])
+        await send({"type": "http.response.body", "body": event, "more_body": True})
+        _counts["bytes_sent"] += len(event)
+        await asyncio.sleep(pause)
+    _counts["open"] -= 1
+    finish = _event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+    usage = _event([], usage=_usage(prompt_tokens, chunks))
+    await send({"type": "http.response.body", "body": finish + usage + b"data: [DONE]\n\n"})
+    await hang_up
+
+
+def _event(choices: list[object], **rest: object) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(
+        {**_HEAD, "object": "chat.completion.chunk", "choices": choices, **rest}
+    )
+
+
+def _usage(prompt: int, completion: int) -> dict[str, int]:
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}

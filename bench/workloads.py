@@ -1,0 +1,107 @@
+"""The requests that are sent, and what each answer must hold."""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from .upstream import ANSWER, PIECE, script
+
+MODEL = "bench"
+KB = 1000
+TOOLS = 20
+ROUNDS_OF_CALLS = 18  # of two messages each; with a system prompt and three turns of talk, 40 messages
+_WORDS = """the a of to in is for with return if else self def class import value name path file line test
+error result config request None True ( ) : = == , . [ ] 0 1 42 "text" # list index update naïve""".split()  # noqa: SIM905
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    body: bytes
+    path: str = "/v1/chat/completions"
+    connections: int = 50
+    expected: str = ANSWER
+    pieces: int = 1  # how often an answer holds the expected text; CPU time is given for each
+
+
+def small() -> Workload:
+    question = {"role": "user", "content": "What is the capital of France?"}
+    return Workload("Small chat request", _body(MODEL, messages=[question]))
+
+
+def stream(chunks: int = 200, pause: float = 0.005, connections: int = 20, padding: int = 0) -> Workload:
+    body = _body(MODEL, messages=[{"role": "user", "content": script(chunks, pause, padding)}], stream=True)
+    return Workload("Streamed chunk", body, connections=connections, expected=PIECE, pieces=chunks)
+
+
+def agent(size: int = 100 * KB, model: str = MODEL, connections: int = 50) -> Workload:
+    """A larger request has more turns of the same length, as a longer session does."""
+    session = _Session(size)
+    messages: list[Json] = [{"role": "system", "content": session.system}, *session.opening]
+    for call_id, name, arguments, result in session.calls:
+        function = {"name": name, "arguments": orjson.dumps(arguments).decode()}
+        call = {"id": call_id, "type": "function", "function": function}
+        messages += [
+            {"role": "assistant", "content": "I will read it.", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call_id, "content": result},
+        ]
+    tools = [
+        {"type": "function", "function": {"name": name, "description": about, "parameters": schema}}
+        for name, about, schema in session.tools
+    ]
+    body = _body(model, messages=messages, tools=tools)
+    return Workload("100 KB agent request", body, connections=connections)
+
+
+def messages() -> Workload:
+    session = _Session(100 * KB)
+    turns = list(session.opening)
+    for call_id, name, arguments, result in session.calls:
+        call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        turns += [
+            {"role": "assistant", "content": [{"type": "text", "text": "I will read it."}, call]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": result}]},
+        ]
+    tools = [
+        {"name": name, "description": about, "input_schema": schema} for name, about, schema in session.tools
+    ]
+    body = _body(MODEL, system=session.system, messages=turns, tools=tools)
+    return Workload("100 KB Messages request to a chat upstream", body, "/v1/messages")
+
+
+COMPARED = {"small": small, "agent": agent, "stream": stream, "messages": messages}
+
+
+class _Session:
+    """A coding agent's conversation of about `size` bytes, in no dialect."""
+
+    def __init__(self, size: int) -> None:
+        self._random = random.Random(0)
+        self.system = self._text(8 * KB)
+        self.opening: list[Json] = [
+            {"role": role, "content": self._text(300)} for role in ("user", "assistant", "user")
+        ]
+        self.tools = [(f"tool_{number}", self._text(400), self._schema()) for number in range(TOOLS)]
+        count = ROUNDS_OF_CALLS * size // (100 * KB)
+        each = (size - 30 * KB) // count - 400  # less what the rest and the JSON take
+        self.calls = [
+            (f"call_{number}", f"tool_{number % TOOLS}", {"path": f"src/{number}.py"}, self._text(each))
+            for number in range(count)
+        ]
+
+    def _schema(self) -> Json:
+        fields = {"path": "string", "pattern": "string", "limit": "integer", "recursive": "boolean"}
+        properties = {name: {"type": kind, "description": self._text(80)} for name, kind in fields.items()}
+        return {"type": "object", "properties": properties, "required": ["path"]}
+
+    def _text(self, length: int) -> str:
+        lines = (" ".join(self._random.choices(_WORDS, k=12)) for _ in range(length // 25))
+        return "\n".join(lines)[:length]
+
+
+def _body(model: str, **fields: object) -> bytes:
+    return orjson.dumps({"model": model, "max_tokens": 1024, **fields})
