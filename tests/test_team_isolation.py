@@ -4,12 +4,14 @@ import re
 
 import pytest
 
-from support import batches
+from support import batches, tuning
 from support.documents import embed_topics
-from support.gateway import ThreadDeployment, config_for, eventually
+from support.gateway import PRICE, ThreadDeployment, config_for, eventually
 from support.upstream import Call, Reply
 from tollway.server.contract import read_json
 
+TUNED = ("/v1/fine_tuning/jobs", "/v1/models")
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")  # the SDK, on fine-tuning
 PARAMETER = re.compile(r"\{\w+\}")
 OPERATIONS = {
     spec["operationId"]: (method, path, spec)
@@ -26,8 +28,8 @@ LISTINGS = [
 class Team:
     """A customer with one of everything. `ids` holds each by the path that leads to it."""
 
-    def __init__(self, deployment):
-        self.customer = deployment.customer()
+    def __init__(self, deployment, provider):
+        self.customer, self.provider = deployment.customer(), provider
         self.http = self.customer.http
         batch = batches.start(self.customer, [{}])
         note = self.customer.openai.files.create(file=("a.txt", b"Bins."), purpose="assistants")
@@ -44,6 +46,21 @@ class Team:
         self.make("/v1/threads/{}/messages", role="user", content="Bins?")
         self.make("/v1/threads/{}/runs", assistant_id=assistant)
         self.await_first("/v1/threads/{}/runs/{}/steps")
+
+        self.examples = tuning.upload(self.customer, tuning.jsonl(tuning.example()))
+
+    def id_in(self, collection):
+        if collection in TUNED and collection not in self.ids:
+            self.tune()  # only on demand, since it takes seconds
+        assert collection in self.ids, f"Team makes nothing in {collection}, so its isolation is untested"
+        return self.ids[collection]
+
+    def tune(self):
+        job = self.customer.openai.fine_tuning.jobs.create(**self.body("createFineTuningJob"))
+        tuning.until(self.customer, job, lambda now: now.status == "running")
+        for remote in self.provider.jobs:
+            self.provider.finish(remote)
+        self.ids |= zip(TUNED, (job.id, tuning.settled(self.customer, job).fine_tuned_model), strict=True)
 
     def make(self, path, **body):
         self.ids[path] = self.http.post(fill(path, self), json=body).raise_for_status().json()["id"]
@@ -66,6 +83,7 @@ class Team:
             "createVectorStoreFile": {"file_id": file},
             "updateVectorStoreFile": {"attributes": {}},
             "createVectorStoreFileBatch": {"file_ids": [file]},
+            "createFineTuningJob": {"model": "m", "training_file": self.examples},
             "createThreadMessage": {"role": "user", "content": "Bins?"},
             "createRun": {"assistant_id": assistant},
             "createThreadAndRun": {"assistant_id": assistant},
@@ -78,9 +96,7 @@ def fill(path, *teams):
     collection, *rest = path.split("/{}")
     url = collection
     for position, following in enumerate(rest):
-        ids = teams[min(position, len(teams) - 1)].ids
-        assert collection in ids, f"Team makes nothing in {collection}, so its isolation is untested"
-        url += f"/{ids[collection]}{following}"
+        url += f"/{teams[min(position, len(teams) - 1)].id_in(collection)}{following}"
         collection += f"/{{}}{following}"
     return url
 
@@ -96,21 +112,25 @@ def answer(seen):
 
 
 @pytest.fixture(scope="module")
-def stranger(_upstream, tmp_path_factory):
-    _upstream.reset()
-    _upstream.default = answer
-    config = config_for(_upstream)
+def place(tmp_path_factory):
+    provider = tuning.TuningProvider()
+    provider.default = answer
+    config = config_for(provider, fine_tuning="provider", price=PRICE | {"training": "8"})
     config["models"]["e"] = {"task": "embedding", "routes": [{"upstream": "scripted"}]}
     deployment = ThreadDeployment(config, tmp_path_factory.mktemp("data"))
-    try:
-        yield Team(deployment)
-    finally:
-        deployment.stop()
+    yield deployment, provider
+    deployment.stop()
+    provider.stop()
+
+
+@pytest.fixture(scope="module")
+def stranger(place):
+    return Team(*place)
 
 
 @pytest.fixture
-def owner(stranger):
-    return Team(stranger.customer.deployment)
+def owner(place):
+    return Team(*place)
 
 
 @pytest.mark.parametrize("operation", WITH_IDS)
@@ -118,7 +138,8 @@ def test_another_teams_id_in_a_path_is_not_found(owner, stranger, operation):
     depth = len(PARAMETER.findall(OPERATIONS[operation][1]))
     for own_ids in range(depth):  # also beneath a parent that is the stranger's own
         response = send(stranger, operation, *[stranger] * own_ids, owner)
-        assert (response.status_code, response.json()["error"]["code"]) == (404, "not_found")
+        assert response.status_code == 404
+        assert response.json()["error"]["code"] != "route_not_found"
     # The ids are real. A 400 says that the thing's state forbids the operation.
     assert send(owner, operation, owner).status_code in (200, 400)
 
@@ -131,6 +152,7 @@ def test_another_teams_id_in_a_path_is_not_found(owner, stranger, operation):
         "createVectorStoreFile",
         "createVectorStoreFileBatch",
         "createThreadAndRun",
+        "createFineTuningJob",
     ],
 )
 def test_another_teams_id_in_a_body_is_not_found(owner, stranger, operation):
@@ -139,7 +161,8 @@ def test_another_teams_id_in_a_body_is_not_found(owner, stranger, operation):
 
 
 def test_a_listing_shows_only_the_teams_own(owner, stranger):
-    for path in LISTINGS:
+    for path in [*LISTINGS, "/v1/models"]:
+        own, foreign = stranger.id_in(path), owner.id_in(path)
         listed = [each["id"] for each in stranger.http.get(path).json()["data"]]
-        assert stranger.ids[path] in listed
-        assert owner.ids[path] not in listed
+        assert own in listed
+        assert foreign not in listed

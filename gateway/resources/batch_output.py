@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import AsyncExitStack
 from tempfile import TemporaryFile
-from typing import IO
 
 import orjson
 
@@ -68,7 +67,7 @@ async def publish(job: Job[Batch], stored: Stored[Batch]) -> None:
     """Every line goes into one of the two files. They appear in the transaction that ends the batch."""
     halt: BatchError | None = CANCELLED if stored.data["status"] == "cancelling" else stored.private["halt"]
 
-    def write(page: list[batches.Outcome], output: IO[bytes], errors: IO[bytes]) -> None:
+    def write(page: list[batches.Outcome]) -> None:
         for line, custom_id, succeeded, result in page:
             text = result.encode() if result else _result(stored.id, line, custom_id, None, halt)
             (output if succeeded else errors).write(text)
@@ -93,19 +92,15 @@ async def publish(job: Job[Batch], stored: Stored[Batch]) -> None:
         current.blob_size = 0
         shelf.save(current)
 
-    async with AsyncExitStack() as stack:
-        files = {
-            "output": stack.enter_context(TemporaryFile()),
-            "error": stack.enter_context(TemporaryFile()),
-        }
+    with TemporaryFile() as output, TemporaryFile() as errors:
         after = 0
         while page := await job.deployment.store.read(batches.outcomes, stored.id, after):
-            await asyncio.to_thread(write, page, files["output"], files["error"])
+            await asyncio.to_thread(write, page)
             after = page[-1].line
-        sizes = {name: file.tell() for name, file in files.items()}
-        made = [
-            (name, await stack.enter_async_context(job.new_blob(files[name])), size)
-            for name, size in sizes.items()
-            if size
-        ]
-        await job.write(end)
+        async with AsyncExitStack() as blobs:
+            made = [
+                (name, await blobs.enter_async_context(job.new_blob(file)), size)
+                for name, file in (("output", output), ("error", errors))
+                if (size := file.tell())
+            ]
+            await job.write(end)

@@ -101,7 +101,7 @@ _RUNNERS: dict[str, Runner[Any]] = {}
 class Workshop:
     """Takes and runs due jobs, and clears away what has expired."""
 
-    def __init__(self, deployment: Deployment, routes: Routes = None) -> None:
+    def __init__(self, deployment: Deployment, routes: Routes) -> None:
         self._deployment = deployment
         self._routes = routes
         self._running: dict[asyncio.Task[None], Lease] = {}
