@@ -1,11 +1,58 @@
-"""Logging a bug without its message, which may quote a prompt."""
+"""The server's log, as text or JSON. A bug is logged without its message, which may quote a prompt."""
 
 import logging
 import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from . import trail
 
 log = logging.getLogger(__name__)
+requests = logging.getLogger(f"{__name__}.requests")
 
 
 def log_failure(subject: str, error: BaseException) -> None:
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("%s failed with %s\n%s", subject, type(error).__name__, frames)
+    log.error("%s failed with %s", subject, _without_message(error))
+
+
+def _without_message(error: BaseException) -> str:
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+
+
+def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    during = trail.current.get()
+    return getattr(record, "fields", {"inference_id": during.inference_id} if during else {})
+
+
+class TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        first, newline, rest = record.message.partition("\n")
+        pairs = "".join(f" {name}={orjson.dumps(value).decode()}" for name, value in _fields(record).items())
+        return f"{self.formatTime(record)} {record.levelname} {first}{pairs}{newline}{rest}"
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage().encode(errors="replace").decode(),
+            **_fields(record),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            line["exception"] = _without_message(error)
+        return orjson.dumps(line).decode()
+
+
+def settings(style: str) -> dict[str, Any]:
+    """For `logging.config.dictConfig`, in every worker."""
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"line": {"()": JsonFormatter if style == "json" else TextFormatter}},
+        "handlers": {"terminal": {"class": "logging.StreamHandler", "formatter": "line"}},
+        "root": {"handlers": ["terminal"], "level": "WARNING"},
+        "loggers": {requests.name: {"level": "INFO"}},
+    }

@@ -1,0 +1,1 @@
+"""What the deployment tells agents that have no key: by MCP, A2A and NLWeb."""

@@ -1,0 +1,1 @@
+"""Metrics, traces and log lines, made from each paid request as it is settled."""

@@ -1,0 +1,139 @@
+"""Hears of each settled request, and tells the metrics, the tracer and the log."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from .. import logs
+from ..billing.money import dollars
+from ..catalog import Catalog
+from ..config import Config
+from ..errors import Unavailable
+from ..store.rows import Entry
+from ..trail import Trail
+from .board import Board, Figures
+from .tally import Tally, overhead
+
+if TYPE_CHECKING:
+    from .tracing import Tracer
+
+POST_EVERY = 1
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    def __init__(self, config: Config, catalog: Catalog, board: Path | None) -> None:
+        self.config = config
+        self._catalog = catalog
+        self._tally = Tally(catalog)
+        self._board = board and Board(board)
+        self._tracer = _tracer()
+
+    def record(self, entry: Entry, trail: Trail) -> None:
+        now = time.monotonic()
+        self._tally.add(entry, trail, now)
+        if self._tracer:
+            self._tracer.record(entry, trail, now, self.config)
+        if self.config.log.requests:
+            logs.requests.info("request", extra={"fields": _log_fields(entry, trail, now)})
+
+    async def scrape(self) -> tuple[str, bytes]:
+        """The media type and the text of all workers' metrics."""
+        figures, routes = self._figures(), [route for route, _ in self._routes()]
+
+        def gather() -> tuple[str, bytes]:
+            from .exposition import MEDIA_TYPE, Exposition
+
+            total = figures
+            if self._board:
+                self._board.post(figures)
+                total = self._board.total()
+            up = {route: route not in total.cooling for route in routes}
+            return MEDIA_TYPE, Exposition(total.counts, up).text()
+
+        try:
+            return await asyncio.to_thread(gather)
+        except OSError as error:
+            raise Unavailable(f"the workers cannot share their counts: {error.strerror}") from None
+
+    def _routes(self) -> list[tuple[tuple[str, str], bool]]:
+        return [
+            ((model.id, destination.route.upstream.name), destination.route.health.cooling)
+            for model in self._catalog.models.values()
+            for destination in model.destinations
+        ]
+
+    def _figures(self) -> Figures:
+        return Figures(dict(self._tally.counts), {route for route, cooling in self._routes() if cooling})
+
+    async def _post(self, board: Board) -> None:
+        with suppress(OSError):  # the next scrape meets it too, and reports it
+            await asyncio.to_thread(board.post, self._figures())
+
+    async def _keep_posting(self) -> None:
+        while self._board:
+            await asyncio.sleep(POST_EVERY)
+            await self._post(self._board)
+
+    async def __aenter__(self) -> Self:
+        self._posting = asyncio.create_task(self._keep_posting())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._posting.cancel()
+        if self._board:
+            await self._post(self._board)
+        if self._tracer:
+            await asyncio.to_thread(self._tracer.close)
+
+
+def _log_fields(entry: Entry, trail: Trail, now: float) -> dict[str, object]:
+    own = overhead(trail, now)
+    fields = {
+        "inference_id": entry.inference_id,
+        "operation": entry.operation,
+        "team_id": entry.team_id,
+        "key_id": entry.key_id,
+        "model": entry.model,
+        "upstream": entry.upstream,
+        "streamed": entry.streamed,
+        "status": entry.status,
+        "outcome": entry.outcome,
+        "error_code": entry.error_code,
+        "usage": entry.usage,
+        "cost": dollars(entry.cost),
+        "asked_max_tokens": entry.asked_max_tokens,
+        "granted_max_tokens": entry.granted_max_tokens,
+        "first_token_ms": entry.first_token_ms,
+        "duration_ms": entry.duration_ms,
+        "overhead_ms": own and round(own * 1000, 2),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _tracer() -> "Tracer | None":
+    """A cluster may set these variables for every program, so what cannot be met does not stop start-up."""
+
+    def setting(*names: str) -> str:
+        return next(filter(None, (os.environ.get(f"OTEL_{name}", "").strip().lower() for name in names)), "")
+
+    has_endpoint = setting("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
+    exporter = setting("TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
+    if exporter == "none" or setting("SDK_DISABLED") == "true":
+        return None
+    protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL") or "http/protobuf"
+    if (exporter, protocol) != ("otlp", "http/protobuf"):
+        log.warning(
+            "no traces are sent: OTEL_* asks for %s by %s; use otlp by http/protobuf", exporter, protocol
+        )
+        return None
+    try:
+        from .tracing import Tracer
+    except ModuleNotFoundError:
+        log.warning("no traces are sent: OTEL_* asks for them, but the extra `telemetry` is not installed")
+        return None
+    return Tracer()

@@ -1,0 +1,106 @@
+"""OpenTelemetry spans by the GenAI conventions, written once a request is settled."""
+
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from ..billing.money import dollars
+from ..config import Config
+from ..store.rows import Entry
+from ..trail import Trail
+
+# The conventions' names, where they differ from ours.
+_PROVIDERS = {
+    "openai-responses": "openai",
+    "azure": "azure.ai.openai",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+}
+_TASKS = {"embedding": "embeddings"}
+_OPERATIONS = {
+    "createCompletion": "text_completion",
+    "generateGeminiContent": "generate_content",
+    "streamGeminiContent": "generate_content",
+}
+
+
+class Tracer:
+    def __init__(self) -> None:
+        # Not the global provider: libraries would add spans of their own, with what callers wrote.
+        resource = Resource.create({"service.name": "tollway"}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("tollway")
+        self._propagator = TraceContextTextMapPropagator()
+
+    def record(self, entry: Entry, trail: Trail, now: float, config: Config) -> None:
+        def clock(moment: float) -> int:
+            return int(entry.at * 1e9) + int((moment - trail.started) * 1e9)
+
+        parent = self._propagator.extract(trail.parent, Context())
+        request = self._tracer.start_span(
+            entry.operation, parent, SpanKind.SERVER, _of_request(entry), start_time=clock(trail.started)
+        )
+        if not request.is_recording():
+            return
+        for model, upstream, at in trail.faults:
+            request.add_event("tollway.route_fault", {"model": model, "upstream": upstream}, clock(at))
+        if trail.sent is not None:
+            facts = _of_model_call(entry, trail.sent - trail.started, config)
+            name = f"{facts['gen_ai.operation.name']} {entry.model}"
+            inside = set_span_in_context(request)
+            call = self._tracer.start_span(name, inside, SpanKind.CLIENT, facts, start_time=clock(trail.sent))
+            if entry.error_code:
+                call.set_status(StatusCode.ERROR)
+            call.end(clock(trail.answered or now))
+        if entry.outcome == "failed":
+            request.set_status(StatusCode.ERROR)
+        request.end(clock(now))
+
+    def close(self) -> None:
+        self._provider.shutdown()
+
+
+def _of_request(entry: Entry) -> dict[str, Any]:
+    facts = {
+        "tollway.inference_id": entry.inference_id,
+        "tollway.team_id": entry.team_id,
+        "tollway.model": entry.model,
+        "tollway.status": entry.status,
+        "tollway.outcome": entry.outcome,
+        "tollway.error_code": entry.error_code,
+        "tollway.cost": dollars(entry.cost),
+        "tollway.asked_max_tokens": entry.asked_max_tokens,
+        "error.type": entry.error_code if entry.outcome == "failed" else None,
+    }
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _of_model_call(entry: Entry, sent_after: float, config: Config) -> dict[str, Any]:
+    model, upstream = config.models.get(entry.model or ""), config.upstreams.get(entry.upstream or "")
+    task = model.task if model else "chat"  # only chat models can be fine-tuned
+    usage = entry.usage or {}
+    inputs = [usage[name] for name in ("input", "cached_input", "cache_write") if name in usage]
+    first_token = entry.first_token_ms if entry.streamed else None
+    facts = {
+        "gen_ai.operation.name": _OPERATIONS.get(entry.operation) or _TASKS.get(task, task),
+        "gen_ai.provider.name": upstream and _PROVIDERS.get(upstream.kind, upstream.kind),
+        "gen_ai.request.model": entry.model,
+        "gen_ai.request.max_tokens": entry.granted_max_tokens,
+        "gen_ai.request.stream": entry.streamed or None,
+        "gen_ai.response.id": entry.inference_id,
+        "gen_ai.response.time_to_first_chunk": first_token and max(0.0, first_token / 1000 - sent_after),
+        "gen_ai.usage.input_tokens": sum(inputs) if inputs else None,
+        "gen_ai.usage.cache_read.input_tokens": usage.get("cached_input"),
+        "gen_ai.usage.cache_creation.input_tokens": usage.get("cache_write"),
+        "gen_ai.usage.output_tokens": usage.get("output"),
+        "tollway.upstream": entry.upstream,
+        "error.type": entry.error_code,
+    }
+    return {name: value for name, value in facts.items() if value is not None}
