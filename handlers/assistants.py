@@ -4,12 +4,13 @@ from ..gateway.resources.assistants import assistants
 from ..gateway.resources.assistants.assistants import ASSISTANTS
 from ..gateway.resources.assistants.tools import Payer
 from ..generated.models import Assistant, AssistantRequest, AssistantsDeletion, AssistantUpdate
+from ._shared import team_model
 from ._storage import storage
 from .call import Call, Reply
 
 
 async def create_assistant(call: Call[AssistantRequest]) -> Assistant:
-    call.model(call.body["model"], "chat")
+    await team_model(call, call.body["model"], "chat")
     payer = Payer(call.deployment, call.key.id)
     return await storage(call).write(lambda shelf: assistants.create(shelf, payer, call.body))
 
@@ -24,7 +25,7 @@ async def get_assistant(call: Call[None]) -> Assistant:
 
 async def update_assistant(call: Call[AssistantUpdate]) -> Assistant:
     if "model" in call.body:
-        call.model(call.body["model"], "chat")
+        await team_model(call, call.body["model"], "chat")
     payer, assistant_id = Payer(call.deployment, call.key.id), call.parameters["assistant_id"]
     return await storage(call).write(
         lambda shelf: assistants.update(shelf, payer, shelf.get(ASSISTANTS, assistant_id), call.body)

@@ -17,6 +17,7 @@ from ..generated.models import (
     ThreadAndRunRequest,
     ToolOutputsRequest,
 )
+from ._shared import team_model
 from ._storage import storage
 from .call import Call, Reply, Stream
 
@@ -78,7 +79,7 @@ async def get_run_step(call: Call[None]) -> RunStep:
 async def _assistant(call: Call[Any]) -> Assistant:
     assistant = await storage(call).read(lambda shelf: shelf.get(ASSISTANTS, call.body["assistant_id"]).data)
     override = call.body.get("model")
-    call.model(assistant["model"] if override is None else override, "chat")
+    await team_model(call, assistant["model"] if override is None else override, "chat")
     return assistant
 
 

@@ -1,6 +1,7 @@
 """An assistant's `file_search`: stores and attachments, what the model is shown, and citations."""
 
 import re
+from functools import partial
 
 import openai
 import pytest
@@ -167,6 +168,14 @@ def test_a_store_must_be_the_teams_own_and_still_there(customer, shared, upstrea
     desk = Desk(customer, **settings)
     customer.openai.vector_stores.delete(store.id)
     assert store.id in desk.run().last_error.message
+
+
+def test_an_embedding_model_cannot_be_an_assistants(customer):
+    desk = Desk(customer)
+    assistants = desk.beta.assistants
+    for attempt in (assistants.create, partial(assistants.update, desk.assistant.id), desk.start):
+        with pytest.raises(openai.BadRequestError, match="not for chat"):
+            attempt(model="e")
 
 
 @pytest.mark.model

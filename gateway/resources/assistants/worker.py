@@ -14,6 +14,7 @@ from ...dialects.codec import CallerCodec, sse
 from ...errors import ContextOverflow, RateLimited, Refusal, StoreUnavailable, Unavailable
 from ...inference import Generation
 from ...store.objects import Stored
+from ..fine_tuning.models import find_model
 from ..jobs import Job, Postpone, Runner
 from ..objects import Shelf
 from . import feed, file_search
@@ -90,7 +91,7 @@ def _resume(progress: Progress) -> None:
 
 
 async def _step(job: Job[Run], run: Stored[Run]) -> None:
-    model = job.deployment.catalog.find(run.data["model"])
+    model = await find_model(job, run.data["model"])
     if run.private["calls"]:
         await file_search.run_next_search(job, run, model)
         return None
