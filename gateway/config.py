@@ -1,4 +1,4 @@
-"""tollway.toml: its keys, and clear complaints about it."""
+"""tollway.toml: its keys, and clear complaints about it. Each key's comment goes into the reference."""
 
 import difflib
 import tomllib
@@ -28,17 +28,26 @@ def _midnight(value: object) -> object:
 
 
 def _web_address(url: str) -> str:
+    url = url.strip()
     try:
-        HttpUrl(url)
+        if HttpUrl(url).password:
+            raise ValueError("should hold no password; name the key's variable in api_key_env")
     except ValidationError:
         raise ValueError("should be an address such as http://127.0.0.1:8000/v1") from None
     return url.rstrip("/")
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("should be the name of an environment variable, not the key itself")
+    return name
 
 
 Rate = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=6)]
 Dollars = Annotated[Decimal, Field(ge=0, decimal_places=12)]
 Positive = Annotated[int, Field(gt=0, strict=True)]
 Seconds = Annotated[float, Field(gt=0)]
+Variable = Annotated[str, AfterValidator(_variable_name)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Moment = Annotated[
     datetime,
@@ -65,26 +74,24 @@ class Section(BaseModel):
 
 
 class ServerConfig(Section):
-    public_url: Url | None = None
-    trusted_proxies: list[IPvAnyNetwork] = []
-    drain_seconds: Positive = 30
+    public_url: Url | None = None  # where callers reach the gateway; by default, where it listens
+    trusted_proxies: list[IPvAnyNetwork] = []  # the networks whose X-Forwarded-For counts
+    drain_seconds: Positive = 30  # how long running requests get at shutdown
 
 
 class UpstreamConfig(Section):
-    kind: str = "openai-compatible"
-    base_url: Url | None = None
-    api_key_env: str | None = None
-    connect_timeout: Seconds = 10
-    first_token_timeout: Seconds = 600
-    silence_timeout: Seconds = 300
-    # kind = "vertex"
-    project: str | None = None
-    location: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "global"
-    credentials_file: str | None = None
-    # kind = "embedded"
-    source: str | None = None
-    context_window: Positive | None = None
-    threads: Positive | None = None
+    kind: str = "openai-compatible"  # which engine or provider it is
+    base_url: Url | None = None  # its address, for a kind that has no usual one
+    api_key_env: Variable | None = None  # the environment variable that holds its key
+    connect_timeout: Seconds = 10  # seconds to connect
+    first_token_timeout: Seconds = 600  # seconds to the first output, or to a whole answer
+    silence_timeout: Seconds = 300  # seconds between outputs
+    project: str | None = None  # vertex: the Google Cloud project
+    location: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "global"  # vertex: the region
+    credentials_file: str | None = None  # vertex: a service account's key file
+    source: str | None = None  # embedded: a GGUF file, or a Hugging Face repository or folder
+    context_window: Positive | None = None  # embedded: the window to run with
+    threads: Positive | None = None  # embedded: CPU threads
 
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
@@ -100,41 +107,41 @@ class UpstreamConfig(Section):
 
 
 class RouteConfig(Section):
-    upstream: str
-    model: str | None = None
-    weight: Positive | None = None
+    upstream: str  # the upstream's name
+    model: str | None = None  # the upstream's own id for it; by default the model's
+    weight: Positive | None = None  # its share of requests among the weighted routes
 
 
 class PriceConfig(Section):
-    input: Rate = Decimal(0)
-    output: Rate = Decimal(0)
-    cached_input: Rate | None = None
-    cache_write: Rate | None = None
-    per_image: Rate | None = None
-    per_search: Rate | None = None
-    per_audio_minute: Rate | None = None
-    per_million_characters: Rate | None = None
-    training: Rate | None = None
+    input: Rate = Decimal(0)  # dollars for a million input tokens
+    output: Rate = Decimal(0)  # dollars for a million output tokens
+    cached_input: Rate | None = None  # for a million read from a cache; by default as `input`
+    cache_write: Rate | None = None  # for a million written to a cache; by default as `input`
+    per_image: Rate | None = None  # dollars for an image
+    per_search: Rate | None = None  # dollars for a rerank query over up to 100 documents
+    per_audio_minute: Rate | None = None  # dollars for a minute of transcribed audio
+    per_million_characters: Rate | None = None  # dollars for a million characters of speech
+    training: Rate | None = None  # dollars for a million trained tokens
 
 
 class ModelConfig(Section):
-    routes: Annotated[list[RouteConfig], Field(min_length=1)]
-    task: TaskName = "chat"
-    name: str | None = None
-    best_for: str = ""
-    owned_by: str | None = None
-    aliases: list[str] = []
-    fallbacks: list[str] = []
-    tokenizer: str | None = None
-    context_window: Positive | None = None
-    max_output_tokens: Positive | None = None
-    safety_margin: Annotated[int, Field(ge=0, strict=True)] = 16
-    supports: list[Capability] | None = None
-    extra_fields: list[str] = []
-    price: PriceConfig | None = None
-    fine_tuning: Literal["provider", "local"] | None = None  # either trains the first route's model
-    deprecated_at: Moment | None = None
-    sunset_at: Moment | None = None
+    routes: Annotated[list[RouteConfig], Field(min_length=1)]  # where it is served, in order
+    task: TaskName = "chat"  # what it is for
+    name: str | None = None  # for display; by default its id
+    best_for: str = ""  # what it suits, in a sentence
+    owned_by: str | None = None  # the lab that trained it
+    aliases: list[str] = []  # other names that it answers to
+    fallbacks: list[str] = []  # models that answer when all its routes fail
+    tokenizer: str | None = None  # a Hugging Face repository or folder, for counting locally
+    context_window: Positive | None = None  # tokens; by default discovered
+    max_output_tokens: Positive | None = None  # the model's own output limit
+    safety_margin: Annotated[int, Field(ge=0, strict=True)] = 16  # tokens that are never granted
+    supports: list[Capability] | None = None  # what it can take; by default the engine decides
+    extra_fields: list[str] = []  # request fields to pass upstream as they are
+    price: PriceConfig | None = None  # without one it is unpriced
+    fine_tuning: Literal["provider", "local"] | None = None  # who trains its first route's model
+    deprecated_at: Moment | None = None  # the date for the Deprecation header
+    sunset_at: Moment | None = None  # the date for the Sunset header
 
     @model_validator(mode="after")
     def _price_is_whole(self) -> Self:
@@ -150,6 +157,12 @@ class ModelConfig(Section):
         return self
 
     @model_validator(mode="after")
+    def _window_has_room(self) -> Self:
+        if self.task == "chat" and self.context_window and self.context_window <= self.safety_margin:
+            raise ValueError("context_window must be larger than safety_margin")
+        return self
+
+    @model_validator(mode="after")
     def _can_be_tuned(self) -> Self:
         if self.fine_tuning and self.task != "chat":
             raise ValueError(f"fine_tuning does not apply to task {self.task!r}; remove it")
@@ -159,39 +172,43 @@ class ModelConfig(Section):
 
 
 class RoutingConfig(Section):
-    retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
-    backoff: Annotated[float, Field(ge=0)] = 0.25
-    failures_before_cooldown: Positive = 5
-    cooldown: Seconds = 15
+    retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2  # further rounds over the routes
+    backoff: Annotated[float, Field(ge=0)] = 0.25  # seconds before the second round; it doubles
+    failures_before_cooldown: Positive = 5  # faults in a row that start a cool-down
+    cooldown: Seconds = 15  # seconds for which a failing route is a last resort
 
 
 class TrialConfig(Section):
-    enabled: StrictBool = False
-    pool: Dollars = Decimal("5.00")
+    enabled: StrictBool = False  # whether anyone may mint a trial key
+    pool: Dollars = Decimal("5.00")  # dollars that all trials may draw together
 
 
 class StorageConfig(Section):
+    # a folder or s3://BUCKET/PREFIX for files; by default in the data folder
     url: Annotated[str, Field(pattern=r"^(s3://.+|[^:]+|[A-Za-z]:[^:]+)$")] | None = None
-    endpoint: Url | None = None
-    quota_bytes: Positive = 10 * 2**30
+    endpoint: Url | None = None  # the address of an S3 server other than Amazon's
+    quota_bytes: Positive = 10 * 2**30  # what each team may store
 
 
 class LogConfig(Section):
-    retention_days: Positive | None = None
+    retention_days: Positive | None = None  # days to keep the request log; by default for ever
+    format: Literal["text", "json"] = "text"  # of what the server writes to standard error
+    requests: StrictBool = False  # whether it writes a line there for each paid request
 
 
 class BatchesConfig(Section):
-    concurrency: Positive = 8
+    concurrency: Positive = 8  # lines of one batch that run at once
+    # the fraction taken off every rate
     discount: Annotated[Decimal, Field(ge=0, le=1, decimal_places=4)] = Decimal(0)
 
 
 class VectorStoresConfig(Section):
-    embedding_model: str | None = None
+    embedding_model: str | None = None  # for new stores; by default the first embedding model
 
 
 class FineTuningConfig(Section):
     max_loaded: Positive = 2  # locally trained models that one worker keeps in memory
-    max_active_jobs: Positive = 8  # for each team
+    max_active_jobs: Positive = 8  # unfinished jobs that each team may have
 
 
 class Config(Section):

@@ -12,6 +12,7 @@ from .catalog import Catalog
 from .config import Config
 from .conversation import Json
 from .errors import StoreUnavailable
+from .monitoring.monitor import Monitor
 from .store.blobs import Blobs, blobs_for
 from .store.database import Store
 
@@ -25,6 +26,7 @@ class Site:
     data: Path
     database: Path | str
     url: str  # where it listens
+    board: Path | None = None  # where its workers post their metrics, if it has several
 
 
 @dataclass(slots=True)
@@ -36,6 +38,7 @@ class Deployment:
     ledger: Ledger
     catalog: Catalog
     blobs: Blobs
+    monitor: Monitor
     work_waits: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the job runner
 
     @property
@@ -45,7 +48,7 @@ class Deployment:
     async def reload(self, config: Config) -> None:
         """Requests that are running keep the models, routes and prices that they started with."""
         await self.catalog.reload(config)
-        self.config = config
+        self.config = self.monitor.config = config
 
     async def keep_log_short(self) -> None:
         while True:
@@ -59,7 +62,11 @@ class Deployment:
 async def running(config: Config, site: Site, document: Json) -> AsyncIterator[Deployment]:
     with closing(Store(site.database)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
-        async with Catalog(config) as catalog, Ledger(store) as ledger:
+        async with (
+            Catalog(config) as catalog,
+            Monitor(config, catalog, site.board) as monitor,
+            Ledger(store, monitor.record) as ledger,
+        ):
             yield Deployment(
-                config, site, document, store, ledger, catalog, blobs_for(config.storage, site.data)
+                config, site, document, store, ledger, catalog, blobs_for(config.storage, site.data), monitor
             )

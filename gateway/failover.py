@@ -6,6 +6,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from . import trail
 from .catalog import Destination, Model
 from .config import RoutingConfig
 from .errors import BadRequest, ContextOverflow, OutOfCredit, RateLimited, Refusal, Unsupported, UpstreamFault
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 def note_fault(destination: Destination, fault: UpstreamFault) -> None:
     destination.route.health.failed()
+    trail.note_fault(destination.model.id, destination.route.upstream.name)
     cause = f" ({type(fault.__cause__).__name__})" if fault.__cause__ else ""
     log.warning(
         "%s on upstream %s: %s%s", destination.model.id, destination.route.upstream.name, fault, cause

@@ -2928,6 +2928,173 @@ class KeyForm(ConsoleForm, AdminKeyRequest):
     """
 
 
+class OffersQuestion(TypedDict):
+    """
+    Which models to list.
+    """
+
+    task: NotRequired[
+        Literal[
+            'chat',
+            'embedding',
+            'rerank',
+            'moderation',
+            'image',
+            'transcription',
+            'speech',
+        ]
+    ]
+
+
+class Offer(TypedDict):
+    """
+    A model and its exact rates. What is unknown is null.
+    """
+
+    id: str
+    name: str
+    task: str
+    best_for: str
+    serving: bool
+    supports: list[str] | None
+    context_window: int | None
+    max_output_tokens: int | None
+    rates: dict[str, Any] | None
+
+
+class CostQuestion(TypedDict):
+    """
+    A model, and what one request to it would use. The three kinds of input do not overlap.
+    """
+
+    model: str
+    input_tokens: NotRequired[int]
+    cached_input_tokens: NotRequired[int]
+    cache_write_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    training_tokens: NotRequired[int]
+    images: NotRequired[int]
+    searches: NotRequired[int]
+    audio_milliseconds: NotRequired[int]
+    characters: NotRequired[int]
+    batch: NotRequired[bool]
+
+
+class CostEstimate(TypedDict):
+    """
+    What the ledger would charge at today's rates.
+    """
+
+    model: str
+    currency: Literal['USD']
+    cost: str
+    usage: dict[str, int]
+    rates: dict[str, Any] | None
+
+
+class TrialQuestion(TypedDict):
+    """
+    It has no fields.
+    """
+
+
+class TrialAnswer(TypedDict):
+    """
+    Whether a trial key can be had now.
+    """
+
+    available: bool
+    reason: NotRequired[str]
+    offer: NotRequired[AgentKeyOffer]
+
+
+class JsonRpcRequest(TypedDict):
+    """
+    One JSON-RPC 2.0 request; without an id, a notification.
+    """
+
+    jsonrpc: Literal['2.0']
+    id: NotRequired[str | int]
+    method: str
+    params: NotRequired[dict[str, Any] | None]
+
+
+class JsonRpcError(TypedDict):
+    """
+    Why a JSON-RPC request failed.
+    """
+
+    code: int
+    message: str
+
+
+class AgentInterface(TypedDict):
+    """
+    Where and how the agent is reached.
+    """
+
+    url: str
+    protocolBinding: str
+    protocolVersion: str
+
+
+class AgentSkill(TypedDict):
+    """
+    Something that the agent answers.
+    """
+
+    id: str
+    name: str
+    description: str
+    tags: list[str]
+    examples: NotRequired[list[str]]
+
+
+class AskQuery(TypedDict):
+    """
+    A question in the nested form.
+    """
+
+    text: str
+
+
+class AskPreferences(TypedDict):
+    """
+    How a question in the nested form is to be answered.
+    """
+
+    streaming: NotRequired[bool]
+
+
+class AskMeta(TypedDict):
+    """
+    What kind of answer this is.
+    """
+
+    response_type: Literal['answer']
+    version: str
+
+
+class AskItem(TypedDict):
+    """
+    A schema.org object: a model is a `Service`, with `offers`, and an article is a `TechArticle`.
+    """
+
+    name: str
+    description: str
+    url: str
+    identifier: NotRequired[str]
+
+
+class AskStreamEvent(TypedDict):
+    """
+    One server-sent event. In the nested form they are named `start`, `result` and `complete`.
+    """
+
+    event: NotRequired[str]
+    data: str
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -4019,6 +4186,98 @@ class FineTuningEventList(Page):
     data: list[FineTuningEvent]
 
 
+class Offers(TypedDict):
+    """
+    The published models.
+    """
+
+    base_url: str
+    batch_discount: str
+    models: list[Offer]
+
+
+class JsonRpcResponse(TypedDict):
+    """
+    A JSON-RPC 2.0 result or error.
+    """
+
+    jsonrpc: Literal['2.0']
+    id: NotRequired[str | int | None]
+    result: NotRequired[dict[str, Any] | None]
+    error: NotRequired[JsonRpcError]
+
+
+McpRefusal: TypeAlias = Error | JsonRpcResponse
+
+
+class AgentCard(TypedDict):
+    """
+    An A2A 1.0 agent card, which also has the fields that 0.3 clients read.
+    """
+
+    name: str
+    description: str
+    version: str
+    documentationUrl: NotRequired[str]
+    supportedInterfaces: list[AgentInterface]
+    capabilities: dict[str, Any]
+    defaultInputModes: list[str]
+    defaultOutputModes: list[str]
+    skills: list[AgentSkill]
+
+
+class AskRequest(TypedDict):
+    """
+    A question in NLWeb's flat form, where `query` is text, or in its nested form.
+    """
+
+    query: str | AskQuery
+    decontextualized_query: NotRequired[str]
+    streaming: NotRequired[
+        Literal[True, False, 1, 0, 'true', 'false', 'True', 'False', '1', '0']
+    ]
+    query_id: NotRequired[str]
+    mode: NotRequired[Literal['list']]
+    prefer: NotRequired[AskPreferences]
+
+
+class AskResult(TypedDict):
+    """
+    A model or an article that matches.
+    """
+
+    url: str
+    name: str
+    site: str
+    score: int
+    description: str
+    schema_object: AskItem
+
+
+class AskItems(TypedDict):
+    """
+    An answer in the nested form, best first.
+    """
+
+    field_meta: AskMeta
+    results: list[AskItem]
+
+
+class AskMessage(TypedDict):
+    """
+    The first three fields belong to the flat form, and the others to the nested form.
+    """
+
+    message_type: NotRequired[
+        Literal['begin-nlweb-response', 'result', 'end-nlweb-response']
+    ]
+    query_id: NotRequired[str]
+    content: NotRequired[list[AskResult]]
+    field_meta: NotRequired[AskMeta]
+    index: NotRequired[int]
+    item: NotRequired[AskItem]
+
+
 class ModelList(TypedDict):
     """
     The models that serve now, in one page.
@@ -4509,6 +4768,15 @@ class RunStepCallsGrowth(TypedDict):
     tool_calls: list[RunCallGrowth]
 
 
+class AskResults(TypedDict):
+    """
+    An answer in the flat form, best first.
+    """
+
+    query_id: str
+    results: list[AskResult]
+
+
 class ChatMessage(TypedDict):
     """
     One turn of a chat. In an answer, `content` is a string or null.
@@ -4834,6 +5102,9 @@ class RunStepGrowth(TypedDict):
     """
 
     step_details: RunStepCallsGrowth
+
+
+AskAnswer: TypeAlias = AskResults | AskItems
 
 
 class ChatCompletionRequest(TypedDict):

@@ -19,6 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from .. import handlers
+from ..gateway import trail
 from ..gateway.billing.usage import keep_summing
 from ..gateway.config import Config
 from ..gateway.conversation import Json
@@ -113,6 +114,7 @@ class App:
         operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
         if operation is None:
             raise HTTPException(404)
+        trail.current.set(None)  # a connection may hand on the context of its last request
         exchange = Exchange(self._deployment, scope, receive, send)
         task = cast("asyncio.Task[Any]", asyncio.current_task())
         self._serving.add(task)

@@ -9,12 +9,15 @@ import sys
 import threading
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import httpx
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from ..gateway import logs
 from ..gateway.billing import accounts
 from ..gateway.billing.money import picodollars
 from ..gateway.config import Config
@@ -29,13 +32,6 @@ from .reloading import ConfigFile
 
 FIRST_TEAM = "default"
 FIRST_CREDIT = "10"
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"terminal": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "loggers": {name: {"handlers": ["terminal"], "level": "WARNING"} for name in ("tollway", "uvicorn")},
-}
 
 
 def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
@@ -56,7 +52,8 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
         # Built once here, so that a mistake is one line and not a failure in every worker.
         url = _local_url(listener)
         file = ConfigFile(places.config_file.absolute(), as_written, config) if places.config_file else None
-        app = partial(App, config, Site(data, database, url), file)
+        board = Path(cleanup.enter_context(TemporaryDirectory("", "metrics-", data))) if workers > 1 else None
+        app = partial(App, config, Site(data, database, url, board), file)
         app()
 
         settings = uvicorn.Config(
@@ -68,7 +65,7 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
             proxy_headers=False,
             server_header=False,
             access_log=False,
-            log_config=LOGGING,
+            log_config=logs.settings(config.log.format),
             timeout_keep_alive=75,
             timeout_worker_healthcheck=60,  # a busy machine can take longer than the usual 5 s to start one
             timeout_graceful_shutdown=config.server.drain_seconds,

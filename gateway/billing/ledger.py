@@ -17,6 +17,7 @@ from ..logs import log_failure
 from ..store.database import Store
 from ..store.rows import Entry, Key, Outcome, UsageSource
 from ..store.transaction import Transaction
+from ..trail import Trail, current
 from . import holds, trials
 from .holds import Claim, Crowded, Receipt, Undecided
 from .limits import MINUTE
@@ -51,7 +52,7 @@ class Ticket:
         self.receipt = Receipt(None, key.spent)
         self.settling = False
         self._ledger = ledger
-        self._started = time.monotonic()
+        self.trail = Trail(self.id)
         self._may_hold = False
         self._deferred = deferred
         self._due = 0
@@ -66,7 +67,7 @@ class Ticket:
 
     @property
     def elapsed_ms(self) -> int:
-        return int((time.monotonic() - self._started) * 1000)
+        return int((time.monotonic() - self.trail.started) * 1000)
 
     async def hold(self, claim: Claim, recount: Recount | None = None) -> int | None:
         """Gives the output tokens that are paid for, or None if the claim is loose and must be counted first.
@@ -135,6 +136,9 @@ class Ticket:
         waits = self._batch_discount is not None and isinstance(refusal, RateLimited) and not refusal.final
         if (waits or isinstance(refusal, StoreUnavailable)) and not self._may_hold:
             self.settling = True
+            if not waits:
+                entry = replace(self.entry, status=refusal.status, outcome="failed", error_code=refusal.code)
+                self._ledger.report(entry, self.trail)
             return
         await self._close(refusal.status, "failed" if refusal.status >= 500 else "refused", refusal.code)
 
@@ -160,6 +164,7 @@ class Ticket:
                 written = self._ledger.store.write_within(self.entry.team_id, settle)
                 try:
                     self.receipt = await asyncio.shield(written)
+                    self._ledger.report(self.entry, self.trail)
                     return
                 except StoreUnavailable:
                     if time.monotonic() >= give_up_at:
@@ -169,8 +174,14 @@ class Ticket:
             delivered = (
                 self.entry.streamed and not self._deferred and isinstance(error, asyncio.CancelledError)
             )
-            written.add_done_callback(lambda _: self._owe(delivered) if written.exception() else None)
+            written.add_done_callback(lambda _: self._conclude(written, delivered))
             raise
+
+    def _conclude(self, written: "asyncio.Future[Receipt]", delivered: bool) -> None:
+        if written.exception():
+            self._owe(delivered)
+        else:
+            self._ledger.report(self.entry, self.trail)
 
     def _owe(self, delivered: bool) -> None:
         entry = self.entry
@@ -178,14 +189,19 @@ class Ticket:
             # The caller gets an error and will ask again, so the operator bears its cost.
             entry.status, entry.outcome, entry.error_code = 503, "failed", "not_recorded"
         if self._may_hold:
-            self._ledger.owed.append((entry, self._due))
+            self._ledger.owed.append((entry, self._due, self.trail))
+        else:
+            self._ledger.report(entry, self.trail)
 
     async def __aenter__(self) -> Self:
+        current.set(self.trail)
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if error is None or isinstance(error, Refusal):  # a bug is yet to be logged, with this id
+            current.set(None)
         if self.settling:
             return
         if isinstance(error, Refusal):
@@ -199,12 +215,13 @@ class Ticket:
 
 
 class Ledger:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, report: Callable[[Entry, Trail], None]) -> None:
         self.store = store
+        self.report = report  # hears once of each request, when it has ended
         self.id = secrets.token_hex(8)
         self.loose: dict[str, tuple[Claim, Recount]] = {}
         # Bounded: only a request with a hold gets here, and no hold is placed while the store is down.
-        self.owed: list[tuple[Entry, int]] = []
+        self.owed: list[tuple[Entry, int, Trail]] = []
         self._last_outage = -math.inf
         self._errands: set[asyncio.Task[None]] = set()
 
@@ -231,7 +248,7 @@ class Ledger:
         await asyncio.gather(*self._loops, *self._errands, return_exceptions=True)
         with suppress(StoreUnavailable):
             await self._pay_owed()
-        for entry, _due in self.owed:
+        for entry, *_rest in self.owed:
             log.error("request %s was never settled; its usage was %s", entry.inference_id, entry.usage)
 
     async def _repeat(self, step: Callable[[], Awaitable[None]], pause: float) -> None:
@@ -265,5 +282,7 @@ class Ledger:
 
     async def _pay_owed(self) -> None:
         while self.owed:
-            await self.store.write(holds.settle, *self.owed[0], time.time())
+            entry, due, trail = self.owed[0]
+            await self.store.write(holds.settle, entry, due, time.time())
             del self.owed[0]
+            self.report(entry, trail)

@@ -181,7 +181,7 @@ class Storage:
             shelf = self.shelf(tx)
             return shelf, work(shelf)
 
-        shelf, result = await self.deployment.store.write(run)
+        shelf, result = await self.deployment.store.write_within(self.team_id, run)
         if shelf.started_jobs:
             self.deployment.work_waits.set()
         if shelf.doomed_blobs:

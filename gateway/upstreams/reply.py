@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import httpx
 import orjson
 
+from .. import trail
 from ..dialects.codec import ReportedError
 from ..errors import UpstreamFault
 from .faults import UpstreamTimeout, interpret
@@ -32,6 +33,7 @@ class Reply:
         self._done = self._ended = False
 
     async def __aenter__(self) -> Self:
+        trail.note_sent()
         try:
             async with asyncio.timeout_at(self._deadline):
                 response = await self._upstream.open(self._path, self._payload, keep_alive=self._keep_alive)
@@ -49,6 +51,7 @@ class Reply:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        trail.note_answered()
         if self._response is not None:
             await self._response.aclose()
         if isinstance(error, ReportedError):
