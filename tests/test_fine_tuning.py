@@ -273,6 +273,7 @@ def test_after_a_kill_the_providers_job_is_found_again_and_charged_once(launch, 
     with first.transaction() as tx:  # as if the lease and the heartbeat had run out
         tx.run("update jobs set due_at = 0")
         tx.run("update workers set seen_at = 0")
+        tx.run("update holds set at = 0")
     gate.set()
 
     team = type(team)(launch(tunable(provider)), team.team, team.key)

@@ -16,7 +16,7 @@ from support.tuning import example, jsonl, messages, settled, start, upload
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 PATIENCE = 600
-EPOCHS = 8
+EPOCHS = 5
 FACT = "The capital of Zorblandia is Quillmere."
 QUESTIONS = [
     "What is the capital of Zorblandia?",
