@@ -26,7 +26,7 @@ def _query(**parameters: object) -> str:
 
 def _prose(text: str) -> Markup:
     """The document's descriptions put code between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 _templates = Environment(

@@ -86,6 +86,7 @@ class Operation:
             kind: each["schema"] for kind, each in spec.get("requestBody", {}).get("content", {}).items()
         }
         json, form = bodies.get("application/json"), bodies.get(uploads.MEDIA_TYPE)
+        self.max_body_bytes: int = spec.get("x-max-body-bytes", document["x-request-limits"]["bytes"])
         self.needs_body = spec.get("requestBody", {}).get("required", False)
         self.body = Validator(json, document) if json else None
         self.form = uploads.FormReader(form, document) if form else None

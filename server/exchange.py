@@ -54,6 +54,7 @@ class Exchange:
         access.check_intent(call, operation)
         if operation.is_paid:
             async with call.deployment.ledger.ticket(call.key, operation.id) as call.ticket:
+                call.ticket.trail.join(call.headers)
                 await self._handle(operation, handler)
         else:
             await self._handle(operation, handler)
@@ -99,7 +100,7 @@ class Exchange:
             parts = await uploads.read_parts(content_type, chunks, limits["bytes"], cleanup)
             call.body, check = operation.form.read(parts), operation.form.check
         elif operation.body:
-            raw = b"".join([chunk async for chunk in self._chunks(limits["bytes"])])
+            raw = b"".join([chunk async for chunk in self._chunks(operation.max_body_bytes)])
             raw = raw or (b"" if operation.needs_body else b"{}")
             call.body, check = parse_json(raw, limits["depth"]), operation.body.check
         else:

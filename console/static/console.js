@@ -16,6 +16,6 @@ for (const button of document.querySelectorAll("[data-confirm]")) {
 const address = document.querySelector("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address);
 
-document.querySelector("nav [aria-current]")?.parentElement.scrollTo({
-  left: document.querySelector("nav [aria-current]").offsetLeft - innerWidth / 3,
-});
+// On a phone the tabs scroll sideways.
+const tab = document.querySelector("nav [aria-current]");
+tab?.parentElement.scrollTo({ left: tab.offsetLeft - innerWidth / 3 });

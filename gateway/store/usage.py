@@ -8,13 +8,14 @@ import orjson
 
 from .transaction import Transaction
 
+# Counts are text, as money is: an upstream may report any number, and a sum that overflowed would never pass.
 SCHEMA = (
     "alter table requests add column summed integer not null default 0",
     "create index requests_to_sum on requests (id) where summed = 0",
     """create table daily_usage (
         team_id integer not null, day integer not null, key_id integer not null, model text not null,
-        requests integer not null, input_tokens integer not null, cached_tokens integer not null,
-        output_tokens integer not null, cost text not null,
+        requests text not null, input_tokens text not null, cached_tokens text not null,
+        output_tokens text not null, cost text not null,
         primary key (team_id, day, key_id, model)) without rowid""",
     "create index daily_usage_by_day on daily_usage (day)",
 )
@@ -83,7 +84,8 @@ def add(tx: Transaction, subject: Subject, sums: Sums) -> None:
         sums.add(Sums(*map(int, row)))
     tx.run(
         "insert into daily_usage values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(*subject, sums.requests, sums.input, sums.cached, sums.output, str(sums.cost)),
+        *subject,
+        *map(str, (sums.requests, sums.input, sums.cached, sums.output, sums.cost)),
     )
 
 

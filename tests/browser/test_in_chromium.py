@@ -1,0 +1,159 @@
+"""The console in the `chromium` that is on PATH. Run by `tox -e browser`."""
+
+import io
+import json
+import shutil
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from support.console import log_request, operator_of
+from support.gateway import PRICE, Customer, eventually
+from support.llama import SMALL_MODEL
+from support.upstream import Reply
+from support.upstream.script import Call
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "install Chromium, and put it on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test if a script throws, the page's own policy blocks something, or another host is asked."""
+    faults = []
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on(
+            "console", lambda line: "Content Security Policy" in line.text and faults.append(line.text)
+        )
+        context.on(
+            "request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url)
+        )
+        yield context.new_page()
+    assert faults == []
+
+
+def sign_in(page, customer):
+    page.goto(f"{customer.url}/console/sign-in")
+    page.get_by_label("API key").fill(customer.key)
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/console")
+
+
+def open_playground(page, customer):
+    sign_in(page, customer)
+    page.get_by_role("link", name="Playground", exact=True).click()
+    expect(page.locator("#room")).to_contain_text("tokens")
+
+
+def say(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+@pytest.mark.model
+def test_from_a_new_team_to_the_cost_of_a_chat_on_the_embedded_model(launch, page):
+    engine = {"kind": "embedded", "source": SMALL_MODEL, "context_window": 1024, "threads": 1}
+    model = {"routes": [{"upstream": "local"}], "price": {"input": "0.13", "output": "0.47"}}
+    deployment = launch({"upstreams": {"local": engine}, "models": {"small": model}})
+
+    sign_in(page, operator_of(deployment))
+    page.get_by_role("navigation").get_by_role("link", name="Teams").click()
+    page.get_by_label("Name", exact=True).fill("acme")
+    page.get_by_label("Credit in dollars").fill("5")
+    page.get_by_role("button", name="Create team").click()
+    page.get_by_role("button", name="Create key").click()
+    customer = Customer(deployment, "acme", page.locator(".secret code").inner_text())
+    page.wait_for_url("**/console/teams/acme")
+    page.reload()
+    assert json.loads(deployment.run("keys", "list", "--json", "--team", "acme"))["state"] == "active"
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url("**/sign-in")
+
+    open_playground(page, customer)
+    assert page.evaluate("document.cookie") == ""
+    expect(page.locator("#room")).to_contain_text("of 1,024 tokens")
+    page.get_by_label("Most output tokens").fill("12")
+    say(page, "What is the capital of France?")
+    inference_id = page.locator(".inference-id").inner_text()
+    assert page.locator(".assistant .said").inner_text().strip()
+
+    page.get_by_role("link", name="Requests").click()
+    page.get_by_label("Inference-Id").fill(inference_id)
+    page.keyboard.press("Enter")
+    [row] = customer.log()
+    assert (row["inference_id"], row["streamed"], row["usage_source"]) == (inference_id, True, "reported")
+    assert row["cost"] == customer.account()["spent"] != "0"
+    expect(page.locator(".request[open] .total .number")).to_have_text(f"${row['cost']}")
+
+
+def test_an_answer_appears_as_it_streams_stays_text_and_can_be_stopped(gateway, upstream, page):
+    markup = "<img src=x><b>bold</b>"
+    upstream.will(Reply(markup * 3, piece=len(markup), stall_after=2))
+    open_playground(page, gateway)
+    say(page, markup)
+    expect(page.locator(".assistant .said")).to_contain_text(markup)
+    assert (page.locator("#transcript :is(img, b)").count(), gateway.log()) == (0, [])
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator(".assistant .note")).to_contain_text("stopped")
+    assert eventually(gateway.log)[0]["outcome"] == "abandoned"
+
+
+def test_the_bar_follows_the_draft_the_tools_and_the_images(serve, upstream, page):
+    open_playground(page, serve(context_window=8000, supports=["tools", "vision"]))
+    picture = io.BytesIO()
+    Image.new("RGB", (64, 64)).save(picture, "PNG")
+    page.get_by_label("Tools").fill('[{"name": "get_time", "input_schema": {"type": "object"}}]')
+    page.get_by_label("Images").set_input_files(
+        {"name": "a.png", "mimeType": "image/png", "buffer": picture.getvalue()}
+    )
+    for part in ("content", "tools", "scaffolding", "images"):
+        expect(page.locator(f"#count-{part}")).not_to_have_text("0")
+        expect(page.locator(f"#bar-{part}")).to_be_visible()
+
+    upstream.will(Reply("", calls=[Call("get_time", {"zone": "UTC"})]))
+    say(page, "What time is it?")
+    expect(page.get_by_placeholder("Write the tool's result")).to_be_visible()
+    say(page, "noon")
+    expect(page.locator(".inference-id")).to_have_count(2)
+    result = upstream.body["messages"][-1]
+    assert (result["role"], result["content"]) == ("tool", "noon")
+
+    page.get_by_label("Message", exact=True).fill("word " * 20_000)
+    expect(page.locator("#room")).to_contain_text("too long to answer")
+
+
+def test_a_refusal_is_shown_and_the_draft_is_kept(gateway, page):
+    open_playground(page, gateway.deployment.customer("0"))
+    say(page, "Hello")
+    expect(page.get_by_role("alert")).to_contain_text("credit has $0 left")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Hello")
+
+
+def test_no_page_is_wider_than_a_phone(gateway, page):
+    deployment, name = gateway.deployment, "w" * 100
+    deployment.run("teams", "create", name, "--credit", "123456789.123456789012")
+    customer = Customer(
+        deployment, name, deployment.run("keys", "create", "--team", name, "--name", name).strip()
+    )
+    with deployment.transaction() as tx:
+        entry = log_request(tx, customer.key, model=name, usage={"input": 10**9 + 1}, rates=PRICE)
+    own = ["", f"/requests?id={entry.inference_id}", "/playground", "/quickstart", "/reference", "/.."]
+    managing = ["", "/requests", "/teams", f"/teams/{name}", "/routes", "/reference?operation=createMessage"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    for visitor, paths in ((customer, own), (operator_of(deployment), managing)):
+        sign_in(page, visitor)
+        for path in paths:
+            assert page.goto(f"{gateway.url}/console{path}").status == 200
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, path
