@@ -1,0 +1,104 @@
+"""What every protocol answers from: the models, the cost of a request, and the trial offer."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from ..gateway.billing import trials
+from ..gateway.billing.money import PICO, RateCard, dollars
+from ..gateway.catalog import Model
+from ..gateway.deployment import Deployment
+from ..gateway.errors import BadRequest, StoreUnavailable, Unavailable
+from ..generated.models import CostEstimate, CostQuestion, Offer, Offers, OffersQuestion, TrialAnswer
+
+_BATCH_TASKS = ("chat", "embedding", "moderation")
+_RATE_OF = {
+    "input_tokens": "input",
+    "cached_input_tokens": "cached_input",
+    "cache_write_tokens": "cache_write",
+    "output_tokens": "output",
+    "training_tokens": "training",
+    "images": "per_image",
+    "searches": "per_search",
+    "audio_milliseconds": "per_audio_minute",
+    "characters": "per_million_characters",
+}
+
+
+def offer(model: Model) -> Offer:
+    config, window = model.config, model.preferred.window
+    return {
+        "id": model.id,
+        "name": config.name or model.id,
+        "task": config.task,
+        "best_for": config.best_for,
+        "serving": model.serving,
+        "supports": None if model.supports is None else sorted(model.supports),
+        "context_window": window.size,
+        "max_output_tokens": window.output_limit,
+        "rates": _published(model, model.rates),
+    }
+
+
+async def list_models(deployment: Deployment, question: OffersQuestion) -> Offers:
+    task = question.get("task")
+    return {
+        "base_url": f"{deployment.public_url}/v1",
+        "batch_discount": f"{deployment.config.batches.discount:f}",
+        "models": [
+            offer(each) for each in deployment.catalog.models.values() if task in (None, each.config.task)
+        ],
+    }
+
+
+async def estimate_cost(deployment: Deployment, question: CostQuestion) -> CostEstimate:
+    model = deployment.catalog.find(question["model"])
+    card = model.rates
+    if question.get("batch"):
+        if model.config.task not in _BATCH_TASKS or question.get("training_tokens"):
+            raise BadRequest(f"batch: a batch holds only requests for {', '.join(_BATCH_TASKS)}")
+        card = card and card.less(deployment.config.batches.discount)
+    rates = _published(model, card)
+    # A2A carries every number as a float.
+    given = {
+        field: int(amount) for field in _RATE_OF if (amount := cast(Mapping[str, Any], question).get(field))
+    }
+    for field in given:
+        if rates is not None and _RATE_OF[field] not in rates:
+            usable = ", ".join(name for name, rate in _RATE_OF.items() if rate in rates)
+            raise BadRequest(f"{field}: model {model.id!r} has no such rate; give {usable}")
+    usage = {_RATE_OF[field]: amount for field, amount in given.items()}
+    cost = dollars(card.cost(usage) if card else 0)
+    return {"model": model.id, "currency": "USD", "cost": cost, "usage": usage, "rates": rates}
+
+
+async def describe_trial(deployment: Deployment, _question: object = None) -> TrialAnswer:
+    try:
+        await deployment.store.read(trials.check_open, deployment.config.trial)
+    except StoreUnavailable:
+        raise
+    except Unavailable as closed:
+        return {"available": False, "reason": closed.message}
+    url = deployment.public_url
+    return {
+        "available": True,
+        "offer": {
+            "method": "POST",
+            "url": f"{url}/api/agent-key",
+            "baseUrl": f"{url}/v1",
+            "budgetUsd": trials.BUDGET / PICO,
+            "docs": f"{url}/openapi.json",
+            "expiresInHours": trials.HOURS,
+            "rpmLimit": trials.RPM,
+            "tpmLimit": trials.TPM,
+        },
+    }
+
+
+def _published(model: Model, card: RateCard | None) -> dict[str, str] | None:
+    """A card has token rates for every task, at zero where they cannot apply."""
+    if not (card and (price := model.config.price)):
+        return None
+    implied = ("cached_input", "cache_write") if model.config.task == "chat" else ()
+    return {
+        name: card.rates[name] for name in _RATE_OF.values() if name in (*price.model_fields_set, *implied)
+    }
