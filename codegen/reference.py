@@ -19,6 +19,7 @@ from .generate import ROOT
 from .lint import operations
 
 PAGE = ROOT / "docs" / "reference.md"
+_SUFFIXES: dict[object, str] = {dict: ".NAME", list: "[]"}
 _PLACES = ("config", "data", "database_url")
 
 
@@ -78,7 +79,7 @@ def config_keys(section: type[BaseModel], path: str = "") -> Iterator[str]:
         yield _table(("Key", "Default", "Meaning"), rows)
     for name, field in section.model_fields.items():
         if inner := _section_in(field):
-            suffix = {dict: ".NAME", list: "[]"}.get(get_origin(field.annotation), "")
+            suffix = _SUFFIXES.get(get_origin(field.annotation), "")
             yield from config_keys(inner, f"{path}.{name}{suffix}".lstrip("."))
 
 
