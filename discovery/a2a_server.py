@@ -7,13 +7,12 @@ from typing import Any, NoReturn
 import httpx
 import orjson
 from a2a import types
-from a2a.helpers import new_data_part, new_message, new_text_part
+from a2a.helpers import get_data_parts, new_data_part, new_message, new_text_part
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
-from google.protobuf.json_format import MessageToDict
 from starlette.routing import request_response
 
 from ..gateway.conversation import Json
@@ -104,7 +103,7 @@ class _Agent(RequestHandler):
             raise errors.TaskNotFoundError
         if {part.WhichOneof("content") for part in message.parts} - {"text", "data"}:
             raise errors.ContentTypeNotSupportedError(message="send text or data parts")
-        orders = [MessageToDict(part.data) for part in message.parts if part.HasField("data")]
+        orders = get_data_parts(message.parts)
         if len(orders) > 1:
             raise errors.InvalidParamsError(message="send one data part in a message")
         try:
