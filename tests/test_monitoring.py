@@ -19,6 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.gateway import config_for, eventually, generation
 from support.upstream import Reply, Tokens
 from tollway.gateway import logs
+from tollway.gateway.billing import holds, ledger
+from tollway.gateway.errors import StoreUnavailable
 from tollway.gateway.inference import Generation
 from tollway.gateway.monitoring.board import Board, Figures
 from tollway.gateway.monitoring.tally import Tally
@@ -115,6 +117,24 @@ def test_a_stream_that_is_left_is_counted_once(serve, upstream):
     metrics = Metrics(customer.deployment)
     assert metrics("requests_total") == 1
     assert metrics("cost_dollars_total") == float(customer.account()["spent"]) > 0
+
+
+@pytest.mark.parametrize(("patience", "outcome"), [(0, "failed"), (600, "completed")])
+def test_a_settlement_that_is_retried_or_owed_is_counted_once(serve, monkeypatch, patience, outcome):
+    monkeypatch.setattr(ledger, "SETTLE_PATIENCE", patience)
+    customer, settle = serve(), holds.settle
+
+    def fail_once(*_):
+        monkeypatch.setattr(holds, "settle", settle)
+        raise StoreUnavailable("the disk is full")
+
+    monkeypatch.setattr(holds, "settle", fail_once)
+    customer.ask()
+    eventually(lambda: "outcome=" in Metrics(customer.deployment).text)
+    metrics = Metrics(customer.deployment)
+    assert metrics("requests_total") == metrics("requests_total", outcome=outcome) == 1
+    assert metrics("cost_dollars_total") == float(customer.account()["spent"])
+    assert (metrics("write_off_dollars_total") > 0) == (outcome == "failed")
 
 
 def test_no_label_comes_from_a_caller(serve):
