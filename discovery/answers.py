@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from ..gateway.billing import trials
-from ..gateway.billing.money import PICO, RateCard, dollars
+from ..gateway.billing.money import RateCard, dollars
 from ..gateway.catalog import Model
 from ..gateway.deployment import Deployment
 from ..gateway.errors import BadRequest, StoreUnavailable, Unavailable
@@ -73,25 +73,12 @@ async def estimate_cost(deployment: Deployment, question: CostQuestion) -> CostE
 
 async def describe_trial(deployment: Deployment, _question: object = None) -> TrialAnswer:
     try:
-        await deployment.store.read(trials.check_open, deployment.config.trial)
+        terms = await deployment.store.read(trials.offer, deployment.config.trial, deployment.public_url)
     except StoreUnavailable:
         raise
     except Unavailable as closed:
         return {"available": False, "reason": closed.message}
-    url = deployment.public_url
-    return {
-        "available": True,
-        "offer": {
-            "method": "POST",
-            "url": f"{url}/api/agent-key",
-            "baseUrl": f"{url}/v1",
-            "budgetUsd": trials.BUDGET / PICO,
-            "docs": f"{url}/openapi.json",
-            "expiresInHours": trials.HOURS,
-            "rpmLimit": trials.RPM,
-            "tpmLimit": trials.TPM,
-        },
-    }
+    return {"available": True, "offer": terms}
 
 
 def _published(model: Model, card: RateCard | None) -> dict[str, str] | None:

@@ -2,11 +2,12 @@
 
 import secrets
 
+from ...generated.models import AgentKeyOffer, TrialTerms
 from ..config import TrialConfig
 from ..errors import Unavailable
 from ..store.transaction import Transaction
 from .accounts import create_key, create_team
-from .money import picodollars
+from .money import PICO, picodollars
 
 BUDGET = picodollars("0.01")
 HOURS = 24
@@ -40,3 +41,19 @@ def close_expired(tx: Transaction, now: float) -> None:
             tx.add_to_total(_DRAWN, -team.balance)
             tx.add_top_up(team, -team.balance, now)
         tx.remove_trial(team)
+
+
+def terms(public_url: str) -> TrialTerms:
+    return {
+        "baseUrl": f"{public_url}/v1",
+        "budgetUsd": BUDGET / PICO,
+        "docs": f"{public_url}/openapi.json",
+        "expiresInHours": HOURS,
+        "rpmLimit": RPM,
+        "tpmLimit": TPM,
+    }
+
+
+def offer(tx: Transaction, config: TrialConfig, public_url: str) -> AgentKeyOffer:
+    check_open(tx, config)
+    return {**terms(public_url), "method": "POST", "url": f"{public_url}/api/agent-key"}
