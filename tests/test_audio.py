@@ -91,10 +91,22 @@ def test_a_charge_rounds_down_to_the_picodollar(deploy, upstream):
     assert transcribe(deploy(config).customer(), silence(1)).headers["x-response-cost"] == "0.000166666666"
 
 
-@pytest.mark.parametrize(("reported", "charged"), [(0.2, "1.500"), (30, "1.500"), (600, "600.000")])
-def test_the_models_length_counts_only_if_the_file_understates_its_own(customer, upstream, reported, charged):
-    upstream.will(Reply(json={"text": "Done", "usage": {"type": "duration", "seconds": reported}}))
-    assert transcribe(customer).headers["x-audio-seconds"] == charged
+@pytest.mark.parametrize(
+    ("reported", "charged"),
+    [
+        ({"usage": {"seconds": 11}}, "10.200"),
+        ({"usage": {"seconds": 30}}, "30.000"),
+        ({"usage": {"seconds": 4}}, "4.000"),
+        ({"usage": {"seconds": 0}}, "10.200"),
+        ({"usage": {"seconds": -5}}, "10.200"),
+        ({"duration": "600"}, "600.000"),
+        ({"duration": 4}, "10.200"),
+    ],
+    ids=str,
+)
+def test_the_models_length_counts_only_if_the_file_misstates_its_own(customer, upstream, reported, charged):
+    upstream.will(Reply(json={"text": "Done", **reported}))
+    assert transcribe(customer, silence(10.2)).headers["x-audio-seconds"] == charged
     assert Decimal(customer.account()["spent"]) == Decimal(charged) / 1000
 
 
@@ -249,7 +261,19 @@ def test_a_transcription_that_breaks_off_is_an_error_and_free(customer, upstream
 
 
 @pytest.mark.parametrize(
-    "answer", [{}, {"text": 5}, {"text": "", "duration": "nan"}, {"text": "", "segments": [5]}], ids=str
+    "answer",
+    [
+        {},
+        {"text": 5},
+        {"text": "", "duration": "nan"},
+        {"text": "", "segments": [5]},
+        *(
+            {"text": "", "segments": [{"start": 0, "end": 1, "text": "a"} | vast]}
+            for vast in ({"end": 1e308}, {"seek": 1e30}, {"tokens": [1e30]})
+        ),
+        {"text": "", "logprobs": [{"token": "a", "logprob": 0, "bytes": [1e30]}]},
+    ],
+    ids=str,
 )
 def test_a_malformed_transcript_is_a_fault(customer, upstream, answer):
     upstream.will(Reply(json=answer))

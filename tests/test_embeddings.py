@@ -17,7 +17,7 @@ from support.upstream.embeddings import inputs_of, vector_of
 
 # By model id: the kind of upstream, the model's id there, and the most inputs that it takes at once.
 ROUTES = {
-    "e": ("openai-compatible", "vendor/inner-id", 64),
+    "e": ("openai-compatible", "vendor/inner-id", 32),
     "openai": ("openai", "inner", 2048),
     "azure": ("azure", "inner", 2048),
     "vllm": ("vllm", "inner", 256),
@@ -103,6 +103,12 @@ def test_every_upstream_embeds_through_the_sdk_at_an_exact_cost(customer, model)
     assert (answer.model, answer.usage.prompt_tokens, raw.headers["x-response-cost"]) == (model, 5, COST)
     (entry,) = customer.log()
     assert (entry["inference_id"], entry["cost"]) == (raw.headers["inference-id"], COST)
+
+
+@pytest.mark.parametrize(("model", "sent"), [("e", None), ("openai", "base64")])
+def test_floats_are_never_asked_for_by_name(customer, upstream, model, sent):
+    vectors_in(post(customer, "bin", model, encoding_format="float"))
+    assert upstream.body.get("encoding_format") == sent
 
 
 def test_the_azure_sdk_names_the_model_in_the_path_and_decodes_base64(customer):

@@ -1,9 +1,11 @@
 """Images, on the scripted upstream."""
 
 import base64
+import json
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import urlopen
 
 import openai
@@ -32,6 +34,48 @@ def deployment(_upstream, tmp_path_factory):
 @pytest.fixture
 def customer(deployment, upstream):
     return deployment.customer()
+
+
+class FileServer(ThreadingHTTPServer):
+    """An upstream that answers every drawing with `link`, and serves an image at any .png path."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), FileHandler)
+        self.host = f"127.0.0.1:{self.server_port}"
+        self.url, self.link, self.fetched = f"http://{self.host}/v1", None, []
+
+
+class FileHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.answer(200, json.dumps({"data": [{"url": self.server.link}]}).encode())
+
+    def do_GET(self):
+        self.server.fetched.append(self.path)
+        if self.path.startswith("/moved?"):
+            self.answer(302, b"", location=self.path.partition("?")[2])
+        else:
+            self.answer(200, base64.b64decode(DRAWN) if ".png" in self.path else b'{"data": []}')
+
+    def answer(self, status, content, **headers):
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+
+@pytest.fixture
+def linking(deploy):
+    """A customer, the upstream that draws for them, and another server."""
+    with FileServer() as own, FileServer() as other, ThreadPoolExecutor() as pool:
+        for server in (own, other):
+            pool.submit(server.serve_forever, 0.01)
+        try:
+            yield deploy(media_config(own)).customer(), own, other
+        finally:
+            own.shutdown()
+            other.shutdown()
 
 
 def data_url(content):
@@ -97,17 +141,64 @@ def test_a_url_holds_the_image_itself(customer, upstream, content, media_type):
         assert (opened.read(), opened.headers["content-type"]) == (content, media_type)
 
 
-def test_a_link_to_the_upstream_is_never_passed_on(customer, upstream):
-    upstream.will(Reply(json={"data": [{"url": f"{upstream.origin}/1.png"}]}))
-    response = customer.http.post(GENERATIONS, json={**ASKED, "response_format": "url"})
-    assert "link" in refused_free(customer, response, 503)["message"]
-    assert "127.0.0.1" not in response.text
+@pytest.mark.parametrize("asked", ["url", "b64_json", None])
+def test_a_link_to_another_host_is_passed_on_and_charged(customer, upstream, asked):
+    link = "https://images.example/a%20b.png?sig=c%2Fd"
+    upstream.will(Reply(json={"data": [{"url": link}]}))
+    [image] = customer.openai.images.generate(**ASKED, response_format=asked).data
+    assert (image.to_dict(), customer.account()["spent"]) == ({"url": link}, "0.04")
 
 
-def test_openai_is_not_sent_the_response_format_that_it_refuses(deploy, upstream):
-    customer = deploy(media_config(upstream, "openai", extra_fields=["seed"])).customer()
+def test_a_stream_cannot_carry_a_link(customer, upstream):
+    upstream.will(Reply(json={"data": [{"url": "https://images.example/1.png"}]}))
+    response = customer.http.post(GENERATIONS, json={**ASKED, "stream": True})
+    assert refused_free(customer, response)["param"] == "stream"
+
+
+@pytest.mark.parametrize("link", ["http://{own}/files/1.png?a=b", "/files/1.png"])
+def test_an_image_on_the_upstream_itself_is_fetched_from_it(linking, link):
+    customer, own, _ = linking
+    own.link = link.format(own=own.host)
+    draw = customer.openai.images.generate
+    assert draw(**ASKED).data[0].to_dict() == {"b64_json": DRAWN}
+    assert draw(**ASKED, response_format="url").data[0].url == f"data:image/png;base64,{DRAWN}"
+    assert [event.b64_json for event in draw(**ASKED, stream=True)] == [DRAWN]
+    assert customer.account()["spent"] == "0.12"
+
+
+def test_no_other_link_is_fetched_or_passed_on(linking):
+    customer, own, other = linking
+    for link in [
+        f"http://{own.host}/v1/models",
+        f"http://{own.host}/moved?http://{other.host}/1.png",
+        f"http://{other.host}/1.png",
+        f"http://{own.host}@{other.host}/1.png",
+        f"//{other.host}/1.png",
+        f"http://localhost:{other.server_port}/1.png",
+        "javascript:1",
+        "data:image/png,raw",
+        "http://[",
+    ]:
+        own.link = link
+        response = customer.http.post(GENERATIONS, json={**ASKED, "response_format": "url"})
+        assert refused_free(customer, response, 503)["code"] == "upstream_error"
+        assert "127.0.0.1" not in response.text and other.fetched == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "sent"),
+    [
+        ("openai", "newer", {}),
+        ("openai", "dall-e-3", {"response_format": "b64_json"}),
+        ("azure", "Dalle3", {"response_format": "b64_json"}),
+        ("openai-compatible", "openai/gpt-image-1", {}),
+    ],
+)
+def test_only_a_model_that_takes_a_response_format_is_sent_one(deploy, upstream, kind, model, sent):
+    routes = [{"upstream": "scripted", "model": model}]
+    customer = deploy(media_config(upstream, kind, routes=routes, extra_fields=["seed"])).customer()
     customer.openai.images.generate(**ASKED, response_format="url", extra_body={"seed": 7})
-    assert upstream.body == {**ASKED, "model": "vendor/inner-id", "n": 1, "seed": 7}
+    assert upstream.body == {**ASKED, "model": model, "n": 1, "seed": 7, **sent}
 
 
 def test_an_edit_carries_its_images_in_order_and_its_mask(customer, upstream):
@@ -196,13 +287,15 @@ def test_a_caller_who_leaves_after_a_preview_pays_for_that_image(customer, upstr
         {"data": []},
         {"data": [{}]},
         {"data": [{"b64_json": 5}]},
+        {"data": [{"url": 5}]},
+        {"data": [{"b64_json": "iVBORw=="}], "usage": {"input_tokens": 1e30}},
         {"data": "x"},
         [],
         {"error": {"message": "no"}},
     ],
     ids=str,
 )
-def test_an_answer_without_an_image_is_a_fault(customer, upstream, answer, stream):
+def test_a_malformed_answer_is_a_fault(customer, upstream, answer, stream):
     upstream.will(Reply(json=answer))
     refused_free(customer, customer.http.post(GENERATIONS, json={**ASKED, "stream": stream}), 503)
 

@@ -13,7 +13,7 @@ from ..errors import BadRequest, UpstreamFault
 from ..upstreams.reply import Reply
 from . import audio_formats as formats
 from .audio_input import MAX_HOURS, Recording
-from .media import MediaTask, each_event, text_of, whole_answer
+from .media import MediaTask, each_event, number, text_of, whole_answer
 
 T = TypeVar("T")
 Job = Literal["transcribe", "translate"]
@@ -29,7 +29,7 @@ _FIELDS = {
 }  # fmt: skip
 # Few servers write every format, so text and subtitles are made here from JSON.
 _ASKED_AS = {"text": "json", "srt": "verbose_json", "vtt": "verbose_json"}
-_PADDING_MS = 30_000  # Whisper's window, to which a server may round up
+_ROUNDING_MS = 2000  # servers round up to the second, and decoders pad
 
 
 class _AudioTask(MediaTask[T]):
@@ -46,11 +46,13 @@ class _AudioTask(MediaTask[T]):
         return self.call(destination, _PATHS[self._job], self._fields)
 
     def _seconds(self, answer: Json) -> float:
-        """Settles the length. It is the file's own, unless the model heard far more than the file states."""
+        """Settles the length. It is the file's own, unless the model shows its header to be wrong."""
         stated = self._recording.milliseconds
-        reported = formats.number((answer.get("usage") or {}).get("seconds") or answer.get("duration"))
-        heard = round(min(reported, MAX_HOURS * 3600) * 1000)
-        self.usage = {"per_audio_minute": heard if heard > stated + _PADDING_MS else stated}
+        billed = number((answer.get("usage") or {}).get("seconds"))
+        # A `duration` may leave silence out, so it never lowers the charge.
+        seconds = billed if billed > 0 else max(number(answer.get("duration")), stated / 1000)
+        heard = round(min(seconds, MAX_HOURS * 3600) * 1000)
+        self.usage = {"per_audio_minute": heard if abs(heard - stated) > _ROUNDING_MS else stated}
         return self.usage["per_audio_minute"] / 1000
 
 

@@ -1,19 +1,10 @@
 """An upstream's transcript, in the shapes that callers read. Upstreams are only ever asked for JSON."""
 
 import html
-import math
-from typing import Any
 
 from ...generated import models as wire
 from ..conversation import Json
-from .media import text_of
-
-
-def number(value: Any) -> float:
-    """Some servers write their numbers as strings."""
-    if not math.isfinite(result := float(value or 0)):
-        raise ValueError("not a finite number")
-    return result
+from .media import integer, number, text_of
 
 
 def add_details(target: wire.Transcript | wire.TranscriptDone, source: Json) -> None:
@@ -28,7 +19,7 @@ def logprobs(source: Json) -> list[wire.TranscriptLogprob]:
         {
             "token": text_of(each["token"]),
             "logprob": number(each["logprob"]),
-            "bytes": [int(byte) for byte in each.get("bytes") or each["token"].encode()],
+            "bytes": [integer(byte) for byte in each.get("bytes") or each["token"].encode()],
         }
         for each in source["logprobs"]
     ]
@@ -40,8 +31,8 @@ def timed_segment(index: int, source: Json) -> wire.TranscriptSegment:
         "start": number(source["start"]),
         "end": number(source["end"]),
         "text": text_of(source["text"]),
-        "seek": int(number(source.get("seek"))),
-        "tokens": [int(token) for token in source.get("tokens") or ()],
+        "seek": integer(source.get("seek")),
+        "tokens": [integer(token) for token in source.get("tokens") or ()],
         "temperature": number(source.get("temperature")),
         "avg_logprob": number(source.get("avg_logprob")),
         "compression_ratio": number(source.get("compression_ratio")),

@@ -1,6 +1,7 @@
 """Generating, editing and varying images. All that are asked for are held; those delivered are charged."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -12,11 +13,13 @@ from ..catalog import Destination
 from ..conversation import Json
 from ..dialects.codec import sse
 from ..dialects.content import refuse_fields, set_fields
-from ..errors import BadRequest, UpstreamFault
+from ..errors import BadRequest, Unsupported, UpstreamFault
 from ..uploads import Upload
 from ..upstreams.reply import Reply
+from ..upstreams.route import Route
 from .images_input import read_images
-from .media import MediaTask, each_event, text_of, whole_answer
+from .images_output import SIGNATURES, content_of, format_of
+from .media import MediaTask, each_event, integer, text_of, whole_answer
 
 T = TypeVar("T")
 
@@ -28,16 +31,6 @@ _REFUSED = {
     "svg": "it would call a second model, which has no price here",
     "store": "edits are stateless",
     "previous_request_id": "edits are stateless; send the image again",
-}
-_ALWAYS_BASE64 = ("openai", "openai-responses", "azure")  # these kinds refuse `response_format`
-# How each format begins, in base64.
-_SIGNATURES = {
-    "iVBOR": "png",
-    "/9j/": "jpeg",
-    "UklGR": "webp",
-    "R0lGO": "gif",
-    "PHN2Z": "svg",
-    "PD94b": "svg",
 }
 _BACKGROUNDS = ("transparent", "opaque")
 _QUALITIES = ("low", "medium", "high", "xhigh", "max")
@@ -90,8 +83,8 @@ class _ImageTask(MediaTask[T]):
 
     def _send(self, destination: Destination) -> AbstractAsyncContextManager[Reply]:
         fields = self._order.fields | {"n": self._count}
-        if destination.route.upstream.config.kind not in _ALWAYS_BASE64:
-            fields["response_format"] = "b64_json"  # a link would name the upstream
+        if _takes_response_format(destination.route):
+            fields["response_format"] = "b64_json"  # a link may name the upstream
         return self.call(destination, self._order.path, fields)
 
     def _delivered(self, images: list[Json]) -> list[Json]:
@@ -108,13 +101,13 @@ class Drawing(_ImageTask[wire.ImageList]):
             images: wire.ImageList = {
                 "created": int(time.time()),
                 "model": destination.model.id,
-                "data": [self._image(image) for image in self._delivered(answer["data"])],
+                "data": [await self._image(destination, image) for image in self._delivered(answer["data"])],
             }
             if answer.get("background") in _BACKGROUNDS:
                 images["background"] = answer["background"]
             if answer.get("quality") in _QUALITIES:
                 images["quality"] = answer["quality"]
-            if answer.get("output_format") in _SIGNATURES.values():
+            if answer.get("output_format") in SIGNATURES.values():
                 images["output_format"] = answer["output_format"]
             if answer.get("size"):
                 images["size"] = text_of(answer["size"])
@@ -122,12 +115,16 @@ class Drawing(_ImageTask[wire.ImageList]):
                 images["usage"] = _tokens(answer)
         yield images
 
-    def _image(self, source: Json) -> wire.GeneratedImage:
-        content = _base64(source)
-        image: wire.GeneratedImage = {"b64_json": content}
-        if self._order.body.get("response_format") == "url":
-            kind = _format(content).replace("svg", "svg+xml")
+    async def _image(self, destination: Destination, source: Json) -> wire.GeneratedImage:
+        image: wire.GeneratedImage
+        content = await content_of(source, destination.route.upstream)
+        if content is None:  # even if base64 was asked for: the image is made, and has to be paid for
+            image = {"url": source["url"]}
+        elif self._order.body.get("response_format") == "url":
+            kind = (format_of(content) or "png").replace("svg", "svg+xml")
             image = {"url": f"data:image/{kind};base64,{content}"}
+        else:
+            image = {"b64_json": content}
         for name in ("revised_prompt", "encrypted_edit_state"):
             if source.get(name):
                 image[name] = text_of(source[name])
@@ -153,18 +150,20 @@ class StreamedDrawing(_ImageTask[bytes]):
                     elif stage == "partial_image":
                         # A preview is nearly the image, so a caller who leaves after one pays for it.
                         self.usage = {"per_image": min(len(finished) + 1, self._count)}
-                        preview = self._event("partial_image", event)
-                        preview["partial_image_index"] = int(event.get("partial_image_index", previews))
+                        preview = await self._event(destination, "partial_image", event)
+                        preview["partial_image_index"] = integer(event.get("partial_image_index", previews))
                         previews += 1
                         yield sse(preview, preview["type"])
                         reply.progressed()
-            ends = [self._event("completed", each) for each in self._delivered(finished)]
+            ends = [await self._event(destination, "completed", each) for each in self._delivered(finished)]
         self.closing = b"".join(sse(end, end["type"]) for end in ends)
         yield b""
 
-    def _event(self, stage: str, source: Json) -> wire.ImageEvent:
-        content = _base64(source)
-        kind = _format(content)
+    async def _event(self, destination: Destination, stage: str, source: Json) -> wire.ImageEvent:
+        content = await content_of(source, destination.route.upstream)
+        if content is None:
+            raise Unsupported("stream: this model gives links, which a stream cannot carry", param="stream")
+        kind = format_of(content)
         event: wire.ImageEvent = {
             "type": cast(Any, f"{self._order.event_prefix}.{stage}"),
             "b64_json": content,
@@ -179,29 +178,22 @@ class StreamedDrawing(_ImageTask[bytes]):
         return event
 
 
-def _base64(image: Json) -> str:
-    url = image.get("url") or ""
-    content = image.get("b64_json") or (url.partition(";base64,")[2] if url.startswith("data:") else "")
-    if url and not content:
-        raise UpstreamFault("the model's server sent a link in place of the image", final=True)
-    if not content:
-        raise UpstreamFault("the model made an empty image")
-    return text_of(content)
-
-
-def _format(content: str) -> str:
-    return next((kind for start, kind in _SIGNATURES.items() if content.startswith(start)), "png")
+def _takes_response_format(route: Route) -> bool:
+    """Of OpenAI's models only DALL·E does, wherever they are served. The others always give base64."""
+    if re.search("dall-?e", route.model, re.IGNORECASE):
+        return True
+    return route.profile.takes_image_format and "gpt-image" not in route.model
 
 
 def _tokens(source: Json) -> wire.ImageUsage:
     usage = source.get("usage") or {}
     details = usage.get("input_tokens_details") or {}
     return {
-        "input_tokens": int(usage.get("input_tokens") or 0),
+        "input_tokens": integer(usage.get("input_tokens")),
         "input_tokens_details": {
-            "image_tokens": int(details.get("image_tokens") or 0),
-            "text_tokens": int(details.get("text_tokens") or 0),
+            "image_tokens": integer(details.get("image_tokens")),
+            "text_tokens": integer(details.get("text_tokens")),
         },
-        "output_tokens": int(usage.get("output_tokens") or 0),
-        "total_tokens": int(usage.get("total_tokens") or 0),
+        "output_tokens": integer(usage.get("output_tokens")),
+        "total_tokens": integer(usage.get("total_tokens")),
     }

@@ -93,5 +93,16 @@ def text_of(value: object) -> str:
     return value
 
 
+def number(value: Any) -> float:
+    """Likewise. Some servers write their numbers as strings."""
+    if not abs(result := float(value or 0)) < 2**53:
+        raise ValueError("not a number that could be written back")
+    return result
+
+
+def integer(value: Any) -> int:
+    return int(number(value))
+
+
 def failure_event(refusal: Refusal) -> bytes:
     return sse(for_openai(refusal))

@@ -16,6 +16,7 @@ from ..dialects.content import media_from_url, media_url
 from ..errors import Unsupported
 from ..tasks import Task
 from ..upstreams.faults import EngineOverflow
+from .splitting import reported
 
 CATEGORIES = {
     "harassment": "insults, bullies or demeans someone",
@@ -102,12 +103,12 @@ class UpstreamModeration(Task[Verdicts]):
             async with route.call("/moderations", payload) as reply:
                 answer = await reply.json()
                 results = [_result(*pair) for pair in zip(answer["results"], self._submissions, strict=True)]
-                reported = (answer.get("usage") or {}).get("prompt_tokens")
+                tokens = reported((answer.get("usage") or {}).get("prompt_tokens"))
         except EngineOverflow as overflow:
             size = overflow.prompt_tokens or await self._count(destination)
             raise destination.window.as_told_by(overflow).overflow(size) from None
-        if type(reported) is int and 0 < reported < 2**40:
-            self.usage = {"input": reported}
+        if tokens:
+            self.usage, self.usage_source = {"input": tokens}, "reported"
         else:  # OpenAI reports none
             self.usage, self.usage_source = {"input": await self._count(destination)}, "counted"
         yield Verdicts(destination.model.id, results, Usage(self.usage["input"]))

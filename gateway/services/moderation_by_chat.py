@@ -1,6 +1,5 @@
 """A chat model as a classifier. Each input has a call of its own, so none can sway another's verdict."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
@@ -15,11 +14,12 @@ from ..context import fitting
 from ..conversation import Answer, Choice, Message, OutputFormat, Part, Request, Text, Usage
 from ..errors import ContextOverflow, Unavailable
 from ..reading import Reading
+from ..store.rows import UsageSource
 from ..tasks import Task
 from ..upstreams.faults import EngineOverflow
 from .moderation import CATEGORIES, Submission, Verdicts, applied_types, input_types
+from .splitting import for_each
 
-CALLS_AT_ONCE = 4
 VERDICT_TOKENS = 200  # the least room that a verdict is given
 OUTPUT_LIMIT, THINKERS_OUTPUT_LIMIT = 512, 4096
 
@@ -65,23 +65,19 @@ class ChatModeration(Task[Verdicts]):
         return Claim(destination.model.rates, prompt_tokens, units={"output": output}, loose=not counted)
 
     async def run(self, destination: Destination) -> AsyncGenerator[Verdicts]:
-        slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        plans, results = self._plans[destination], dict[int, ModerationResult]()
+        reports: list[tuple[Usage, UsageSource]] = []
 
-        async def judge(index: int, plan: Plan) -> tuple[ModerationResult, Reading]:
-            async with slots:
-                reading = await self._ask(index, plan)
-                return self._result(index, reading.answer.choices[0]), reading
+        async def judge(index: int) -> None:
+            reading = await self._ask(index, plans[index])
+            results[index] = self._result(index, reading.answer.choices[0])
+            reports.append(await reading.usage())
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                calls = [group.create_task(judge(*each)) for each in enumerate(self._plans[destination])]
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from failures.exceptions[0].__cause__
-        reports = [await call.result()[1].usage() for call in calls]
+        await for_each(range(len(plans)), judge)
         usage = sum((usage for usage, _ in reports), Usage())
         self.usage = {name: getattr(usage, name) for name in TOKEN_RATES}
         self.usage_source = "reported" if all(source == "reported" for _, source in reports) else "counted"
-        yield Verdicts(destination.model.id, [call.result()[0] for call in calls], usage)
+        yield Verdicts(destination.model.id, [results[index] for index in range(len(plans))], usage)
 
     async def _fit(self, destination: Destination, index: int) -> Plan:
         route, window = destination.route, await destination.sure_window()

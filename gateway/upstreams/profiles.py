@@ -80,6 +80,7 @@ class Profile:
     embed: EmbedCall | None = EmbedCall(OpenAIEmbedder())
     embed_by_name: Mapping[str, EmbedCall] = field(default_factory=dict)  # for model ids that hold the word
     rerank: RerankCall | None = RerankCall()
+    takes_image_format: bool = True  # its image models can be asked for base64
 
 
 _OPENAI_SAMPLING = Quirks().sampling - {"top_k"}
@@ -97,8 +98,9 @@ _OPENAI = Profile(
     strict_names=True,
     call_id_limit=40,
     named_tool="obeyed",
-    embed=EmbedCall(OpenAIEmbedder("base64"), most_inputs=2048, most_tokens=300_000),
+    embed=EmbedCall(OpenAIEmbedder(base64=True), most_inputs=2048, most_tokens=300_000),
     rerank=None,
+    takes_image_format=False,
 )
 
 _GEMINI = Profile(
@@ -118,13 +120,14 @@ _GEMINI = Profile(
 )
 
 PROFILES: dict[str, Profile] = {
-    "openai-compatible": Profile(),
+    # Hugging Face's Text Embeddings Inference takes no more than 32 inputs.
+    "openai-compatible": Profile(embed=EmbedCall(OpenAIEmbedder(), most_inputs=32)),
     "vllm": Profile(
         self_hosted=True,
         quirks=replace(_SELF_HOSTED, reasoning_field="reasoning", running_usage=True),
         counters=(CountCall("^/tokenize", "count", (*_TEMPLATE_INPUTS, "response_format")),),
         named_tool="obeyed",
-        embed=EmbedCall(OpenAIEmbedder("base64"), most_inputs=256),
+        embed=EmbedCall(OpenAIEmbedder(base64=True), most_inputs=256),
         rerank=RerankCall(most_documents=256),
     ),
     "sglang": Profile(

@@ -36,11 +36,12 @@ def write_answer(body: EmbeddingRequest, embedded: Embedded) -> EmbeddingList:
 class OpenAIEmbedder(Embedder):
     takes_tokens = True
 
-    def __init__(self, encoding: str = "float") -> None:
-        self._encoding = encoding
+    def __init__(self, *, base64: bool = False) -> None:
+        # Floats are every server's default, and Voyage refuses to be asked for them.
+        self._encoding = {"encoding_format": "base64"} if base64 else {}
 
     def write(self, model: str, request: EmbedRequest) -> Json:
-        return {**_basics(model, request), "encoding_format": self._encoding}
+        return _basics(model, request) | self._encoding
 
     def read(self, answer: Any) -> tuple[list[Any], Any]:
         entries, usage = answer["data"], answer.get("usage") or {}

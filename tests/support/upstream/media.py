@@ -59,7 +59,7 @@ def whole(reply, body, tokens):
         linked = body.get("response_format") == "url"
         image = {"url": "http://127.0.0.1/1.png"} if linked else {"b64_json": DRAWN}
         return {"created": 1, "model": body["model"], "data": [image] * int(body["n"]), "usage": TOKENS}
-    answer = {"text": reply.text, "model": body["model"], "usage": {"type": "duration", "seconds": 2}}
+    answer = {"text": reply.text, "model": body["model"], "usage": {"type": "tokens", **TOKENS}}
     segment = {"start": 0, "end": 1.25, "text": f" {reply.text}"}
     if body["response_format"] == "verbose_json":
         answer |= {"language": "english", "duration": "1.5", "segments": [segment]}
