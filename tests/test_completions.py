@@ -26,7 +26,9 @@ def stream(customer, **fields):
     client = customer.openai.copy()
     client._strict_response_validation = False
     chunks = list(client.completions.create(model="m", stream=True, **fields))
-    openai.types.Completion.model_validate(chunks[-1].to_dict())
+    for chunk in chunks:  # so that null is all that is excused
+        ended = [each.to_dict() | {"finish_reason": each.finish_reason or "stop"} for each in chunk.choices]
+        openai.types.Completion.model_validate(chunk.to_dict() | {"choices": ended})
     texts = {}
     for choice in (choice for chunk in chunks for choice in chunk.choices):
         texts[choice.index] = texts.get(choice.index, "") + choice.text
@@ -125,6 +127,8 @@ def test_what_an_engine_cannot_do_is_refused_by_name(serve, upstream, kind, refu
         ({"best_of": 2, "stream": True}, "best_of"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"prompt": ["a"] * 100, "n": 100}, "n"),
+        ({"prompt": ["a"] * 2048, "suffix": "b" * 3000}, "suffix"),
+        ({"prompt": "a" * 40_000, "n": 128, "echo": True}, "echo"),
         ({"prompt": []}, "prompt"),
         ({"prompt": ["a", 1]}, "prompt"),
         ({"prompt": [[]]}, "prompt"),

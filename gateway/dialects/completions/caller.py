@@ -9,6 +9,8 @@ from ..codec import DONE, CallerCodec, sse
 from ..content import set_fields
 
 MAX_CHOICES = 2048
+MAX_COPIED = 2**22  # characters, by which a request's work or its answer may outgrow its body
+_TOO_MUCH = f"come to more than {MAX_COPIED} characters; split the request"
 
 
 class CompletionsCaller(CallerCodec):
@@ -101,11 +103,16 @@ def _raw_prompts(body: wire.CompletionRequest) -> RawPrompts:
         raise BadRequest(f"the prompts times n, or best_of, must be at most {MAX_CHOICES}", param="n")
     if only_echo and not body.get("echo"):
         raise BadRequest("max_tokens must be at least 1, unless echo is true", param="max_tokens")
+    suffix = body.get("suffix") or ""
+    if len(suffix) * (len(prompts) - 1) > MAX_COPIED:
+        raise BadRequest(f"the copies of suffix, one for each prompt, {_TOO_MUCH}", param="suffix")
+    if body.get("echo") and sum(map(len, prompts)) * (n - 1) > MAX_COPIED:
+        raise BadRequest(f"the copies that echo makes, one for each choice, {_TOO_MUCH}", param="echo")
     return RawPrompts(
         prompts if is_text else [list(map(int, ids)) for ids in prompts],  # JSON Schema lets 5.0 pass
         n,
         best_of,
-        body.get("suffix") or "",
+        suffix,
         # Plain text we echo ourselves, which works on every engine.
         echo=bool(body.get("echo")) and (only_echo or not is_text or body.get("logprobs") is not None),
         only_echo=only_echo,
