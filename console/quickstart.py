@@ -5,7 +5,7 @@ import shlex
 
 
 def examples(url: str, model: str) -> dict[str, str]:
-    messages = [{"role": "user", "content": "What is the capital of France?"}]
+    messages = [{"role": "user", "content": "Say hello."}]
     body = json.dumps({"model": model, "max_tokens": 100, "messages": messages})
     arguments = f"    model={json.dumps(model)},\n    max_tokens=100,\n    messages={json.dumps(messages)},"
     return {

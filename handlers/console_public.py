@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..gateway.billing import sessions
+from ..gateway.errors import BadRequest
 from ..generated.models import ConsoleForm, SignInForm
 from ._pages import go_to, page, root
 from .call import Call, Content, Redirect
@@ -64,8 +65,9 @@ async def sign_in(call: Call[SignInForm]) -> Redirect:
 
 
 async def sign_out(call: Call[ConsoleForm]) -> Redirect:
-    if call.session:
-        await call.deployment.store.write(sessions.end, call.session)
+    if call.session is None:
+        raise BadRequest("a key in a header has no session to end", code="no_session")
+    await call.deployment.store.write(sessions.end, call.session)
     _set_cookie(call, "", 0)
     return go_to(call, "/console/sign-in")
 

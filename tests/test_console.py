@@ -147,6 +147,10 @@ def test_a_session_works_on_every_replica_until_it_ends(monkeypatch, deploy, ups
     assert "Sign in" in replica.get("/").text
 
 
+def test_a_key_in_a_header_has_no_session_to_end(gateway):
+    assert gateway.http.post("/console/sign-out").json()["error"]["code"] == "no_session"
+
+
 def test_the_cookie_opens_nothing_outside_the_console(operator):
     assert operator.get("/console/teams").status_code == 200
     assert operator.get("/admin/teams").status_code == operator.get("/v1/models").status_code == 401
@@ -339,10 +343,12 @@ def test_a_formula_stays_text_in_the_csv(gateway, member, text):
     assert (row["model"], row["error_code"]) == (f"'{text}", 'a;=1,"b"')
 
 
-def test_the_console_is_not_loaded_until_a_page_is_asked_for(tmp_path):
+def test_the_renderer_is_not_loaded_until_a_page_is_asked_for(tmp_path):
     program = (
         "import sys; from tollway.server import app, contract;"
         "app.find_handlers(list(contract.operations(contract.read_json('openapi.json'))));"
-        "print([name for name in sys.modules if name.startswith('tollway.console')])"
+        "print([name in sys.modules for name in ('tollway.handlers._pages', 'tollway.console.rendering')])"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[True, False]\n"
+    )

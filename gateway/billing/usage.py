@@ -17,6 +17,7 @@ from ..store.usage import DAY, Part, Subject, Sums
 
 SUM_EVERY = 5
 _AT_A_TIME = 200
+_SCOPE = -1  # no team's, so summing shuts out only another worker's summing
 
 
 def last_days(count: int) -> range:
@@ -44,8 +45,7 @@ def daily(tx: Transaction, team: Team | None, days: range) -> dict[Subject, Sums
 
 
 def sum_some(tx: Transaction) -> None:
-    for subject, sums in _merged(usage.take_unsummed(tx, _AT_A_TIME)).items():
-        usage.add(tx, subject, sums)
+    usage.add(tx, _merged(usage.take_unsummed(tx, _AT_A_TIME)))
 
 
 async def keep_summing(store: Store) -> None:
@@ -53,5 +53,5 @@ async def keep_summing(store: Store) -> None:
     while True:
         with suppress(StoreUnavailable):
             while await store.read(usage.any_unsummed):
-                await store.write(sum_some)
+                await store.write_within(_SCOPE, sum_some)
         await asyncio.sleep(SUM_EVERY)

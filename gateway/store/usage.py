@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -21,6 +22,7 @@ SCHEMA = (
 )
 DAY = 86400
 _LOGGED = "team_id, at, key_id, model, outcome, usage, cost"
+_SUBJECT = "team_id, day, key_id, model"
 _SUMS = "requests, input_tokens, cached_tokens, output_tokens, cost"
 
 
@@ -63,6 +65,10 @@ def _parts(rows: Iterable[Any]) -> Iterator[Part]:
             yield Subject(team_id, int(at // DAY), key_id, model or ""), sums
 
 
+def _stored(row: Any) -> Part:
+    return Subject(*row[:4]), Sums(*map(int, row[4:]))
+
+
 def any_unsummed(tx: Transaction) -> bool:
     return tx.one("select id from requests where summed = 0 order by id limit 1") is not None
 
@@ -78,19 +84,23 @@ def unsummed(tx: Transaction) -> Iterator[Part]:
     return _parts(tx.stream(f"select {_LOGGED} from requests where summed = 0 order by id"))
 
 
-def add(tx: Transaction, subject: Subject, sums: Sums) -> None:
-    same = "team_id = ? and day = ? and key_id = ? and model = ?"
-    if row := tx.one(f"delete from daily_usage where {same} returning {_SUMS}", *subject):
-        sums.add(Sums(*map(int, row)))
-    tx.run(
-        "insert into daily_usage values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *subject,
-        *map(str, (sums.requests, sums.input, sums.cached, sums.output, sums.cost)),
-    )
+def add(tx: Transaction, parts: dict[Subject, Sums]) -> None:
+    """In two statements, since each is a round trip to PostgreSQL."""
+    if not parts:
+        return
+    subjects = ", ".join(["(?, ?, ?, ?)"] * len(parts))
+    statement = f"""delete from daily_usage where ({_SUBJECT}) in (select * from (values {subjects}) as added)
+        returning {_SUBJECT}, {_SUMS}"""
+    for subject, earlier in map(_stored, tx.run(statement, *chain.from_iterable(parts)).fetchall()):
+        parts[subject].add(earlier)
+    rows = [
+        (*subject, *map(str, (sums.requests, sums.input, sums.cached, sums.output, sums.cost)))
+        for subject, sums in parts.items()
+    ]
+    tx.connection.executemany("insert into daily_usage values (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 def summed(tx: Transaction, team_id: int | None, first_day: int) -> Iterator[Part]:
     only, values = ("team_id = ? and", [team_id]) if team_id else ("", [])
-    statement = f"select team_id, day, key_id, model, {_SUMS} from daily_usage where {only} day >= ?"
-    for row in tx.run(statement, *values, first_day).fetchall():
-        yield Subject(*row[:4]), Sums(*map(int, row[4:]))
+    statement = f"select {_SUBJECT}, {_SUMS} from daily_usage where {only} day >= ?"
+    return map(_stored, tx.run(statement, *values, first_day).fetchall())
