@@ -10,7 +10,7 @@ from .lint import Json, operations
 from .schema_changes import Comparison, resolved
 
 ROOT = Path(__file__).resolve().parent.parent
-BASELINE = "tests/cases/baseline.openapi.json"
+BASELINE = "conformance/baseline.openapi.json"
 # The baseline declares these on a route where its own table of headers forbids them.
 BASELINE_MISTAKES = {
     f"POST /v1/messages/count_tokens: 429: header {name} is removed"

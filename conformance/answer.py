@@ -65,14 +65,37 @@ class Answer:
     def sent(self) -> Any:
         return parse(self.request.content)
 
+    @cached_property
+    def parameters(self) -> dict[str, str]:
+        """Those of the request's path."""
+        return self.operation.read(self.request.url.path) if self.operation else {}
+
+    @property
+    def media_type(self) -> str:
+        return str(self.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
     @property
     def is_event_stream(self) -> bool:
-        return str(self.headers.get("content-type", "")).startswith(EVENT_STREAM)
+        return self.media_type == EVENT_STREAM
+
+    @property
+    def is_json(self) -> bool:
+        return self.media_type == "application/json"
+
+    @property
+    def is_audio(self) -> bool:
+        return self.media_type.startswith("audio/")
 
     @property
     def streamed(self) -> bool:
         # Gemini streams a JSON array unless it is asked for events.
-        return self.is_event_stream or (self.ok and isinstance(self.json, list))
+        is_array = self.ok and self.is_json and isinstance(self.json, list)
+        return self.is_event_stream or self.is_audio or is_array
+
+    @property
+    def bodies(self) -> list[Any]:
+        """The data of each event, or the one whole body."""
+        return [event.data for event in self.events] if self.is_event_stream else [self.json]
 
     @cached_property
     def events(self) -> list[Event]:

@@ -73,8 +73,8 @@ def _dollars(amount: str) -> Decimal:
 @click.option(
     "--allow",
     multiple=True,
-    type=click.Choice(["mint", "drain"]),
-    help="Also run checks that mint a trial key, or use up a rate limit.",
+    type=click.Choice(["mint", "drain", "train"]),
+    help="Also run checks that mint a trial key, use up a rate limit, or start fine-tuning.",
 )
 @click.option(
     "--seed", type=int, default=lambda: random.randrange(10**9), help="Repeats an earlier run's requests."

@@ -8,22 +8,32 @@ from typing import Any
 import httpx
 
 from .answer import PLAIN_DECIMAL, Answer
-from .document import Document
-from .models import Model
+from .document import Document, Json, Operation
+from .models import MILLION, Model
 from .options import Options
-from .routes import TINY, Usage, route_of, usage_of
+from .routes import route_of, usage_of
+from .samples import EXAMPLES, File
 from .verdicts import Unable
 
 TRIES = 3
 MOST_BYTES = 32 * 2**20
-HIDDEN_PROMPT = 1000  # tokens allowed for what an engine adds to a prompt
-MOST_OUTPUT = 4 * TINY
+# The operations that cost money and have no row in ROUTES, each with the task of the model that works.
+# Most are charged later, unseen, so their worst case stays on the books.
+_OTHER_WORK = {
+    **dict.fromkeys(("createBatch", "createRun", "createThreadAndRun", "submitToolOutputs"), "chat"),
+    **dict.fromkeys(
+        ("createVectorStore", "createVectorStoreFile", "createVectorStoreFileBatch"), "embedding"
+    ),
+    "searchVectorStore": "embedding",
+    "createFineTuningJob": "training",
+}
 
 
 class Client:
     def __init__(self, options: Options, document: Document) -> None:
         self.history: list[Answer] = []
         self.spent = Decimal(0)
+        self.listed: dict[str, Model] = {}
         self.models: dict[str, Model] = {}  # those in use, by task
         self.secrets = {options.key: "TOLLWAY_KEY"}  # each with the variable that stands for it in reports
         self._options, self._document = options, document
@@ -47,20 +57,20 @@ class Client:
         credentials: dict[str, str] | None = None,
         patient: bool = True,
     ) -> Answer:
-        """Sends bytes as they are and any other body as JSON, with the key unless `credentials` is given."""
+        """Sends the key unless `credentials` is given. Bytes go as they are, a body with a file as a form."""
         operation = self._document.match(method, path.partition("?")[0])
         if credentials is None:
             credentials = bearer(self._options.key) if operation and operation.keyed else {}
-        fields = httpx.Headers({} if body is None else {"content-type": "application/json"})
+        media_type, content = _encoded(body)
+        fields = httpx.Headers({} if body is None else {"content-type": media_type})
         fields.update({**(headers or {}), **credentials})
-        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         request = httpx.Request(method, self.origin(method, path) + path, headers=fields, content=content)
-        paid = operation and operation.kind == "inference"
-        route = route_of(operation)
-        model = self.models.get(route.task if route else "chat") if paid else None
+        paid = operation and (operation.kind == "inference" or operation.id in _OTHER_WORK)
+        model, worst = (
+            self._worst_case(operation, len(request.content)) if operation and paid else (None, Decimal(0))
+        )
 
         for tries_left in reversed(range(TRIES if patient else 1)):
-            worst = self.worst_case(model, len(request.content))
             if paid and not self.can_spend(worst):
                 limit = self._options.max_spend
                 raise Unable(f"stopped at --max-spend {limit}, with ${self.spent.normalize():f} spent")
@@ -75,13 +85,16 @@ class Client:
             sleep(delay)
         return answer
 
-    def worst_case(self, model: Model | None, size: int) -> Decimal:
-        """No token is shorter than a byte, and no prompt of the suite's is longer than two windows."""
-        if not model or not model.rates:
-            return Decimal(0)
-        prompt = min(size, 2 * (model.window or size)) + HIDDEN_PROMPT
-        usages = (Usage(prompt, 0, 0, MOST_OUTPUT), Usage(0, 0, prompt, MOST_OUTPUT))
-        return max(map(model.rates.cost, usages))
+    def _worst_case(self, operation: Operation, size: int) -> tuple[Model | None, Decimal]:
+        route = route_of(operation)
+        task = route.task if route else _OTHER_WORK.get(operation.id, "chat")
+        model = self.models.get(task)
+        if task == "embedding" and not route:  # the deployment chooses a vector store's model
+            embedders = [each for each in self.listed.values() if each.task == task]
+            model = max(embedders, key=lambda each: each.worst_case(size), default=None)
+        if task == "training" and model and model.rates:
+            return model, model.rates.training * len(EXAMPLES.content) / MILLION
+        return model, model.worst_case(size) if model else Decimal(0)
 
     def can_spend(self, amount: Decimal) -> bool:
         return self.spent + amount <= self._options.max_spend
@@ -104,6 +117,32 @@ class Client:
 
 def bearer(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"}
+
+
+def _encoded(body: Any) -> tuple[str, bytes | None]:
+    if body is None or isinstance(body, bytes):
+        return "application/json", body
+    if not (isinstance(body, dict) and any(isinstance(value, File) for value in body.values())):
+        return "application/json", json.dumps(body).encode()
+    media_type = "multipart/form-data; boundary=conformance-boundary"  # fixed, so that a seed repeats a run
+    form = httpx.Request("POST", "/", headers={"content-type": media_type}, files=_parts(body))
+    return media_type, form.read()
+
+
+def _parts(fields: Json) -> list[tuple[str, Any]]:
+    """As OpenAI's SDKs write a form: `name[]` for each item of a list, and `name[field]` for an object."""
+    parts: list[tuple[str, Any]] = []
+    for name, value in fields.items():
+        if isinstance(value, File):
+            parts.append((name, value))
+        elif isinstance(value, dict):
+            parts += _parts({f"{name}[{inner}]": item for inner, item in value.items()})
+        elif isinstance(value, list):
+            parts += [part for item in value for part in _parts({f"{name}[]": item})]
+        elif value is not None:
+            text = value if isinstance(value, str) else json.dumps(value)
+            parts.append((name, (None, text.encode(errors="replace"))))
+    return parts
 
 
 def _charge(answer: Answer, model: Model | None, worst: Decimal) -> Decimal:

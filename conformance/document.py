@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 ABSENT = "conformance-absent"  # an id or a name that nothing has
 EVENT_STREAM = "text/event-stream"
+_CUSTOMER = ("inference:invoke", "models:read")
 _HERE = Path(__file__).parent
 _PARAMETER = re.compile(r"\{(\w+)\}")
 
@@ -42,13 +43,34 @@ class Operation:
         return self.spec.get("security") != []
 
     @property
+    def parameters(self) -> list[str]:
+        return _PARAMETER.findall(self.path)
+
+    @property
+    def withheld(self) -> list[str]:
+        """The permissions that it needs and a customer's key lacks."""
+        return [name for name in self.spec.get("x-required-permissions", []) if name not in _CUSTOMER]
+
+    @property
     def body_schema(self) -> Json:
+        """Of JSON, where there is a choice."""
         content = self.spec.get("requestBody", {}).get("content", {})
-        return next((media.get("schema", {}) for media in content.values()), {})
+        schema: Json = content.get("application/json", next(iter(content.values()), {})).get("schema", {})
+        return schema
 
     @property
     def takes_json(self) -> bool:
         return "application/json" in self.spec.get("requestBody", {}).get("content", {})
+
+    def read(self, path: str) -> dict[str, str]:
+        """The parameters in a request's path, which may follow a prefix of the deployment's own."""
+        matches = (_pattern(template).search(path) for template in self.paths)
+        return next((found.groupdict() for found in matches if found), {})
+
+
+@cache
+def _pattern(path: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.+)", re.escape(path)) + r"\Z")
 
 
 class Document:
@@ -92,9 +114,16 @@ class Document:
         parts = (part.get("properties", {}) for part in self.alternatives(schema))
         return {name: child for part in parts for name, child in part.items()}
 
+    def is_file(self, schema: Json) -> bool:
+        return any(part.get("format") == "binary" for part in self.alternatives(schema))
+
     def links(self, operation: Operation) -> list[Json]:
         responses = map(self.resolve, operation.spec["responses"].values())
         return [self.resolve(link) for response in responses for link in response.get("links", {}).values()]
+
+    @cached_property
+    def link_targets(self) -> set[str]:
+        return {link["operationId"] for op in self.operations.values() for link in self.links(op)}
 
     @cached_property
     def field_names(self) -> set[str]:
@@ -107,9 +136,7 @@ class Document:
         """The most literal path comes first, since an id may hold a slash."""
         paths = [(path, operation) for operation in self.operations.values() for path in operation.paths]
         paths.sort(key=lambda pair: -len(_PARAMETER.sub("", pair[0])))
-        return [
-            (re.compile(".+".join(map(re.escape, _PARAMETER.split(path)[::2]))), op) for path, op in paths
-        ]
+        return [(_pattern(path), operation) for path, operation in paths]
 
 
 def fill(path: str, **values: str) -> str:

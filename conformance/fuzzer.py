@@ -1,224 +1,163 @@
 """Schemathesis makes the requests and judges the answers; the suite's own client carries them."""
 
-import copy
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
-import hypothesis
 import requests
-import schemathesis
 from hypothesis.errors import Unsatisfiable
-from hypothesis.stateful import run_state_machine_as_test
-from schemathesis import Case, GenerationMode, Response
-from schemathesis.errors import FailureGroup
+from schemathesis import Case, GenerationMode
 from schemathesis.specs.openapi import checks as judges
 
 from . import generation
 from .answer import Answer
 from .client import bearer
-from .document import ABSENT, Document, Json, Operation
-from .resources import Resources
+from .document import ABSENT, Json, Operation, fill
 from .routes import route_of
+from .samples import File
+from .shapes import PLACEHOLDER, hold_to, schema_of, validate
 from .target import WRONG_KEY, Target
-from .verdicts import Skip, Unable, Violation
+from .verdicts import Skip, Unable
+from .walks import TRAIN, Step, Walk
 
 PUBLIC_EXAMPLES = 3  # the public routes share 120 requests a minute
 VALUES_PER_FIELD = 2
-STEPS = 6
-_SHAPE: list[Any] = [
-    judges.status_code_conformance,
-    judges.content_type_conformance,
-    judges.response_headers_conformance,
-    judges.response_schema_conformance,
-]
-_LIFE_CYCLE: list[Any] = [judges.use_after_free, judges.ensure_resource_availability]
-_PLACEHOLDER = "http://127.0.0.1"  # only the path of a generated request is used
-
-
-@cache
-def _schema(document: Document, *, short_lists: bool = False) -> schemathesis.BaseSchema:
-    """With short lists it is for generating only, which is then five times as fast."""
-    config = schemathesis.Config.from_dict(
-        {"base-url": _PLACEHOLDER, "generation": {"with-security-parameters": False}}
-    )
-    raw = {name: part for name, part in copy.deepcopy(document.raw).items() if name != "servers"}
-    if short_lists:
-        _shorten_lists(raw["components"]["schemas"])
-    return schemathesis.openapi.from_dict(raw, config=config)
 
 
 def _shorten_lists(node: Any) -> None:
+    """Generating is then five times as fast."""
     if isinstance(node, dict) and "items" in node and isinstance(node.get("type"), str | list):
-        node.setdefault("maxItems", max(2, node.get("minItems", 0)))
+        node["maxItems"] = max(2, node.get("minItems", 0))
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         _shorten_lists(child)
 
 
-def _response(answer: Answer) -> Response:
-    request = answer.request
-    prepared = requests.Request(request.method, str(request.url), dict(request.headers), data=request.content)
-    headers = {name: answer.headers.get_list(name) for name in answer.headers}
-    return Response(answer.status, headers, answer.content, prepared.prepare(), elapsed=0, verify=True)
-
-
-def _validate(answer: Answer, case: Case[Any], checks: list[Any], **context: Any) -> None:
-    try:
-        case.validate_response(_response(answer), checks=checks, **context)
-    except FailureGroup as group:
-        failure = min(group.exceptions, key=str)
-        detail = " ".join(
-            failure.message.partition("\n\nValidated against")[0].split("\n\nSchema")[0].split()
-        )
-        raise Violation(f"{failure.title}: {detail}", answer) from None
-
-
-def validate(answer: Answer, document: Document) -> None:
-    """Holds any answer to its operation's statuses, content types, headers, schemas and events."""
-    assert answer.operation
-    answer.expect(answer.status < 500 or answer.status == 503, f"the server failed with {answer.status}")
-    _validate(answer, _schema(document)[answer.operation.path][answer.operation.method].Case(), _SHAPE)
+def _with_short_lists(raw: Json) -> None:
+    _shorten_lists(raw["components"]["schemas"])
 
 
 class Fuzzer:
     def __init__(self, target: Target) -> None:
         self._target, self._document = target, target.document
-        self._schema = _schema(target.document, short_lists=True)
-        self._resources = Resources(target.client, target.document)
+        self._schema = schema_of(target.document, _with_short_lists)
+        self._walk = Walk(target)
         self._models = cycle(target.client.models.values())
 
     def try_operation(self, operation: Operation) -> None:
-        """Whole generated requests, then their fields one at a time in a request that is known to work."""
+        """Whole generated requests, then their parts one at a time in a request that is known to work."""
+        if route := route_of(operation):
+            self._target.model_for(route)
         valid = self._cases(operation, GenerationMode.POSITIVE)
         cases = valid + self._cases(operation, GenerationMode.NEGATIVE)
         if not valid:
             raise Unable("Schemathesis found no valid request for this operation")
-        with self._tidying():
-            plain = self._plain_case(operation)
-            answers = [self._judged(case) for case in ([plain] if plain else []) + cases]
+        with self._walk.resources.tidying():
+            plain, obstacle = None, "every generated request was refused, properly; no answer could be judged"
+            try:
+                plain = self._plain(operation)
+            except Skip as skip:
+                obstacle = f"only refusals were judged: {skip}"
+            answers = [self._judged_step(plain)] if plain else []
+            # Every other request is about something real, where that leaves it for the next.
+            real = plain.parameters if plain and operation.method != "DELETE" else {}
+            for case, parameters in zip(cases, cycle((real, {}))):
+                case.path_parameters = case.path_parameters | parameters
+                answers.append(self._judged(case))
             accepted = next((answer for answer in answers if answer.ok), None)
-            if accepted and operation.takes_json and isinstance(accepted.sent, dict):
-                working = json.loads(accepted.request.content)
-                for fields in self._single_fields(operation, cases):
-                    self._judged(self._case_like(plain or valid[0], working | fields))
+            if accepted and operation.kind != "public" and operation.id != TRAIN:
+                self._try_fields(operation, cases, plain if accepted is answers[0] else None, accepted)
             if operation.keyed:
                 for credentials in ({}, bearer(WRONG_KEY)):
-                    refusal = self._send(plain or valid[0], credentials).expect_status(401)
-                    validate(refusal, self._document)
-        if operation.kind == "inference" and not accepted:
+                    validate(self._send(valid[0], credentials).expect_status(401), self._document)
+        if not accepted and (operation.kind == "inference" or obstacle.startswith("only refusals")):
             if busy := [answer for answer in answers if answer.status in (429, 503)]:
                 busy[0].expect_status(200)
-            raise Skip("every generated request was refused, properly; no answer could be judged")
+            raise Skip(obstacle)
 
-    def follow_links(self) -> None:
-        options, fuzzer = self._target.options, self
-        trail: list[Answer] = []
-        verdicts: list[Exception] = []
-        linked = {
-            name
-            for operation in self._document.operations.values()
-            for link in self._document.links(operation)
-            for name in (operation.id, link.get("operationId"))
-        }
-        if not linked:
-            raise Skip("no operation in the document has links")
-        labels = [f"{op.method} {op.path}" for op in self._document.operations.values() if op.id in linked]
-
-        class Machine(self._schema.include(name=labels).as_state_machine()):  # type: ignore[misc]
-            def setup(self) -> None:
-                if not verdicts:
-                    trail.clear()
-
-            def step(self, input: Any) -> Any:
-                # Kept from Hypothesis, which would replay a failure and find other ids the second time.
-                try:
-                    return None if verdicts else super().step(input)
-                except (Violation, Unable) as verdict:
-                    verdicts.append(verdict)
-                    return None
-
-            def call(self, case: Case[Any], **_: Any) -> Response:
-                trail.append(fuzzer._send(case))
-                return _response(trail[-1])
-
-            def validate_response(self, response: Response, case: Case[Any], *_: Any, **__: Any) -> None:
-                validate(trail[-1], fuzzer._document)
-                _validate(trail[-1], case, _LIFE_CYCLE, recorder=self.recorder)
-
-        with self._tidying():
-            settings = generation.settings(options.examples * len(labels), stateful_step_count=STEPS)
-            run_state_machine_as_test(hypothesis.seed(options.seed)(Machine), settings=settings)
-            if verdicts:
-                raise Violation(str(verdicts[0]), *trail) if type(verdicts[0]) is Violation else verdicts[0]
-
-    @contextmanager
-    def _tidying(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self._resources.remove_all()
+    def _try_fields(
+        self, operation: Operation, cases: list[Case[Any]], plain: Step | None, accepted: Answer
+    ) -> None:
+        if not plain and isinstance(accepted.sent, dict):
+            plain = Step(operation, accepted.parameters, json.loads(accepted.request.content))
+        if plain and plain.body is not None:
+            for fields in self._single_fields(operation, cases):
+                if not any(isinstance(plain.body.get(name), File) for name in fields):
+                    self._judged_step(plain._replace(body=plain.body | fields))
 
     def _cases(self, operation: Operation, mode: GenerationMode) -> list[Case[Any]]:
         options = self._target.options
         examples = min(options.examples, PUBLIC_EXAMPLES) if operation.kind == "public" else options.examples
         # Schemathesis itself judges whether a form is valid, so it must see the real bounds.
-        schema = self._schema if operation.takes_json else _schema(self._document)
+        schema = self._schema if operation.takes_json else schema_of(self._document)
         source = schema[operation.path][operation.method]
         if not (operation.body_schema or list(source.iter_parameters())):
             return [source.Case()] if mode is GenerationMode.POSITIVE else []
+        if not operation.body_schema and not list(source.query):
+            examples = min(examples, PUBLIC_EXAMPLES)  # one made-up id is much like another
         with suppress(Unsatisfiable):  # any text is a valid id, for one
             return generation.draw(source.as_strategy(mode), examples, options.seed)
         return []
 
-    def _plain_case(self, operation: Operation) -> Case[Any] | None:
-        """The route's own tiny request, where it has a row."""
-        if not (route := route_of(operation)) or not operation.takes_json:
-            return None
-        model = self._target.model_for(route).id
-        return self._schema[operation.path][operation.method].Case(
-            path_parameters={"model": model} if "{model}" in operation.path else {},
-            body=self._target.request(route.name).body,
-            media_type="application/json",
-        )
+    def _plain(self, operation: Operation) -> Step | None:
+        """A route's own tiny request, or one about a resource that is made for it."""
+        if route := route_of(operation):
+            model = self._target.model_for(route).id
+            return Step(
+                operation, dict.fromkeys(operation.parameters, model), self._target.request(route.name).body
+            )
+        if self._document.links(operation) or operation.id in self._document.link_targets:
+            return self._walk.to(operation)
+        return None
 
-    @staticmethod
-    def _case_like(case: Case[Any], body: Json) -> Case[Any]:
-        like: Case[Any] = case.operation.Case(
-            path_parameters=dict(case.path_parameters), body=body, media_type="application/json"
-        )
-        return like
+    def _judged_step(self, step: Step) -> Answer:
+        operation, parameters, body = step
+        if body and any(isinstance(value, File) for value in body.values()):
+            # In a form everything is text, so a value of the wrong type may arrive as a right one.
+            path = fill(operation.path, **self._parameters(operation, parameters))
+            return validate(
+                self._target.call(operation.method, path, self._tame(operation, body)), self._document
+            )
+        content: Json = {} if body is None else {"body": body, "media_type": "application/json"}
+        source = self._schema[operation.path][operation.method]
+        return self._judged(source.Case(path_parameters=dict(parameters), **content))
 
     def _single_fields(self, operation: Operation, cases: list[Case[Any]]) -> Iterator[Json]:
         """Most whole requests are refused for one field or another, which hides what the rest would do."""
         bodies = [case.body for case in cases if isinstance(case.body, dict)]
         for name in self._document.properties(operation.body_schema):
             values = {repr(body[name]): body[name] for body in bodies if body.get(name) is not None}
-            ordered = list(values.values())
+            ordered = [value for value in values.values() if _is_json(value)]
             # The valid requests' values come first, and the invalid ones' last.
             for value in ordered[:VALUES_PER_FIELD] + ordered[VALUES_PER_FIELD:][-VALUES_PER_FIELD:]:
                 yield {name: value}
 
+    def _model(self, operation: Operation) -> str:
+        if route := route_of(operation):
+            return self._target.model_for(route).id
+        if operation.id == TRAIN:
+            return self._target.client.models.get("training", self._target.model).id
+        # Which task a new inference operation wants is not known, so each has a turn.
+        return next(self._models).id if operation.kind == "inference" else self._target.model.id
+
+    def _tame(self, operation: Operation, body: Any) -> Any:
+        return generation.tame(body, operation, self._document.widened, self._model(operation))
+
+    def _parameters(self, operation: Operation, given: Json) -> Json:
+        parameters = {name: value if str(value).strip(".") else ABSENT for name, value in given.items()}
+        if operation.method != "GET":
+            parameters = self._walk.resources.confine(parameters)
+        if "model" in parameters and operation.method != "DELETE":
+            parameters["model"] = self._model(operation)
+        return parameters
+
     def _send(self, case: Case[Any], credentials: dict[str, str] | None = None) -> Answer:
         operation = self._document.operations[case.operation.definition.raw["operationId"]]
-        route = route_of(operation)
-        if route or operation.kind == "utility":
-            model = self._target.model_for(route) if route else self._target.model
-        else:
-            model = next(self._models)  # which task the operation wants is not known, so each has a turn
-        case.body = generation.tame(case.body, operation, self._document.widened, model.id)
-        parameters = {
-            name: value if str(value).strip(".") else ABSENT for name, value in case.path_parameters.items()
-        }
-        if operation.method != "GET":
-            parameters = self._resources.confine(parameters)
-        if "model" in parameters and operation.method != "DELETE":
-            parameters["model"] = model.id
-        case.path_parameters = parameters
+        case.body = self._tame(operation, case.body)
+        case.path_parameters = self._parameters(operation, case.path_parameters)
 
-        request = requests.Request(**case.as_transport_kwargs(base_url=_PLACEHOLDER)).prepare()
+        request = requests.Request(**case.as_transport_kwargs(base_url=PLACEHOLDER)).prepare()
         body = request.body.encode() if isinstance(request.body, str) else request.body
         declared = {*map(str.lower, case.headers), "content-type"}
         headers = {name: value for name, value in request.headers.items() if name.lower() in declared}
@@ -227,7 +166,6 @@ class Fuzzer:
         )
         # A generated id may hold a slash, and so lead to another operation.
         answer.operation = answer.operation or operation
-        self._resources.note(answer, parameters)
         return answer
 
     def _judged(self, case: Case[Any]) -> Answer:
@@ -242,9 +180,16 @@ class Fuzzer:
             if answer.ok and not all(accepted):
                 return answer  # it asks for more than the baseline has, and may be answered with more
         elif len(documents) == 1 and not operation.takes_json:
-            _validate(answer, case, [judges.negative_data_rejection])
-        validate(answer, self._document)
-        return answer
+            hold_to([judges.negative_data_rejection], answer, case)
+        return validate(answer, self._document)
+
+
+def _is_json(value: Any) -> bool:
+    """A generated file is not."""
+    try:
+        return bool(json.dumps(value))
+    except TypeError:
+        return False
 
 
 def _body_as_read(answer: Answer, case: Case[Any]) -> Any:

@@ -6,7 +6,7 @@ import hypothesis
 from hypothesis.strategies import SearchStrategy
 
 from .document import Document, Json, Operation
-from .routes import TINY
+from .samples import TINY
 
 Value = TypeVar("Value")
 
@@ -17,6 +17,8 @@ MOST_CHARACTERS, MOST_ITEMS = 60, 3
 OUTPUT_LIMITS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
 CEILINGS = dict.fromkeys((*OUTPUT_LIMITS, "budgettokens", "thinkingbudget", "tokenbudget"), TINY)
 CEILINGS |= dict.fromkeys(("n", "bestof", "candidatecount", "samplecount", "partialimages", "nepochs"), 1)
+RUN_PROMPT = 1000  # tokens, for all the steps of a run together
+CEILINGS |= {"maxprompttokens": RUN_PROMPT, "framecount": 2}
 
 
 def settings(examples: int, **more: Any) -> hypothesis.settings:
@@ -52,7 +54,13 @@ def tame(body: Any, operation: Operation, document: Document, model: str) -> Any
     """A short body that names the chosen model, holds no address, and limits its output."""
     body = _trimmed(body, "", document.field_names, model)
     if isinstance(body, dict):
-        _limit_output(body, document.operations[operation.id].body_schema, document, depth=1)
+        schema = document.operations[operation.id].body_schema
+        _limit_output(body, schema, document, depth=1)
+        properties = document.properties(schema)
+        if "max_prompt_tokens" in properties and body.get("max_prompt_tokens") is None:
+            body["max_prompt_tokens"] = RUN_PROMPT
+        if operation.id == "createModeration":  # or the deployment would choose one, at other rates
+            body.setdefault("model", model)
     return body
 
 

@@ -1,28 +1,42 @@
 """The models that a deployment lists, and which of them to call."""
 
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 from .answer import Answer, dig
-from .routes import Usage
+from .samples import TINY
+from .usage import Usage
 from .verdicts import Unable
 
 MILLION = 10**6
+PICODOLLAR = Decimal("1e-12")
+HIDDEN_PROMPT = 1000  # tokens allowed for what an engine adds to a prompt
+MOST_OUTPUT = 4 * TINY
+MOST_SECONDS = Decimal(1)
+UNITS = ("per_search", "per_image", "per_million_characters", "per_audio_minute", "training")
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Dollars per million tokens."""
+    """Dollars per million tokens, unless the name gives another unit."""
 
     input: Decimal
     cached: Decimal
     written: Decimal
     output: Decimal
+    per_search: Decimal
+    per_image: Decimal
+    per_million_characters: Decimal
+    per_audio_minute: Decimal
+    training: Decimal
 
     def cost(self, usage: Usage) -> Decimal:
-        rates = (self.input, self.cached, self.written, self.output)
-        return sum((rate * count for rate, count in zip(rates, usage, strict=True)), Decimal(0)) / MILLION
+        tokens = self.input * usage.input + self.cached * usage.cached + self.written * usage.written
+        tokens += self.output * usage.output
+        audio = (self.per_audio_minute * usage.seconds / 60).quantize(PICODOLLAR, ROUND_DOWN)
+        counted = self.per_search * usage.searches + self.per_image * usage.images
+        return (tokens + self.per_million_characters * usage.characters) / MILLION + counted + audio
 
 
 @dataclass(frozen=True)
@@ -35,11 +49,22 @@ class Model:
     takes_tools: bool
     takes_images: bool
     deprecated: bool
+    tunable: bool
+
+    def worst_case(self, size: int) -> Decimal:
+        """No token is shorter than a byte, and no prompt of the suite's is longer than two windows."""
+        if not self.rates:
+            return Decimal(0)
+        prompt = min(size, 2 * (self.window or size)) + HIDDEN_PROMPT
+        rest = Usage(output=MOST_OUTPUT, searches=1, images=1, characters=size, seconds=MOST_SECONDS)
+        return max(
+            self.rates.cost(rest._replace(input=prompt)), self.rates.cost(rest._replace(written=prompt))
+        )
 
 
-def entries(listing: Answer, id_field: str) -> dict[str, Any]:
+def entries(listing: Answer, id_field: str, place: str = "data") -> dict[str, Any]:
     """A listing's entries by id. What is malformed is left to the checks of the schemas."""
-    data = dig(listing.json, "data")
+    data = dig(listing.json, place)
     named = [(dig(entry, id_field), entry) for entry in data] if isinstance(data, list) else []
     return {name: entry for name, entry in named if isinstance(name, str)}
 
@@ -61,10 +86,12 @@ def choose(models: dict[str, Model], wanted: str | None) -> dict[str, Model]:
     """A model for each task: the cheapest that has a price, since the checks of money need one."""
     dearest_first = sorted(
         models.values(),
-        key=lambda model: (not model.rates, model.rates and model.rates.input + model.rates.output),
+        key=lambda model: (not model.rates, model.worst_case(0)),
         reverse=True,
     )
     chosen = {model.task: model for model in dearest_first}
+    if tunable := [model for model in dearest_first if model.tunable]:
+        chosen["training"] = tunable[-1]
     if wanted and wanted not in models:
         raise Unable(f"the deployment does not list {wanted!r}; it lists {', '.join(models) or 'nothing'}")
     if wanted:
@@ -85,6 +112,7 @@ def _model(name: str, entry: Any, info: Any) -> Model:
         takes_tools=dig(info, "supports_function_calling") is not False,
         takes_images=dig(info, "supports_vision") is True,
         deprecated=dig(entry, "lifecycle") == "deprecated",
+        tunable=dig(entry, "pricing.training") is not None,
     )
 
 
@@ -98,11 +126,13 @@ def _rates(entry: Any, info: Any) -> Rates | None:
         return next((value for value in found if value is not None), otherwise)
 
     fresh = rate("input", "input_cost_per_token")
-    if fresh is None:
+    units = [per_million(dig(entry, f"pricing.{name}")) for name in UNITS]
+    if fresh is None and all(unit is None for unit in units):
         return None
-    others = (
+    rates = (
+        fresh,
         rate("cached_input", "cache_read_input_token_cost", fresh),
         rate("cache_write", "cache_creation_input_token_cost", fresh),
         rate("output", "output_cost_per_token"),
     )
-    return Rates(fresh, *(value or Decimal(0) for value in others))
+    return Rates(*(value or Decimal(0) for value in (*rates, *units)))

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 Profile = Literal["baseline", "full"]
-Permission = Literal["mint", "drain"]
+Permission = Literal["mint", "drain", "train"]
 
 
 @dataclass(frozen=True)

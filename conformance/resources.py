@@ -2,48 +2,127 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic, sleep
 from typing import Any
 
 from .answer import Answer, dig
 from .client import Client
 from .document import ABSENT, Document, Json, Operation, fill
-from .verdicts import Violation
+from .verdicts import Unable, Violation
 
 _FROM_BODY = "$response.body#/"
 _FROM_PATH = "$request.path."
+_AT_WORK = ("validating", "validating_files", "queued", "in_progress", "finalizing", "cancelling")
+_LONGEST_PAUSE = 2  # seconds between polls
+# What the deployment makes on behalf of something that the suite made, and where that is deleted.
+_BY_PRODUCTS = {
+    "output_file_id": "/v1/files/{id}",
+    "error_file_id": "/v1/files/{id}",
+    "fine_tuned_model": "/v1/models/{id}",
+    "tool_resources.file_search.vector_store_ids.0": "/v1/vector_stores/{id}",
+}
+
+
+def evaluate(expression: Any, answer: Answer) -> Any:
+    """A link's parameter or body, with its expressions filled in. What the answer lacks is None."""
+    if isinstance(expression, dict):
+        return {name.removeprefix("path."): evaluate(part, answer) for name, part in expression.items()}
+    if isinstance(expression, list):
+        return [evaluate(part, answer) for part in expression]
+    if str(expression).startswith(_FROM_PATH):
+        return answer.parameters.get(expression.removeprefix(_FROM_PATH))
+    if str(expression).startswith(_FROM_BODY):
+        return dig(_subject(answer), expression.removeprefix(_FROM_BODY).replace("/", "."))
+    return expression
+
+
+def _subject(answer: Answer) -> Any:
+    """A streamed run is in one of its first events."""
+    return next((data for data in answer.bodies if dig(data, "object") == "thread.run"), answer.json)
 
 
 class Resources:
-    def __init__(self, client: Client, document: Document) -> None:
-        self._client, self._document = client, document
+    """Learns what is its own from the client's history, so that an SDK's requests count too."""
+
+    def __init__(self, client: Client, document: Document, patience: float) -> None:
+        self._client, self._document, self._patience = client, document, patience
+        self._read = len(client.history)
         self._own: set[str] = set()
         self._removals: dict[tuple[str, str], None] = {}
 
     def confine(self, parameters: Json) -> Json:
         """Path parameters in which any id that is not this run's own has become one that nothing has."""
+        self._catch_up()
         return {name: value if str(value) in self._own else ABSENT for name, value in parameters.items()}
 
-    def note(self, answer: Answer, parameters: Json) -> None:
-        operation = answer.operation
-        if not (operation and operation.method == "POST" and answer.ok):
-            return
-        request = str(answer.request.url) + answer.request.content.decode(errors="replace")
-        for removal, sources in self._removals_of(operation):
-            values = {name: _evaluate(source, answer, parameters) for name, source in sources.items()}
-            # An id that the request already held names something older, such as a file that was attached.
-            self._own |= {value for value in values.values() if value and value not in request}
-            if values and self._own.issuperset(values.values()):
-                self._removals[removal.method, fill(removal.path, **values)] = None
-        if (made := _evaluate(f"{_FROM_BODY}id", answer, {})) and made not in request:
-            self._own.add(made)
+    def settled(self, path: str) -> Answer:
+        """Polls something until the deployment has stopped working on it, or `--timeout` has passed."""
+        deadline, pause = monotonic() + self._patience, 0.02
+        while dig((answer := self._client.call("GET", path)).json, "status") in _AT_WORK:
+            if monotonic() > deadline:
+                break
+            sleep(pause := min(1.5 * pause, _LONGEST_PAUSE))
+        return answer
 
-    def remove_all(self) -> None:
+    @contextmanager
+    def tidying(self) -> Iterator[None]:
+        """A failure to tidy does not hide the verdict that came before it."""
+        try:
+            yield
+        finally:
+            problems = self._remove_all()
+        if problems:
+            raise problems[0]
+
+    def _remove_all(self) -> list[Exception]:
         """Newest first. One may be gone already, or have ended before it could be cancelled."""
-        answers = [self._client.call(*removal) for removal in reversed(self._removals)]
+        problems: list[Exception] = []
+        tried = set()
+        while True:
+            self._catch_up()
+            if not (left := [each for each in self._removals if each not in tried]):
+                break
+            tried.add(left[-1])
+            try:
+                self._remove(*left[-1])
+            except (Violation, Unable) as problem:
+                problems.append(problem)
         self._removals.clear()
-        for answer in answers:
-            if answer.request.method == "DELETE" and not answer.ok and answer.status != 404:
-                raise Violation("what the suite created could not be deleted, and is still there", answer)
+        return problems
+
+    def _remove(self, method: str, path: str) -> None:
+        if method == "DELETE" and path.startswith("/v1/threads/") and path.count("/") == 3:
+            self._client.call("GET", path)  # only this shows a store that was made for the thread
+        answer = self._client.call(method, path)
+        if method == "DELETE":
+            gone = answer.ok or answer.status == 404
+            answer.expect(gone, "what the suite created could not be deleted, and is still there")
+        elif (state := dig(self.settled(path.removesuffix("/cancel")).json, "status")) in _AT_WORK:
+            raise Unable(f"{path} left it {state} for longer than --timeout; delete what it produces")
+
+    def _catch_up(self) -> None:
+        for answer in self._client.history[self._read :]:
+            if answer.operation and answer.ok and self._own.issuperset(answer.parameters.values()):
+                self._note(answer.operation, answer)
+        self._read = len(self._client.history)
+
+    def _note(self, operation: Operation, answer: Answer) -> None:
+        # An id that the request already held names something older, such as a file that was attached.
+        request = str(answer.request.url) + answer.request.content.decode(errors="replace")
+        if operation.method == "POST":
+            for removal, sources in self._removals_of(operation):
+                values = {name: str(value or "") for name, value in evaluate(sources, answer).items()}
+                self._own |= {value for value in values.values() if value not in request}
+                if values and self._own.issuperset(values.values()):
+                    self._removals[removal.method, fill(removal.path, **values)] = None
+            if (made := str(dig(_subject(answer), "id") or "")) not in request:
+                self._own.add(made)
+        if str(dig(answer.json, "id")) in self._own:
+            for field, path in _BY_PRODUCTS.items():
+                if (made := str(dig(answer.json, field) or "")) not in request:
+                    self._own.add(made)
+                    self._removals["DELETE", fill(path, id=made)] = None
 
     def _removals_of(self, operation: Operation) -> Iterator[tuple[Operation, Json]]:
         """The operations that delete or cancel what this one makes: by its links, and by their paths."""
@@ -52,14 +131,7 @@ class Resources:
             if other.method != "DELETE" and not other.path.endswith("/cancel"):
                 continue
             if other.id in links:
-                parameters = links[other.id].get("parameters", {})
-                yield other, {name.removeprefix("path."): source for name, source in parameters.items()}
+                yield other, links[other.id].get("parameters", {})
             elif found := re.fullmatch(re.escape(operation.path) + r"/\{(\w+)\}(/cancel)?", other.path):
-                parents = {name: _FROM_PATH + name for name in re.findall(r"\{(\w+)\}", operation.path)}
+                parents = {name: _FROM_PATH + name for name in operation.parameters}
                 yield other, parents | {found[1]: f"{_FROM_BODY}id"}
-
-
-def _evaluate(expression: Any, answer: Answer, parameters: Json) -> str:
-    if str(expression).startswith(_FROM_PATH):
-        return str(parameters.get(expression.removeprefix(_FROM_PATH), ""))
-    return str(dig(answer.json, str(expression).removeprefix(_FROM_BODY).replace("/", ".")) or "")

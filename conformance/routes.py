@@ -1,49 +1,13 @@
 """The inference routes, a row each. Every check of headers, money, errors and streams runs over these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from . import samples, usage
 from .answer import Answer, dig
 from .document import Json, Operation
-
-TINY = 16  # output tokens; the least that OpenAI's Responses takes
-
-
-class Usage(NamedTuple):
-    """The three kinds of input do not overlap."""
-
-    input: int
-    cached: int
-    written: int
-    output: int
-
-    @property
-    def prompt(self) -> int:
-        return self.input + self.cached + self.written
-
-
-@dataclass(frozen=True)
-class UsageFields:
-    at: tuple[str, ...]  # where the usage lies in a whole answer or an event; a later one updates an earlier
-    input: str
-    output: tuple[str, ...] = ()  # added up
-    cached: str = ""
-    written: str = ""
-    input_includes_cache: bool = True
-
-    def read(self, answer: Answer) -> Usage | None:
-        bodies = [event.data for event in answer.events] if answer.is_event_stream else [answer.json]
-        merged: Json = {}
-        for found in (dig(body, place) for body in bodies for place in self.at):
-            if isinstance(found, dict):
-                merged |= {name: value for name, value in found.items() if value is not None}
-        paths = (self.input, self.cached, self.written, *self.output)
-        prompt, cached, written, *output = counts = [dig(merged, path) or 0 for path in paths]
-        if dig(merged, self.input) is None or any(type(count) is not int or count < 0 for count in counts):
-            return None
-        fresh = prompt - cached - written if self.input_includes_cache else prompt
-        return Usage(fresh, cached, written, sum(output))
+from .usage import Usage, UsageFields
 
 
 def _by_type(data: Any) -> str:
@@ -64,8 +28,9 @@ class Streaming:
     order: str  # a pattern for the events' names, each followed by a space
     in_words: str
     name_of: Callable[[Any], str] = _by_type
-    operation: str | None = None  # if it is another operation, in place of `stream: true`
+    operation: str | None = None  # if it is another operation
     query: str = ""
+    switch: Json = field(default_factory=lambda: {"stream": True})  # the fields that ask for a stream
 
 
 @dataclass(frozen=True)
@@ -73,7 +38,7 @@ class Route:
     name: str
     operation: str
     body: Callable[[str, int], Json]  # from a prompt and an output limit; the model is added
-    usage: UsageFields
+    usage: Callable[[Answer], Usage | None]
     streaming: Streaming | None = None
     counter: str | None = None  # the operation that counts the same body
     task: str = "chat"  # the `mode` of the models that it takes
@@ -84,23 +49,40 @@ def _turn(text: str) -> Json:
     return {"messages": [{"role": "user", "content": text}]}
 
 
-ROUTES = [
+def _content(text: str) -> Json:
+    return {"content": {"parts": [{"text": text}]}}
+
+
+def _ranking(text: str, _: int) -> Json:
+    return {"query": text, "documents": ["hello", "goodbye"]}
+
+
+def _image_events(kind: str) -> Streaming:
+    return Streaming(rf"({kind}.partial_image )*{kind}.completed ", "previews, and then the finished image")
+
+
+_OPENAI_USAGE = UsageFields(
+    ("usage",),
+    "prompt_tokens",
+    ("completion_tokens",),
+    "prompt_tokens_details.cached_tokens",
+    "prompt_tokens_details.cache_write_tokens",
+)
+_CHUNKS = Streaming(
+    r"(chunk )*finish (chunk )?\[DONE\] ",
+    "chunks, one finish reason, and `data: [DONE]`",
+    _by_finish("choices.0.finish_reason"),
+)
+_COHERE_UNITS = UsageFields(("meta.billed_units",), "input_tokens", searches="search_units")
+_GEMINI_INPUT = UsageFields(("usageMetadata",), "promptTokenCount")
+
+_DIALECTS = [
     Route(
         "chat",
         "createChatCompletion",
         lambda text, limit: {**_turn(text), "max_tokens": limit},
-        UsageFields(
-            ("usage",),
-            "prompt_tokens",
-            ("completion_tokens",),
-            "prompt_tokens_details.cached_tokens",
-            "prompt_tokens_details.cache_write_tokens",
-        ),
-        Streaming(
-            r"(chunk )*finish (chunk )?\[DONE\] ",
-            "chunks, one finish reason, and `data: [DONE]`",
-            _by_finish("choices.0.finish_reason"),
-        ),
+        _OPENAI_USAGE,
+        _CHUNKS,
     ),
     Route(
         "messages",
@@ -160,6 +142,7 @@ ROUTES = [
             _by_finish("candidates.0.finishReason"),
             operation="streamGeminiContent",
             query="?alt=sse",
+            switch={},
         ),
         counter="countGeminiTokens",
         error_fields=("error.message", "error.status", "error.code"),
@@ -182,6 +165,107 @@ ROUTES = [
         error_fields=("message",),
     ),
 ]
+ROUTES = [
+    *_DIALECTS,
+    replace(
+        _DIALECTS[1], name="playground", operation="createPlaygroundMessage", counter="countPlaygroundTokens"
+    ),
+    Route(
+        "completions",
+        "createCompletion",
+        lambda text, limit: {"prompt": text, "max_tokens": limit},
+        _OPENAI_USAGE,
+        _CHUNKS,
+    ),
+    Route("embeddings", "createEmbeddings", lambda text, _: {"input": text}, _OPENAI_USAGE, task="embedding"),
+    Route(
+        "cohere-embed",
+        "createCohereEmbeddings",
+        lambda text, _: {"texts": [text], "input_type": "search_query"},
+        _COHERE_UNITS,
+        task="embedding",
+    ),
+    Route(
+        "gemini-embed", "embedGeminiContent", lambda text, _: _content(text), _GEMINI_INPUT, task="embedding"
+    ),
+    Route(
+        "gemini-batch-embed",
+        "embedGeminiContents",
+        lambda text, _: {"requests": [_content(text), _content("hello")]},
+        _GEMINI_INPUT,
+        task="embedding",
+    ),
+    Route(
+        "vertex-embed",
+        "predictVertexEmbeddings",
+        lambda text, _: {"instances": [{"content": text}, {"content": "hello"}]},
+        usage.of_predictions,
+        task="embedding",
+    ),
+    Route(
+        "rerank",
+        "createRanking",
+        _ranking,
+        UsageFields(("usage",), "total_tokens", searches="search_units"),
+        task="rerank",
+    ),
+    Route("cohere-rerank", "createCohereRanking", _ranking, _COHERE_UNITS, task="rerank"),
+    Route(
+        "moderations", "createModeration", lambda text, _: {"input": text}, _OPENAI_USAGE, task="moderation"
+    ),
+    Route(
+        "image",
+        "createImage",
+        lambda text, _: {"prompt": text},
+        usage.of_images,
+        _image_events("image_generation"),
+        task="image",
+    ),
+    Route(
+        "image-edit",
+        "createImageEdit",
+        lambda text, _: {"prompt": text, "image": samples.IMAGE},
+        usage.of_images,
+        _image_events("image_edit"),
+        task="image",
+    ),
+    Route(
+        "image-variation",
+        "createImageVariation",
+        lambda *_: {"image": samples.IMAGE},
+        usage.of_images,
+        task="image",
+    ),
+    Route(
+        "transcription",
+        "createTranscription",
+        lambda *_: {"file": samples.RECORDING},
+        usage.of_transcript,
+        Streaming(
+            r"(transcript.text.(delta|segment) )*transcript.text.done ", "deltas, and `transcript.text.done`"
+        ),
+        task="transcription",
+    ),
+    Route(
+        "translation",
+        "createTranslation",
+        lambda *_: {"file": samples.RECORDING},
+        usage.of_transcript,
+        task="transcription",
+    ),
+    Route(
+        "speech",
+        "createSpeech",
+        lambda text, _: {"input": text, "voice": "alloy"},
+        usage.of_speech,
+        Streaming(
+            r"(speech.audio.delta )+speech.audio.done ",
+            "deltas, and `speech.audio.done`",
+            switch={"stream_format": "sse"},
+        ),
+        task="speech",
+    ),
+]
 BY_NAME = {route.name: route for route in ROUTES}
 
 
@@ -194,11 +278,11 @@ def route_of(operation: Operation | None) -> Route | None:
 
 def usage_of(answer: Answer) -> Usage | None:
     route = route_of(answer.operation)
-    return route.usage.read(answer) if route else None
+    return route.usage(answer) if route else None
 
 
 def reported_usage(answer: Answer) -> Usage:
-    usage = usage_of(answer)
-    answer.expect(usage, "the answer reports no usage")
-    assert usage
-    return usage
+    found = usage_of(answer)
+    answer.expect(found, "the answer reports no usage")
+    assert found
+    return found

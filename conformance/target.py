@@ -10,12 +10,13 @@ from .client import Client, bearer
 from .document import ABSENT, Document, Json, fill
 from .models import Model, Rates
 from .options import Options
-from .routes import BY_NAME, ROUTES, TINY, Route, route_of
+from .routes import BY_NAME, ROUTES, Route, route_of
+from .samples import PROMPT, TINY
 from .verdicts import Skip, Unable, some
 
-PROMPT = "Reply with the one word: hello"
 COUNT_TOKENS = "/v1/messages/count_tokens"
 WRONG_KEY = "conformance-wrong-key"
+REQUESTS_PER_TASK = 200  # about the most that a full run pays for, on a model that is not for chat
 
 
 class Endpoint(NamedTuple):
@@ -40,6 +41,7 @@ class Target:
         self.client = Client(options, document)
         self.call = self.client.call
         self.listed: dict[str, Model] = {}
+        self._too_dear: dict[str, str] = {}  # by task, the reason
 
     def connect(self) -> None:
         self.served = self.call("GET", "/v1/models")
@@ -48,17 +50,26 @@ class Target:
         if not self.served.ok:
             raise Unable(f"{self.served.request.url} answered {self.served.status}, so no model is known")
         self.metadata = self.call("GET", "/v1/model/info")
-        self.listed = models.discover(self.served, self.metadata)
+        self.listed = self.client.listed = models.discover(self.served, self.metadata)
         self.client.models = models.choose(self.listed, self.options.model)
+        # A dear task is left out whole, so that it cannot use up the budget of all the other checks.
+        for task, model in list(self.client.models.items()):
+            need = REQUESTS_PER_TASK * model.worst_case(len(PROMPT))
+            if task not in ("chat", "training") and need > self.options.max_spend:
+                self._too_dear[task] = f"judging {model.id} could cost ${need:.2f}; raise --max-spend"
+                del self.client.models[task]
 
     @property
     def model(self) -> Model:
         return self.client.models["chat"]
 
+    def model_of(self, task: str) -> Model:
+        if task not in self.client.models:
+            raise Skip(self._too_dear.get(task, f"the deployment lists no {task} model"))
+        return self.client.models[task]
+
     def model_for(self, route: Route) -> Model:
-        if route.task not in self.client.models:
-            raise Skip(f"the deployment lists no {route.task} model")
-        return self.client.models[route.task]
+        return self.model_of(route.task)
 
     def rates_for(self, answer: Answer) -> Rates | None:
         route = route_of(answer.operation)
@@ -86,7 +97,7 @@ class Target:
         body = route.body(text, limit) | ({} if "{model}" in path else {"model": model})
         if stream and route.streaming:
             path += route.streaming.query
-            body |= {} if route.streaming.operation else {"stream": True}
+            body |= route.streaming.switch
         return Probe("POST", fill(path, model=model), body | fields)
 
     def request(self, route: str, text: str = PROMPT, *, stream: bool = False, **fields: Any) -> Probe:

@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-import tollway.conformance
 from support.conformance import judge, rich_config
 from support.gateway import config_for
 from support.proxy import Proxy
@@ -77,16 +76,11 @@ def test_a_deployment_with_none_of_tollways_additions_passes_the_baseline(proxy,
     proxy.tamper = strip
     result = conformance(proxy.url, gateway.key, "--skip=fitting.overflow", "--skip=fitting.available")
     assert result.exit_code == 0, result.output
-    core = json.loads((Path(__file__).parent / "cases/baseline.openapi.json").read_text())["paths"]
+    core = json.loads((Path(__file__).parent.parent / "conformance/baseline.openapi.json").read_text())["paths"]
     assert {exchange.path.partition("?")[0] for exchange in proxy.exchanges} == set(core)
     assert not any(exchange.method == "POST" and "agent-key" in exchange.path for exchange in proxy.exchanges)
     assert sum(exchange.path.startswith("/api/") for exchange in proxy.exchanges) < 20
     assert conformance(proxy.url, gateway.key, "--profile=full", "--check=headers.money-zeros").exit_code == 1
-
-
-def test_the_packaged_baseline_is_the_one_that_the_project_keeps():
-    packaged = Path(tollway.conformance.__file__).with_name("baseline.openapi.json")
-    assert packaged.read_bytes() == (Path(__file__).parent / "cases/baseline.openapi.json").read_bytes()
 
 
 def test_every_route_has_its_operations_and_every_check_its_own_id():

@@ -6,7 +6,7 @@ import pytest
 
 from support.gateway import config_for
 
-BASELINE = json.loads((Path(__file__).parent / "cases/baseline.openapi.json").read_text())
+BASELINE = json.loads((Path(__file__).parent.parent / "conformance/baseline.openapi.json").read_text())
 
 
 @pytest.fixture

@@ -2,11 +2,28 @@
 
 from ..check import Check
 from ..document import Document
-from . import deprecation, dialects, errors, fitting, headers, limits, listings, money, schemas, sdks, streams
+from . import (
+    deprecation,
+    dialects,
+    errors,
+    fitting,
+    headers,
+    limits,
+    links,
+    listings,
+    money,
+    schemas,
+    sdks,
+    sdks_beyond_chat,
+    streams,
+)
 
 # The header rules come after the generated requests, and so judge all their answers too.
 # The limits come last, as they may leave a quota used up.
-_SUBJECTS = (dialects, streams, listings, money, fitting, sdks, schemas, errors, headers, deprecation, limits)
+_SUBJECTS = (
+    *(dialects, streams, listings, money, fitting, sdks, sdks_beyond_chat, links, schemas),
+    *(errors, headers, deprecation, limits),
+)
 
 
 def checks_for(document: Document) -> list[Check]:

@@ -9,6 +9,7 @@ from typing import Any
 from ..answer import Answer, dig
 from ..check import check
 from ..document import Document, Json
+from ..routes import route_of
 from ..target import Target
 from ..verdicts import some
 
@@ -64,7 +65,12 @@ def announced(target: Target) -> None:
         if not (operation and answer.ok):
             continue
         marked = [operation.spec, *_used(operation.body_schema, answer.sent, document)]
-        name = dig(answer.sent, "model") or ("{model}" in "".join(operation.paths) and target.model.id)
+        route = route_of(operation)
+        name = (
+            target.model_for(route).id
+            if route
+            else dig(answer.sent, "model") or answer.parameters.get("model")
+        )
         due = any(node.get("x-deprecated-at", "never") <= today for node in marked)
         if due or (name in target.listed and target.listed[name].deprecated):
             answer.header("Deprecation")

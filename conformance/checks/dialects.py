@@ -4,14 +4,16 @@ from ..answer import dig
 from ..check import check
 from ..document import Json
 from ..routes import reported_usage
-from ..target import PROMPT, Target
+from ..samples import PROMPT
+from ..target import Target
 
 
 @check("dialects.answer", "Every inference route answers a tiny request, whole, and reports its usage.")
 def answer_with_usage(target: Target) -> None:
     for answer in target.wholes:
-        answer.expect_status(200).expect(not answer.streamed, "a stream came though none was asked for")
-        answer.expect(reported_usage(answer).prompt > 0, "the usage counts no input")
+        answer.expect_status(200)
+        answer.expect(answer.is_audio or not answer.streamed, "a stream came though none was asked for")
+        answer.expect(any(reported_usage(answer)._replace(output=0)), "the usage counts no input")
 
 
 @check("dialects.chat-reasoning", "Chat with `reasoning_effort: none` is answered without thinking.")

@@ -2,9 +2,10 @@
 
 from ..answer import Answer, dig
 from ..check import check
-from ..document import ABSENT
+from ..document import ABSENT, Document, Operation, fill
 from ..routes import BY_NAME, route_of
-from ..target import COUNT_TOKENS, Target
+from ..shapes import validate
+from ..target import COUNT_TOKENS, Probe, Target
 from ..verdicts import Skip, Violation, some
 
 PLAIN = BY_NAME["chat"].error_fields
@@ -15,6 +16,32 @@ def _fields(answer: Answer) -> tuple[str, ...]:
     assert answer.operation
     route = BY_NAME.get(answer.operation.spec.get("x-dialect", "chat"))
     return route.error_fields if route else PLAIN
+
+
+def _has_own_shape(answer: Answer, document: Document) -> bool:
+    """Whether the document declares a page here, or another protocol's error. The schemas judge those."""
+    assert answer.operation
+    response = document.resolve(answer.operation.spec["responses"].get(str(answer.status), {}))
+    if (declared := response.get("content", {}).get(answer.media_type)) is None:
+        return False
+    return not answer.is_json or "jsonrpc" in document.properties(declared.get("schema", {}))
+
+
+def _takes_key_in(probe: Probe, document: Document) -> list[str]:
+    operation = document.match(probe.method, probe.path)
+    assert operation
+    schemes = document.raw["components"]["securitySchemes"]
+    named = [name for each in operation.spec.get("security", [schemes]) for name in each]
+    # The baseline names one scheme for each operation, and its text allows the others.
+    names = named if document is document.widened else schemes
+    return [schemes[name]["name"] for name in names if schemes[name].get("in") == "header"]
+
+
+def expect_withheld(operation: Operation, target: Target) -> None:
+    """With no body and no real id, so that nothing would change even if the request were let through."""
+    path = fill(operation.path)
+    validate(target.call(operation.method, path, credentials={}).expect_status(401), target.document)
+    validate(target.call(operation.method, path).expect_status(403), target.document)
 
 
 def _refusals(target: Target) -> list[Answer]:
@@ -30,13 +57,19 @@ def required(target: Target) -> None:
 
 @check("keys.headers", "Every keyed route takes the key as a bearer token, or in any documented header.")
 def any_header(target: Target) -> None:
-    schemes = target.document.raw["components"]["securitySchemes"].values()
-    names = [scheme["name"] for scheme in schemes if scheme.get("in") == "header"]
     for answer in target.wholes + target.utilities:
         answer.expect_status(200)
     for probe in [target.request(route.name) for route in target.routes] + target.utility_probes:
-        for name in names:
+        for name in _takes_key_in(probe, target.document):
             target.call(*probe, credentials={name: target.options.key}).expect_status(200)
+
+
+@check("keys.admin", "A customer's key gets a 403 from every operation that needs `admin:manage`.", "full")
+def admin(target: Target) -> None:
+    for operation in some(
+        [op for op in target.document.operations.values() if op.withheld], "such operation"
+    ):
+        expect_withheld(operation, target)
 
 
 @check("keys.not-echoed", "A key is shown once: no answer holds it.")
@@ -73,7 +106,7 @@ def near_matches(target: Target) -> None:
 @check("errors.shape", "A refusal has `error.message`, `type` and `code`, or its own SDK's shape.")
 def shape(target: Target) -> None:
     for answer in _refusals(target):
-        for path in _fields(answer):
+        for path in () if _has_own_shape(answer, target.document) else _fields(answer):
             answer.expect(dig(answer.json, path), f"`{path}` is missing or empty")
 
 

@@ -10,7 +10,8 @@ from ..answer import Answer, dig
 from ..check import check
 from ..document import Json
 from ..generation import PIXEL, draw
-from ..routes import BY_NAME, TINY, reported_usage, route_of
+from ..routes import BY_NAME, reported_usage, route_of
+from ..samples import TINY
 from ..target import Target
 from ..verdicts import Skip, Violation, some
 
@@ -77,7 +78,7 @@ def _window(target: Target) -> int:
     """The window, if the budget could bear a prompt past it, should the deployment charge for one."""
     if not (window := target.model.window):
         raise Skip(f"the context window of {target.model.id} is unknown")
-    if not target.client.can_spend(worst := target.client.worst_case(target.model, 2 * window)):
+    if not target.client.can_spend(worst := target.model.worst_case(2 * window)):
         raise Skip(f"a prompt past the window could cost ${worst:.2f}; raise --max-spend")
     return window
 
@@ -186,7 +187,7 @@ def exact(target: Target) -> None:
 
 @check("fitting.never-raised", "No answer has more output tokens than were asked for.")
 def never_raised(target: Target) -> None:
-    for route in target.routes:
+    for route in (route for route in target.routes if route.task == "chat"):
         answer = target.ask(route.name, "Count from 1 to 40.").expect_status(200)
         output = reported_usage(answer).output
         answer.expect(output <= TINY, f"{output} tokens came, though {TINY} was the limit")

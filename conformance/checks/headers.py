@@ -54,13 +54,14 @@ def cost(target: Target) -> None:
 
 @check("headers.spend", "A whole answer has `X-Key-Spend`, and so has an inference 429.")
 def spend(target: Target) -> None:
-    for answer in completed(target) + [a for a in _identified(target) if a.status == 429]:
-        answer.header(SPEND)
+    for answer in _identified(target):
+        if answer.status == 429 or (answer.ok and not answer.streamed):
+            answer.header(SPEND)
 
 
 @check("headers.stream", "A stream has no `X-Response-Cost`.")
 def no_cost_on_streams(target: Target) -> None:
-    answers = target.seen("inference", 200, after=target.streams)
+    answers = target.seen("inference", 200, after=target.streams + target.wholes)
     for answer in some([answer for answer in answers if answer.streamed], "stream"):
         answer.expect_absent(COST)
 

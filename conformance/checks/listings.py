@@ -17,6 +17,14 @@ PRICES = [
 ]
 CACHED = ("pricing.cached_input", "model_info.cache_read_input_token_cost", "cachedInputPerMillionTokens")
 WRITTEN = ("pricing.cache_write", "model_info.cache_creation_input_token_cost", "cacheWritePerMillionTokens")
+# Each rate in another unit, in /v1/models and /api/catalog.
+UNIT_PRICES = [
+    ("pricing.per_search", "", "perSearch"),
+    ("pricing.per_image", "", "perImage"),
+    ("pricing.per_audio_minute", "", "perAudioMinute"),
+    ("pricing.per_million_characters", "", "perMillionCharacters"),
+    ("pricing.training", "", "trainingPerMillionTokens"),
+]
 
 
 def _listings(target: Target) -> list[Answer]:
@@ -24,7 +32,8 @@ def _listings(target: Target) -> list[Answer]:
 
 
 def _entries(target: Target) -> list[dict[str, Any]]:
-    return list(map(entries, _listings(target), ("id", "model_name", "id")))
+    served, metadata, catalog = map(entries, _listings(target), ("id", "model_name", "id"))
+    return [served, metadata, catalog | entries(target.catalog, "id", "windowless")]
 
 
 def _figures(target: Target, paths: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -32,7 +41,7 @@ def _figures(target: Target, paths: tuple[str, ...]) -> Iterator[tuple[str, dict
     listings = _entries(target)
     for name in target.listed:
         pairs = zip(listings, paths, strict=True)
-        yield name, {path: dig(listing[name], path) for listing, path in pairs if name in listing}
+        yield name, {path: dig(listing[name], path) for listing, path in pairs if path and name in listing}
 
 
 def _expect_agreement(target: Target, name: str, figures: dict[str, Any]) -> None:
@@ -73,6 +82,15 @@ def same_prices(target: Target) -> None:
 @check("models.cache-prices", "The rates for reading and writing the cache are in all three or none.", "full")
 def same_cache_prices(target: Target) -> None:
     for paths in (CACHED, WRITTEN):
+        _expect_same_price(target, paths)
+
+
+@check("models.unit-prices", "Every model not for chat is in the catalog, with its task and rates.", "full")
+def same_unit_prices(target: Target) -> None:
+    catalog = _entries(target)[2]
+    for model in some([m for m in target.listed.values() if m.task != "chat" or m.tunable], "such model"):
+        target.catalog.expect_equal(f"the task of {model.id}", dig(catalog.get(model.id), "task"), model.task)
+    for paths in UNIT_PRICES:
         _expect_same_price(target, paths)
 
 

@@ -5,7 +5,8 @@ from decimal import Decimal
 from ..answer import Answer
 from ..check import check
 from ..document import ABSENT
-from ..routes import reported_usage
+from ..routes import reported_usage, route_of
+from ..samples import PROMPT, SECONDS
 from ..target import Target
 from ..verdicts import Skip, Violation, some
 from .headers import COST, SPEND, completed
@@ -37,10 +38,34 @@ def cost(target: Target) -> None:
         answer.expect_equal(COST, answer.dollars(COST), _price(target, answer))
 
 
+@check("money.units", "The searches, images, seconds and characters billed are those asked for.", "full")
+def units(target: Target) -> None:
+    asked: dict[str, tuple[str, object]] = {
+        "rerank": ("searches", 1),
+        "image": ("images", 1),
+        "transcription": ("seconds", SECONDS),
+        "speech": ("characters", len(PROMPT)),
+    }
+    tasks = [
+        (answer, route.task)
+        for answer in target.wholes + target.streams
+        if (route := route_of(answer.operation))
+    ]
+    for answer, task in some([pair for pair in tasks if pair[1] in asked], "model with such a unit"):
+        unit, amount = asked[task]
+        answer.expect_equal(
+            f"the number of {unit}", getattr(reported_usage(answer.expect_status(200)), unit), amount
+        )
+        if task == "transcription" and not answer.streamed:
+            answer.expect_equal("X-Audio-Seconds", answer.dollars("X-Audio-Seconds"), SECONDS)
+
+
 @check("money.spend", "An otherwise idle key's spend advances by exactly each answer's cost.")
 def spend(target: Target) -> None:
     before = _reading(target)
     for route in target.routes:
+        if route.task == "speech":  # it is always a stream
+            continue
         after = _reading(target, route.name)
         _expect_advance(before, [], after, Decimal(0))
         before = after
@@ -50,8 +75,8 @@ def spend(target: Target) -> None:
 def stream_spend(target: Target) -> None:
     before = _reading(target)
     for route in target.routes:
-        if route.streaming:
-            stream, after = target.ask(route.name, stream=True), _reading(target)
+        for events in (True, False) if route.task == "speech" else (True,) if route.streaming else ():
+            stream, after = target.ask(route.name, stream=events), _reading(target)
             _expect_advance(before, [stream], after, _price(target, stream))
             before = after
 

@@ -1,12 +1,14 @@
-"""The document itself, through Schemathesis: a check for each operation, and one for the links."""
+"""The document itself, through Schemathesis: a check for each operation."""
 
 from functools import partial
 
 from ..check import Check, check
 from ..document import Document, Operation, load
-from ..fuzzer import Fuzzer, validate
+from ..fuzzer import Fuzzer
+from ..shapes import validate
 from ..target import Target
 from ..verdicts import Skip
+from .errors import expect_withheld
 
 MINT = "createAgentKey"
 
@@ -26,6 +28,11 @@ def from_document(document: Document) -> list[Check]:
 
 
 def _try(operation: Operation, target: Target) -> None:
+    if operation.withheld:
+        expect_withheld(operation, target)
+        raise Skip(
+            f"needs {' and '.join(operation.withheld)}; it refuses this key, and nothing more was tried"
+        )
     if operation.id != MINT:
         Fuzzer(target).try_operation(operation)
         return
@@ -38,8 +45,3 @@ def _try(operation: Operation, target: Target) -> None:
 def samples(target: Target) -> None:
     for answer in target.wholes + target.streams + target.utilities + target.refusals() + target.rejected:
         validate(answer, target.document)
-
-
-@check("schema.links", "What is created can be reached by its links, and what is deleted is gone.", "full")
-def links(target: Target) -> None:
-    Fuzzer(target).follow_links()

@@ -7,9 +7,9 @@ from typing import Any
 import httpx
 
 from ..check import check
-from ..routes import TINY
-from ..target import PROMPT, Target
-from ..verdicts import Unable, Violation
+from ..samples import PROMPT, TINY
+from ..target import Target
+from ..verdicts import Skip, Unable, Violation
 
 TURN: Any = [{"role": "user", "content": PROMPT}]
 ORIGIN = "http://127.0.0.1"  # only the path of an SDK's request is used
@@ -18,7 +18,7 @@ _TRANSPORT_HEADERS = ("host", "content-length", "connection", "accept-encoding")
 
 
 @contextmanager
-def _carried(target: Target, library: Any) -> Iterator[Any]:
+def carried(target: Target, library: Any) -> Iterator[Any]:
     """An HTTP client for an SDK. Whatever the SDK raises is a violation in the last answer."""
     history, unable = target.client.history, list[Unable]()
     start = len(history)
@@ -40,6 +40,8 @@ def _carried(target: Target, library: Any) -> Iterator[Any]:
     try:
         with library.Client(transport=library.MockTransport(carry)) as http:
             yield http
+    except (Skip, Unable, Violation):
+        raise
     except Exception as error:
         if unable or len(history) == start:
             raise (unable[0] if unable else error) from None
@@ -48,31 +50,31 @@ def _carried(target: Target, library: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _strict(target: Target, sdk: Callable[..., Any], **options: Any) -> Iterator[Any]:
+def strict(target: Target, sdk: Callable[..., Any], **options: Any) -> Iterator[Any]:
     import httpx2
 
-    with _carried(target, httpx2) as http:
+    with carried(target, httpx2) as http:
         yield sdk(http_client=http, max_retries=0, _strict_response_validation=True, **options)
 
 
-def _expect(holds: object, problem: str) -> None:
+def expect(holds: object, problem: str) -> None:
     if not holds:
         raise ValueError(problem)
 
 
 def _chat(sdk: Any, model: str) -> None:
     request = {"model": model, "messages": TURN, "max_tokens": TINY}
-    _expect(sdk.chat.completions.create(**request).choices, "the answer has no choices")
+    expect(sdk.chat.completions.create(**request).choices, "the answer has no choices")
     chunks = list(sdk.chat.completions.create(**request, stream=True, stream_options={"include_usage": True}))
-    _expect(chunks and chunks[-1].usage, "the stream does not end with its usage")
+    expect(chunks and chunks[-1].usage, "the stream does not end with its usage")
 
 
 def _messages(sdk: Any, model: str) -> None:
     request = {"model": model, "messages": TURN, "max_tokens": TINY}
-    _expect(sdk.messages.create(**request).stop_reason, "the message has no stop reason")
+    expect(sdk.messages.create(**request).stop_reason, "the message has no stop reason")
     with sdk.messages.stream(**request) as stream:
-        _expect(stream.get_final_message().stop_reason, "the streamed message has no stop reason")
-    _expect(sdk.messages.count_tokens(model=model, messages=TURN).input_tokens, "the count is 0")
+        expect(stream.get_final_message().stop_reason, "the streamed message has no stop reason")
+    expect(sdk.messages.count_tokens(model=model, messages=TURN).input_tokens, "the count is 0")
 
 
 @check("sdk.openai", "OpenAI's SDK accepts chat, Responses and the models, with strict validation.", "full")
@@ -80,14 +82,14 @@ def with_openai(target: Target) -> None:
     import openai
 
     model = target.model.id
-    with _strict(target, openai.OpenAI, base_url=f"{ORIGIN}/v1", api_key=target.options.key) as sdk:
-        _expect(model in [entry.id for entry in sdk.models.list().data], "the model is not listed")
+    with strict(target, openai.OpenAI, base_url=f"{ORIGIN}/v1", api_key=target.options.key) as sdk:
+        expect(model in [entry.id for entry in sdk.models.list().data], "the model is not listed")
         sdk.models.retrieve(model)
         _chat(sdk, model)
         request = {"model": model, "input": PROMPT, "max_output_tokens": TINY}
-        _expect(sdk.responses.create(**request).usage, "the response has no usage")
+        expect(sdk.responses.create(**request).usage, "the response has no usage")
         with sdk.responses.stream(**request) as stream:
-            _expect(list(stream)[-1].response.usage, "the stream does not end with its usage")
+            expect(list(stream)[-1].response.usage, "the stream does not end with its usage")
 
 
 @check("sdk.azure", "`AzureOpenAI` accepts chat on Azure's paths, with strict validation.", "full")
@@ -95,7 +97,7 @@ def with_azure(target: Target) -> None:
     import openai
 
     options = {"azure_endpoint": ORIGIN, "api_version": "2024-10-21", "api_key": target.options.key}
-    with _strict(target, openai.AzureOpenAI, **options) as sdk:
+    with strict(target, openai.AzureOpenAI, **options) as sdk:
         _chat(sdk, target.model.id)
 
 
@@ -103,8 +105,8 @@ def with_azure(target: Target) -> None:
 def with_anthropic(target: Target) -> None:
     import anthropic
 
-    with _strict(target, anthropic.Anthropic, base_url=ORIGIN, api_key=target.options.key) as sdk:
-        _expect(target.model.id in [entry.id for entry in sdk.models.list().data], "the model is not listed")
+    with strict(target, anthropic.Anthropic, base_url=ORIGIN, api_key=target.options.key) as sdk:
+        expect(target.model.id in [entry.id for entry in sdk.models.list().data], "the model is not listed")
         _messages(sdk, target.model.id)
 
 
@@ -113,7 +115,7 @@ def with_vertex(target: Target) -> None:
     import anthropic
 
     place = {"base_url": f"{ORIGIN}/v1", "region": "global", "project_id": "conformance"}
-    with _strict(target, anthropic.AnthropicVertex, access_token=target.options.key, **place) as sdk:
+    with strict(target, anthropic.AnthropicVertex, access_token=target.options.key, **place) as sdk:
         _messages(sdk, target.model.id)
 
 
@@ -121,25 +123,25 @@ def with_vertex(target: Target) -> None:
 def with_gemini(target: Target) -> None:
     from google import genai
 
-    with _carried(target, httpx) as http:
+    with carried(target, httpx) as http:
         options = genai.types.HttpOptions(base_url=ORIGIN, httpx_client=http)
         sdk = genai.Client(vertexai=False, api_key=target.options.key, http_options=options)
         prompt: Any = {"model": target.model.id, "contents": PROMPT}
         config: Any = {"max_output_tokens": TINY, "automatic_function_calling": {"disable": True}}
-        _expect(sdk.models.generate_content(**prompt, config=config).candidates, "there are no candidates")
+        expect(sdk.models.generate_content(**prompt, config=config).candidates, "there are no candidates")
         chunks = list(sdk.models.generate_content_stream(**prompt, config=config))
-        _expect(chunks and chunks[-1].usage_metadata, "the stream does not end with its usage")
-        _expect(sdk.models.count_tokens(**prompt).total_tokens, "the count is 0")
+        expect(chunks and chunks[-1].usage_metadata, "the stream does not end with its usage")
+        expect(sdk.models.count_tokens(**prompt).total_tokens, "the count is 0")
 
 
 @check("sdk.cohere", "Cohere's SDK accepts chat, whole and streamed.", "full")
 def with_cohere(target: Target) -> None:
     import cohere
 
-    with _carried(target, httpx) as http:
+    with carried(target, httpx) as http:
         sdk = cohere.ClientV2(api_key=target.options.key, base_url=ORIGIN, httpx_client=http)
         request: Any = {"model": target.model.id, "messages": TURN, "max_tokens": TINY}
         request["request_options"] = {"max_retries": 0}
         answer = sdk.chat(**request)
         type(answer).model_validate_json(target.client.history[-1].content)  # the SDK itself does not
-        _expect(list(sdk.chat_stream(**request))[-1].type == "message-end", "the stream does not end")
+        expect(list(sdk.chat_stream(**request))[-1].type == "message-end", "the stream does not end")

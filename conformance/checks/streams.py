@@ -16,7 +16,7 @@ def from_document(document: Document) -> list[Check]:
     return [
         Check(
             f"streams.{route.name}",
-            f"A {route.name} stream is {route.streaming.in_words}; and it reports its usage.",
+            f"A stream of {route.name} is {route.streaming.in_words}; and it reports its usage.",
             "baseline" if route.operation in load("baseline").operations else "full",
             partial(_in_order, route, route.streaming),
         )

@@ -14,10 +14,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from support.conformance import rich_config
+from support.conformance import every_task_config
 from support.encodings import fill_tiktoken_cache
 from support.gateway import Deployment, ThreadDeployment, eventually
-from support.upstream import ScriptedUpstream
+from support.tuning import TuningProvider
 
 REPORTS = Path("build/conformance")
 READY = re.compile(r"is serving .* at (http://127.0.0.1:\d+)\n")
@@ -39,11 +39,16 @@ def judge(deployment, name, *arguments):
 
 def on_scripted_upstream(data):
     with ExitStack() as cleanup:
-        upstream = ScriptedUpstream()
+        upstream = TuningProvider()
         cleanup.callback(upstream.stop)
-        deployment = ThreadDeployment(rich_config(upstream), data)
+        deployment = ThreadDeployment(every_task_config(upstream), data)
         cleanup.callback(deployment.stop)
-        return judge(deployment, "scripted", "--profile=full", "--allow=mint", "--allow=drain")
+        return judge(
+            deployment,
+            "scripted",
+            "--profile=full",
+            *(f"--allow={name}" for name in ("mint", "drain", "train")),
+        )
 
 
 def on_embedded_model(data):

@@ -4,17 +4,26 @@ from tollway.conformance import runner
 from tollway.conformance.options import Options
 
 from .gateway import config_for
-from .upstream import chat
+from .upstream import chat, media
 from .upstream.script import Call, Reply, Tokens
 
 WINDOW = 4096
 CACHED = 2
+# Low enough for the default --max-spend. A quarter of a second of audio has to be rounded.
+OTHER_TASKS = {
+    "embedding": {"input": "0.02"},
+    "rerank": {"input": "0.03", "per_search": "0.0001"},
+    "moderation": {"input": "0.05"},
+    "image": {"per_image": "0.0004"},
+    "transcription": {"per_audio_minute": "0.007"},
+    "speech": {"per_million_characters": "1.5"},
+}
 
 
 def rich_config(upstream, **model):
     """Model `m` is the cheapest, is counted exactly and has a cached rate; `old` is deprecated."""
     upstream.window = WINDOW
-    upstream.default = lambda seen: _reply(upstream, seen.body)
+    upstream.default = lambda seen: _reply(upstream, seen)
     settings = {
         "context_window": WINDOW,
         "max_output_tokens": 1000,
@@ -31,6 +40,19 @@ def rich_config(upstream, **model):
     return config | {"trial": {"enabled": True}}
 
 
+def every_task_config(provider):
+    """Adds a model for each other task, named after it, and lets `m` be fine-tuned on a `TuningProvider`."""
+    config = rich_config(provider, fine_tuning="provider")
+    chat_model = config["models"]["m"]
+    chat_model["price"] |= {"training": "0.5"}
+    del config["models"]["old"]["fine_tuning"]
+    config["upstreams"]["plain"] = {"kind": "openai-compatible", "base_url": provider.url}
+    for task, price in OTHER_TASKS.items():
+        routes = [{"upstream": "plain", "model": f"vendor/{task}"}]
+        config["models"][task] = {"task": task, "price": price, "routes": routes}
+    return config
+
+
 def judge(url, key, check_id, **options):
     """Runs one check, in this process, and returns its result."""
     options = Options(url, key, **{"profile": "full", "examples": 3, **options})
@@ -39,8 +61,12 @@ def judge(url, key, check_id, **options):
         return runner.run(check, target)
 
 
-def _reply(upstream, body):
-    """Thinks unless told not to, and calls the first tool that it is offered."""
+def _reply(upstream, seen):
+    """In chat it thinks unless told not to, and calls the first tool that it is offered."""
+    if seen.path.endswith("/speech"):
+        return media.spoken()
+    if "messages" not in (body := seen.body):
+        return Reply()
     thinks = "enable_thinking': False" not in str(body) and body.get("reasoning_effort") != "none"
     tools = [] if body.get("tool_choice") == "none" else body.get("tools", [])
     return Reply(

@@ -1,0 +1,64 @@
+"""Schemathesis's reading of the document, and its verdict on an answer that the suite's client fetched."""
+
+import copy
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import requests
+import schemathesis
+from schemathesis import Case, Response
+from schemathesis.errors import FailureGroup
+from schemathesis.specs.openapi import checks as judges
+
+from .answer import Answer
+from .document import Document, Json
+from .verdicts import Violation
+
+PLACEHOLDER = "http://127.0.0.1"  # only the path of a generated request is used
+_SHAPE: list[Any] = [
+    judges.status_code_conformance,
+    judges.content_type_conformance,
+    judges.response_headers_conformance,
+    judges.response_schema_conformance,
+]
+
+
+@cache
+def schema_of(
+    document: Document, edit: Callable[[Json], None] | None = None, mode: str = "all"
+) -> schemathesis.BaseSchema:
+    """An edited one is for generating only."""
+    config = schemathesis.Config.from_dict(
+        {"base-url": PLACEHOLDER, "generation": {"with-security-parameters": False, "mode": mode}}
+    )
+    raw = {name: part for name, part in copy.deepcopy(document.raw).items() if name != "servers"}
+    if edit:
+        edit(raw)
+    return schemathesis.openapi.from_dict(raw, config=config)
+
+
+def response_of(answer: Answer) -> Response:
+    request = answer.request
+    prepared = requests.Request(request.method, str(request.url), dict(request.headers), data=request.content)
+    headers = {name: answer.headers.get_list(name) for name in answer.headers}
+    return Response(answer.status, headers, answer.content, prepared.prepare(), elapsed=0, verify=True)
+
+
+def hold_to(checks: list[Any], answer: Answer, case: Case[Any], **context: Any) -> None:
+    try:
+        case.validate_response(response_of(answer), checks=checks, **context)
+    except FailureGroup as group:
+        failure = min(group.exceptions, key=str)
+        detail = " ".join(
+            failure.message.partition("\n\nValidated against")[0].split("\n\nSchema")[0].split()
+        )
+        raise Violation(f"{failure.title}: {detail}", answer) from None
+
+
+def validate(answer: Answer, document: Document) -> Answer:
+    """Holds any answer to its operation's statuses, content types, headers, schemas and events."""
+    assert answer.operation
+    answer.expect(answer.status < 500 or answer.status == 503, f"the server failed with {answer.status}")
+    hold_to(_SHAPE, answer, schema_of(document)[answer.operation.path][answer.operation.method].Case())
+    return answer
