@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from .rows import Entry, Key, Team
-from .transaction import _ENTRY, _KEYS, _TEAM, Transaction, _entry, _key, _team
+from .transaction import (
+    ENTRY_COLUMNS,
+    SELECT_KEYS,
+    TEAM_COLUMNS,
+    Transaction,
+    entry_from,
+    key_from,
+    team_from,
+)
 
 SCHEMA = (
     "alter table top_ups add column reference text",
@@ -53,20 +61,20 @@ def _top_up(row: Any) -> TopUp:
 
 def teams(tx: Transaction, size: int, after: str = "", containing: str = "") -> Page[Team]:
     position = "instr" if tx.dialect == "sqlite" else "strpos"
-    statement = f"""select {_TEAM} from teams t
+    statement = f"""select {TEAM_COLUMNS} from teams t
         where name > ? and {position}(lower(name), lower(?)) > 0 order by name"""
     # PostgreSQL takes no NUL, and no name holds either character.
-    return _page(tx, _team, size, statement, after.replace("\0", "\1"), containing.replace("\0", "\1"))
+    return _page(tx, team_from, size, statement, after.replace("\0", "\1"), containing.replace("\0", "\1"))
 
 
 def keys(tx: Transaction, team: Team, size: int, after: int | None = None) -> Page[Key]:
-    statement = f"{_KEYS} where k.team_id = ? and k.id < ? order by k.id desc"
-    return _page(tx, _key, size, statement, team.id, _LAST_ID if after is None else after)
+    statement = f"{SELECT_KEYS} where k.team_id = ? and k.id < ? order by k.id desc"
+    return _page(tx, key_from, size, statement, team.id, _LAST_ID if after is None else after)
 
 
 def key_numbered(tx: Transaction, key_id: int) -> Key | None:
-    row = tx.one(f"{_KEYS} where k.id = ?", key_id)
-    return _key(row) if row else None
+    row = tx.one(f"{SELECT_KEYS} where k.id = ?", key_id)
+    return key_from(row) if row else None
 
 
 def top_ups(tx: Transaction, team: Team, size: int, after: int | None = None) -> Page[TopUp]:
@@ -96,8 +104,10 @@ def entries(tx: Transaction, team: Team | None, size: int, after: str | None = N
     conditions: dict[str, object] = {"team_id = ?": team.id} if team else {}
     if after:
         conditions["id < (select id from requests where inference_id = ?)"] = after.replace("\0", "\1")
-    statement = f"select {_ENTRY} from requests where {' and '.join(conditions) or 'true'} order by id desc"
-    return _page(tx, _entry, size, statement, *conditions.values())
+    statement = (
+        f"select {ENTRY_COLUMNS} from requests where {' and '.join(conditions) or 'true'} order by id desc"
+    )
+    return _page(tx, entry_from, size, statement, *conditions.values())
 
 
 def add_session(tx: Transaction, digest: str, key_id: int, expires_at: float) -> None:
@@ -115,9 +125,9 @@ def trim_sessions(tx: Transaction, key_id: int, keep: int, now: float) -> None:
 
 def key_of_session(tx: Transaction, digest: str, now: float) -> Key | None:
     row = tx.one(
-        f"{_KEYS} join sessions s on s.key_id = k.id where s.hash = ? and s.expires_at > ?", digest, now
+        f"{SELECT_KEYS} join sessions s on s.key_id = k.id where s.hash = ? and s.expires_at > ?", digest, now
     )
-    return _key(row) if row else None
+    return key_from(row) if row else None
 
 
 def remove_session(tx: Transaction, digest: str) -> None:

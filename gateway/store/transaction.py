@@ -10,23 +10,23 @@ import orjson
 from .backend import Connection, Dialect, Rows
 from .rows import Entry, Hold, Key, Team
 
-_TEAM = "t.id, t.name, t.credit, t.spent, t.held, t.tpm, t.rpm"
-_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at, k.expires_at,
-    k.revoked_at, {_TEAM} from keys k join teams t on t.id = k.team_id"""
+TEAM_COLUMNS = "t.id, t.name, t.credit, t.spent, t.held, t.tpm, t.rpm"
+SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at, k.expires_at,
+    k.revoked_at, {TEAM_COLUMNS} from keys k join teams t on t.id = k.team_id"""
 _HOLD = "inference_id, worker_id, team_id, key_id, at, operation, model, amount, tokens, loose"
 _ENTRY_FIELDS = [field.name for field in fields(Entry)]
-_ENTRY = ", ".join(_ENTRY_FIELDS)
-_ADD_ENTRY = f"insert into requests ({_ENTRY}) values ({', '.join('?' * len(_ENTRY_FIELDS))})"
+ENTRY_COLUMNS = ", ".join(_ENTRY_FIELDS)
+_ADD_ENTRY = f"insert into requests ({ENTRY_COLUMNS}) values ({', '.join('?' * len(_ENTRY_FIELDS))})"
 _USAGE, _RATES, _COST, _WRITE_OFF = map(_ENTRY_FIELDS.index, ("usage", "rates", "cost", "write_off"))
 _STREAMED = _ENTRY_FIELDS.index("streamed")
 _entry_values = attrgetter(*_ENTRY_FIELDS)
 
 
-def _team(row: Any) -> Team:
+def team_from(row: Any) -> Team:
     return Team(row[0], row[1], int(row[2]), int(row[3]), int(row[4]), row[5], row[6])
 
 
-def _key(row: Any) -> Key:
+def key_from(row: Any) -> Key:
     budget = None if row[4] is None else int(row[4])
     return Key(
         row[0],
@@ -39,7 +39,7 @@ def _key(row: Any) -> Key:
         row[7],
         row[8],
         row[9],
-        _team(row[10:]),
+        team_from(row[10:]),
     )
 
 
@@ -47,7 +47,7 @@ def _hold(row: Any) -> Hold:
     return Hold(row[0], row[1], row[2], row[3], row[4], row[5], row[6], int(row[7]), row[8], bool(row[9]))
 
 
-def _entry(row: Any) -> Entry:
+def entry_from(row: Any) -> Entry:
     entry = Entry(*row)
     entry.streamed, entry.cost, entry.write_off = bool(entry.streamed), int(entry.cost), int(entry.write_off)
     entry.usage, entry.rates = (row[column] and orjson.loads(row[column]) for column in (_USAGE, _RATES))
@@ -83,11 +83,11 @@ class Transaction:
         return Team(team_id, name, 0, 0, 0, tpm, rpm)
 
     def team_named(self, name: str) -> Team | None:
-        row = self.one(f"select {_TEAM} from teams t where name = ?", name)
-        return _team(row) if row else None
+        row = self.one(f"select {TEAM_COLUMNS} from teams t where name = ?", name)
+        return team_from(row) if row else None
 
     def teams(self) -> list[Team]:
-        return [_team(row) for row in self.run(f"select {_TEAM} from teams t order by id")]
+        return [team_from(row) for row in self.run(f"select {TEAM_COLUMNS} from teams t order by id")]
 
     def save_limits(self, team: Team) -> None:
         self.run("update teams set tpm = ?, rpm = ? where id = ?", team.tpm, team.rpm, team.id)
@@ -118,14 +118,14 @@ class Transaction:
         )
 
     def key(self, key_id: int) -> Key:
-        return _key(self.one(f"{_KEYS} where k.id = ?", key_id))
+        return key_from(self.one(f"{SELECT_KEYS} where k.id = ?", key_id))
 
     def key_with_hash(self, digest: str) -> Key | None:
-        row = self.one(f"{_KEYS} where k.hash = ?", digest)
-        return _key(row) if row else None
+        row = self.one(f"{SELECT_KEYS} where k.hash = ?", digest)
+        return key_from(row) if row else None
 
     def all_keys(self) -> list[Key]:
-        return [_key(row) for row in self.run(f"{_KEYS} order by k.id")]
+        return [key_from(row) for row in self.run(f"{SELECT_KEYS} order by k.id")]
 
     def revoke_key(self, key_id: int, now: float) -> None:
         self.run("update keys set revoked_at = ? where id = ? and revoked_at is null", now, key_id)
@@ -189,6 +189,12 @@ class Transaction:
             *(team_id, second, tokens, requests),
         )
 
+    def traffic_in_all(self, team_id: int, after: int) -> tuple[int, int]:
+        """Tokens and requests."""
+        statement = "select sum(tokens), sum(requests) from traffic where team_id = ? and second > ?"
+        tokens, requests = self.one(statement, team_id, after)
+        return int(tokens or 0), int(requests or 0)
+
     def traffic(self, team_id: int, after: int) -> list[tuple[int, int, int]]:
         """Second, tokens and requests, oldest first."""
         statement = (
@@ -224,8 +230,8 @@ class Transaction:
         self.run("insert into trials values (?, ?)", team.id, expires_at)
 
     def expired_trials(self, now: float) -> list[Team]:
-        statement = f"select {_TEAM} from trials join teams t on t.id = team_id where expires_at <= ?"
-        return [_team(row) for row in self.run(statement, now)]
+        statement = f"select {TEAM_COLUMNS} from trials join teams t on t.id = team_id where expires_at <= ?"
+        return [team_from(row) for row in self.run(statement, now)]
 
     def remove_trial(self, team: Team) -> None:
         self.run("delete from trials where team_id = ?", team.id)
@@ -240,8 +246,8 @@ class Transaction:
         self.connection.execute(_ADD_ENTRY, values)
 
     def entry(self, inference_id: str) -> Entry | None:
-        row = self.one(f"select {_ENTRY} from requests where inference_id = ?", inference_id)
-        return _entry(row) if row else None
+        row = self.one(f"select {ENTRY_COLUMNS} from requests where inference_id = ?", inference_id)
+        return entry_from(row) if row else None
 
     def remove_entry(self, inference_id: str) -> None:
         self.run("delete from requests where inference_id = ?", inference_id)
@@ -257,4 +263,4 @@ class Transaction:
         source, values = ("requests where team_id = ?", [team.id]) if team else ("requests", [])
         if last is not None:
             source, values = f"(select * from {source} order by id desc limit ?) as latest", [*values, last]
-        return map(_entry, self.stream(f"select {_ENTRY} from {source} order by id", *values))
+        return map(entry_from, self.stream(f"select {ENTRY_COLUMNS} from {source} order by id", *values))
