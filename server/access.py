@@ -1,6 +1,7 @@
 """Who is calling, whether they may, and how often."""
 
 import time
+import zlib
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from secrets import compare_digest
@@ -72,7 +73,8 @@ async def limit(call: Call[Any], operation: Operation, policy: limits.Policy, pe
         caller = str(call.key.team.id)
     else:
         caller = caller_address(peer, call.headers.get("x-forwarded-for", ""), deployment.config.server)
-    allowance = await deployment.store.write(limits.use_quota, policy, caller, time.time())
+    scope = -zlib.crc32(caller.encode())  # negative, so that callers without a key never make a team wait
+    allowance = await deployment.store.write_within(scope, limits.use_quota, policy, caller, time.time())
     if not operation.limited_per_team:
         call.reply_headers["ratelimit-policy"] = f'"{policy.name}";q={policy.quota};w={policy.window}'
         call.reply_headers["ratelimit"] = f'"{policy.name}";r={allowance.remaining};t={allowance.resets_in}'
