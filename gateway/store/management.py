@@ -104,9 +104,8 @@ def entries(tx: Transaction, team: Team | None, size: int, after: str | None = N
     conditions: dict[str, object] = {"team_id = ?": team.id} if team else {}
     if after:
         conditions["id < (select id from requests where inference_id = ?)"] = after.replace("\0", "\1")
-    statement = (
-        f"select {ENTRY_COLUMNS} from requests where {' and '.join(conditions) or 'true'} order by id desc"
-    )
+    where = " and ".join(conditions) or "true"
+    statement = f"select {ENTRY_COLUMNS} from requests where {where} order by id desc"
     return _page(tx, entry_from, size, statement, *conditions.values())
 
 

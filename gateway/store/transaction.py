@@ -11,8 +11,8 @@ from .backend import Connection, Dialect, Rows
 from .rows import Entry, Hold, Key, Team
 
 TEAM_COLUMNS = "t.id, t.name, t.credit, t.spent, t.held, t.tpm, t.rpm"
-SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at, k.expires_at,
-    k.revoked_at, {TEAM_COLUMNS} from keys k join teams t on t.id = k.team_id"""
+SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
+    k.expires_at, k.revoked_at, {TEAM_COLUMNS} from keys k join teams t on t.id = k.team_id"""
 _HOLD = "inference_id, worker_id, team_id, key_id, at, operation, model, amount, tokens, loose"
 _ENTRY_FIELDS = [field.name for field in fields(Entry)]
 ENTRY_COLUMNS = ", ".join(_ENTRY_FIELDS)
