@@ -16,7 +16,7 @@ from .upstreams.faults import EngineOverflow
 def _text_of(fragment: Fragment) -> str:
     if isinstance(fragment, CallFragment):
         return (fragment.name or "") + fragment.arguments
-    return "" if isinstance(fragment, Finish | Usage) else fragment.text
+    return "" if isinstance(fragment, (Finish, Usage)) else fragment.text
 
 
 class Meter:

@@ -14,7 +14,7 @@ from connexion.middleware.abstract import ROUTING_CONTEXT
 from connexion.middleware.exceptions import ExceptionMiddleware
 from connexion.middleware.routing import RoutingMiddleware
 from connexion.resolver import Resolver
-from connexion.spec import Specification
+from connexion.spec import OpenAPISpecification
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
@@ -55,9 +55,15 @@ def find_handlers(operation_ids: list[str]) -> dict[str, Handler]:
     return {operation_id: functions[name] for name, operation_id in wanted.items()}
 
 
+class _RoutingView(OpenAPISpecification):  # type: ignore[misc]
+    @classmethod
+    def _validate_spec(cls, spec: Json) -> None:
+        """It is generated, so a test checks it, and not every start: that takes a fifth of a second."""
+
+
 @cache
-def _routing_view() -> Specification:
-    return Specification.from_dict(contract.read_json("generated/routing.json"))
+def _routing_view() -> _RoutingView:
+    return _RoutingView(contract.read_json("generated/routing.json"))
 
 
 class App:
@@ -77,7 +83,7 @@ class App:
             for spec in item.values()
         }
 
-        routing = RoutingMiddleware(self._dispatch)
+        routing = RoutingMiddleware(self._note_route)
         routing.add_api(_routing_view(), resolver=Resolver(self._handlers.__getitem__))
         routing.router.routes[0].app.redirect_slashes = False
         self._stack = ExceptionMiddleware(routing)
@@ -86,7 +92,11 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             scope["app"] = self  # makes the router raise its 405, where it would send plain text
-            await self._stack(scope, receive, send)
+            # It is served after the router has returned, or each chunk would pass through a dozen frames.
+            routed: list[tuple[contract.Operation, Scope]] = []
+            await self._stack({**scope, "routed": routed}, receive, send)
+            if routed:
+                await self._serve(*routed[0], receive, send)
         elif scope["type"] == "lifespan":
             await self._live(receive, send)
 
@@ -110,10 +120,13 @@ class App:
             await asyncio.gather(*chores, *self._serving, return_exceptions=True)
         await send({"type": "lifespan.shutdown.complete"})
 
-    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _note_route(self, scope: Scope, receive: Receive, send: Send) -> None:
         operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
         if operation is None:
             raise HTTPException(404)
+        scope.pop("routed").append((operation, scope))
+
+    async def _serve(self, operation: contract.Operation, scope: Scope, receive: Receive, send: Send) -> None:
         trail.current.set(None)  # a connection may hand on the context of its last request
         exchange = Exchange(self._deployment, scope, receive, send)
         task = cast("asyncio.Task[Any]", asyncio.current_task())

@@ -1,5 +1,6 @@
 """`tollway serve`: bind the port, start the engines, run the workers, and say when it is ready."""
 
+import gc
 import json
 import os
 import shlex
@@ -32,6 +33,8 @@ from .reloading import ConfigFile
 
 FIRST_TEAM = "default"
 FIRST_CREDIT = "10"
+# Allocations between collections. At Python's 700, each would walk the requests in flight, and free nothing.
+COLLECT_EVERY = 20_000
 
 
 def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:
@@ -49,16 +52,15 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
         data.mkdir(parents=True, exist_ok=True, mode=0o700)
         config = startup.with_running_engines(config, data, cleanup)
 
-        # Built once here, so that a mistake is one line and not a failure in every worker.
         url = _local_url(listener)
         file = ConfigFile(places.config_file.absolute(), as_written, config) if places.config_file else None
         board = Path(cleanup.enter_context(TemporaryDirectory("", "metrics-", data))) if workers > 1 else None
-        app = partial(App, config, Site(data, database, url, board), file)
-        app()
+        build = partial(_worker, config, Site(data, database, url, board), file)
+        app = build()  # here too with several workers, so that a mistake is one line and not one from each
 
         settings = uvicorn.Config(
-            app,
-            factory=True,
+            build if workers > 1 else app,
+            factory=workers > 1,
             workers=workers,
             lifespan="on",
             ws="none",
@@ -76,6 +78,20 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
             Multiprocess(settings, sockets=[listener]).run()
         else:
             uvicorn.Server(settings).run([listener])
+
+
+def _worker(config: Config, site: Site, file: ConfigFile | None) -> App:
+    """The app, in a process that is set up for it."""
+    if sys.platform == "linux":
+        import resource
+
+        # A stream takes two sockets, and the usual soft limit is 1,024.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    app = App(config, site, file)
+    gc.freeze()  # the modules and the contract are never garbage
+    gc.set_threshold(COLLECT_EVERY)
+    return app
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,5 +1,7 @@
 """Checking requests against the document, and naming the field that is wrong."""
 
+import gc
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,7 @@ from ..gateway.errors import BadRequest
 
 _MAX_MESSAGE = 300
 _MAX_HALVINGS = 200
+_REFERENCE = re.compile(r"#/components/schemas/([\w.-]+)")
 
 
 def parse_json(raw: bytes, max_depth: int) -> Any:
@@ -22,16 +25,17 @@ def parse_json(raw: bytes, max_depth: int) -> Any:
         if "depth" not in error.msg:
             raise BadRequest(f"the body is not valid JSON: {error}", code="invalid_json") from None
     else:
-        if raw.count(b"{") + raw.count(b"[") <= max_depth or not _deeper_than(max_depth, value):
+        if not _deeper_than(max_depth, value):
             return value
     raise BadRequest(f"the body is nested more than {max_depth} levels deep", code="nesting_too_deep")
 
 
 def _deeper_than(depth: int, value: Any) -> bool:
-    level = _containers_in([[value]])
+    level = [value]
     while level and depth:
-        level, depth = _containers_in(level), depth - 1
-    return bool(level)
+        # What dicts and lists hold, and nothing for other JSON values, with no loop in Python.
+        level, depth = gc.get_referents(*level), depth - 1
+    return bool(_containers_in([level]))
 
 
 def _containers_in(level: list[Any]) -> list[Any]:
@@ -43,14 +47,27 @@ def _containers_in(level: list[Any]) -> list[Any]:
     ]
 
 
+def _reached_from(schema: Json, known: Json) -> Json:
+    """A validator keeps a copy of all that it is given, and the whole contract takes megabytes."""
+    reached: Json = {}
+    unread = [schema]
+    while unread:
+        for name in set(_REFERENCE.findall(orjson.dumps(unread.pop()).decode())) - reached.keys():
+            reached[name] = known[name]
+            unread.append(known[name])
+    return reached
+
+
 class Validator:
     def __init__(self, schema: Json, document: Json) -> None:
-        self._schema = {**schema, "components": {"schemas": document["components"]["schemas"]}}
+        self._schema = schema
+        self._known: Json = document["components"]["schemas"]
 
     @cached_property
     def _compiled(self) -> jsonschema_rs.Draft202012Validator:
+        schema = {**self._schema, "components": {"schemas": _reached_from(self._schema, self._known)}}
         # The mask keeps the caller's values, which may be huge, out of messages.
-        return jsonschema_rs.Draft202012Validator(self._schema, mask="the value")
+        return jsonschema_rs.Draft202012Validator(schema, mask="the value")
 
     def check(self, value: Any) -> None:
         if self._compiled.is_valid(value):

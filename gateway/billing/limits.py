@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from ..errors import RateLimited
 from ..store.rows import Team
 from ..store.transaction import Transaction
 
 MINUTE = 60
+_TOKENS, _REQUESTS = 1, 2  # columns of the traffic
 
 
 class LastMinute:
@@ -20,14 +22,12 @@ class LastMinute:
         )
         self._whose = "a batch's share of" if batched else "the team's"
         self._now = int(now)
-        rows = tx.traffic(team.id, self._now - MINUTE)
-        self._tokens = [(second, tokens) for second, tokens, _ in rows]
-        self._requests = [(second, requests) for second, _, requests in rows]
-        self.tokens = sum(tokens for _, tokens in self._tokens)
+        self.tokens, self._requests = tx.traffic_in_all(team.id, self._now - MINUTE)
+        self._history = partial(tx.traffic, team.id, self._now - MINUTE)  # read only to refuse
 
     def check_requests(self) -> None:
         limit = self._rpm
-        if limit is not None and (wait := self._wait(self._requests, limit - 1)):
+        if limit is not None and (wait := self._wait(_REQUESTS, self._requests + 1 - limit)):
             raise RateLimited(f"the team's limit of {limit} requests a minute is reached", retry_after=wait)
 
     def refusal_of(self, tokens: int) -> RateLimited | None:
@@ -41,19 +41,19 @@ class LastMinute:
                 code="request_exceeds_token_limit",
                 final=True,
             )
-        wait = self._wait(self._tokens, limit - tokens)
+        wait = self._wait(_TOKENS, self.tokens + tokens - limit)
         message = (
             f"this request needs {tokens} tokens, and {self.tokens} of the team's {limit} a minute are used"
         )
         return RateLimited(message, retry_after=wait) if wait else None
 
-    def _wait(self, history: list[tuple[int, int]], allowed: int) -> int:
-        """Seconds until no more than `allowed` is left in the window."""
-        used, wait = sum(amount for _, amount in history), 0
-        for second, amount in history:
-            if used <= allowed:
+    def _wait(self, column: int, excess: int) -> int:
+        """Seconds until the excess has left the window."""
+        wait = 0
+        for row in self._history() if excess > 0 else ():
+            excess, wait = excess - row[column], row[0] + MINUTE - self._now
+            if excess <= 0:
                 break
-            used, wait = used - amount, second + MINUTE - self._now
         return wait
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import orjson
 
-from ..conversation import Json, RawPrompts, Request, ToolCall
+from ..conversation import Json, Media, RawPrompts, Request, ToolCall
 from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
@@ -72,7 +72,7 @@ class Counter:
         """An upper bound, from the fact that no token is shorter than a byte."""
         if raw := prompt.request.raw:
             return max(self._raw_bounds(raw))
-        return len(prompt.payload) + self._beyond_bytes(prompt.request)
+        return len(prompt.payload) + self._beyond_bytes(prompt.request, prompt.media)
 
     def bound_of_others(self, prompt: Prompt) -> int:
         """The same, for all of a list of prompts but its longest."""
@@ -102,7 +102,7 @@ class Counter:
 
         request = prompt.request
         imageless = toolless = count.tokens
-        if any(media.kind == "image" for media in media_in(request)):
+        if any(media.kind == "image" for media in prompt.media):
             request = without_images(request)
             imageless = toolless = await recount(request)
         if request.tools:
@@ -123,7 +123,7 @@ class Counter:
             self.statistics[count.source].add(count.tokens, reported)
         if count and count.source != "estimate":
             agreement = self._agreement[count.source]
-            if count.source == "engine" or not any(media_in(prompt.request)):
+            if count.source == "engine" or not prompt.media:
                 agreement.compare(shape_of(prompt.request), count.measured, reported)
                 if believable and reported >= CUT * count.measured:
                     traits = _outline(prompt.request, count.measured)
@@ -139,7 +139,9 @@ class Counter:
         return vocabulary.count if vocabulary else guess_tokens
 
     def _raw_bounds(self, raw: RawPrompts) -> list[int]:
-        return bounds(raw, self._beyond_bytes(Request("", [])) if self._route.completions.templated else 0)
+        return bounds(
+            raw, self._beyond_bytes(Request("", []), []) if self._route.completions.templated else 0
+        )
 
     async def _count_raw(self, raw: RawPrompts) -> Count:
         source: Source
@@ -188,7 +190,7 @@ class Counter:
                 kind = type(error).__name__  # its message could quote the prompt
                 log.warning("The template of %r failed (%s); estimating such prompts.", self._tokenizer, kind)
             return None
-        media = await _media_tokens(prompt.request)
+        media = await _media_tokens(prompt.media)
         exact = not media and self._agreement["template"].proven(shape_of(prompt.request))
         count = self._corrected("template", prompt.request, measured, exact)
         return replace(count, tokens=count.tokens + media, likely=count.likely + media)
@@ -196,7 +198,7 @@ class Counter:
     async def _estimate(self, prompt: Prompt) -> Count:
         vocabulary = await general_vocabulary().result()
         surveyed = await off_loop(lambda: survey(prompt.request, vocabulary.count if vocabulary else None))
-        media = await _media_tokens(prompt.request)
+        media = await _media_tokens(prompt.media)
         likely, high = self._estimates.predict(surveyed.traits, surveyed.vagueness)
         high = max(high, int(surveyed.traits["tokens"]) + len(prompt.request.messages))
         return Count(high + media, False, "estimate", likely + media, survey=surveyed)
@@ -210,18 +212,20 @@ class Counter:
 
     def _capped(self, count: Count, prompt: Prompt, essence: bytes) -> Count:
         """No allowance goes past the bound. Without the settings, that is the same for any output limit."""
-        tokens = max(count.measured, min(count.tokens, len(essence) + self._beyond_bytes(prompt.request)))
+        tokens = max(
+            count.measured, min(count.tokens, len(essence) + self._beyond_bytes(prompt.request, prompt.media))
+        )
         return replace(count, tokens=tokens, likely=min(count.likely, tokens))
 
-    def _beyond_bytes(self, request: Request) -> int:
+    def _beyond_bytes(self, request: Request, media: list[Media]) -> int:
         traits = scaffolding_traits(request)
         kind = tuple(traits.values())
         if kind not in self._scaffolding:
             self._scaffolding[kind] = self._estimates.predict(traits)[1]
-        return self._scaffolding[kind] + sum(most_tokens(m) - len(m.data or "") for m in media_in(request))
+        return self._scaffolding[kind] + sum(most_tokens(m) - len(m.data or "") for m in media)
 
     def _calibrate(self, prompt: Prompt, surveyed: Survey | None, reported: int) -> None:
-        if any(media_in(prompt.request)):
+        if prompt.media:
             return  # the error of its allowance would drown all else
         surveyed = surveyed or survey(prompt.request, None)
         if reported >= CUT * surveyed.traits["tokens"]:
@@ -260,6 +264,5 @@ def _outline(request: Request, measured: int) -> Traits:
     }
 
 
-async def _media_tokens(request: Request) -> int:
-    media = list(media_in(request))
+async def _media_tokens(media: list[Media]) -> int:
     return await off_loop(lambda: sum(map(media_tokens, media))) if media else 0

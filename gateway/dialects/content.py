@@ -8,6 +8,7 @@ import orjson
 from ..conversation import Effort, Json, Media, Thinking
 from ..errors import BadRequest, Unsupported
 
+_SURELY_SHALLOW = 400  # characters of JSON, of which a level takes two
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
 _BUDGETS: dict[Effort, int] = {
     "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 32768, "max": 65536,
@@ -43,7 +44,8 @@ def arguments_object(arguments: str) -> Json:
     """A call's arguments, for dialects that demand an object. What is not one is kept under a key."""
     try:
         parsed = orjson.loads(arguments.strip() or "{}")
-        orjson.dumps([[[[[[[[parsed]]]]]]]])  # it reads deeper nesting than it can write back into a body
+        if len(arguments) > _SURELY_SHALLOW:
+            orjson.dumps([[[[[[[[parsed]]]]]]]])  # it reads deeper nesting than it can write back into a body
     except (ValueError, orjson.JSONEncodeError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}

@@ -6,18 +6,32 @@ from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
-from sqlite_utils import Database, Migrations
 
 from . import backend
 from .backend import Connection, Dialect
 from .migrations import STEPS, Step, refuse_newer
 
 
-def _register(step: Step, migrations: Migrations) -> None:
-    @migrations(name=step.name)
-    def apply(db: Database) -> None:
-        for statement in (*step.statements, *step.sqlite):
-            db.execute(statement)
+def _applied(connection: sqlite3.Connection) -> list[str]:
+    if not connection.execute("pragma table_info(_sqlite_migrations)").fetchall():
+        return []
+    return [name for (name,) in connection.execute("select name from _sqlite_migrations")]
+
+
+def _apply_steps(connection: sqlite3.Connection) -> None:
+    from sqlite_utils import Database, Migrations  # it brings numpy, which most starts can do without
+
+    migrations = Migrations("tollway")
+
+    def register(step: Step) -> None:
+        @migrations(name=step.name)
+        def apply(db: Database) -> None:
+            for statement in (*step.statements, *step.sqlite):
+                db.execute(statement)
+
+    for step in STEPS:
+        register(step)
+    migrations.apply(Database(connection, execute_plugins=False))
 
 
 class SQLite:
@@ -40,15 +54,13 @@ class SQLite:
         return connection
 
     def migrate(self) -> None:
-        migrations = Migrations("tollway")
-        for step in STEPS:
-            _register(step, migrations)
         self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(f"{self._path}.lock"), closing(self.connect()) as connection:
             connection.execute("pragma journal_mode = wal")
-            database = Database(connection, execute_plugins=False)
-            refuse_newer(self.name, [step.name for step in migrations.applied(database)])
-            migrations.apply(database)
+            applied = _applied(connection)
+            refuse_newer(self.name, applied)
+            if len(applied) < len(STEPS):
+                _apply_steps(connection)
 
     def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
         connection.execute("begin immediate")

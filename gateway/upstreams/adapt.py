@@ -33,10 +33,12 @@ def media_in(request: Request) -> Iterator[Media]:
             if isinstance(part, Media):
                 yield part
             elif isinstance(part, ToolResult):
-                yield from (inner for inner in part.content if isinstance(inner, Media))
+                for inner in part.content:
+                    if isinstance(inner, Media):
+                        yield inner
 
 
-def check(request: Request, profile: Profile, supports: Collection[str] | None) -> None:
+def check(request: Request, shown: list[Media], profile: Profile, supports: Collection[str] | None) -> None:
     """`supports` is None where the model's capabilities are unknown, and then the engine decides."""
     quirks = profile.quirks
     lacking = f"model {request.model!r} does not support"
@@ -44,7 +46,7 @@ def check(request: Request, profile: Profile, supports: Collection[str] | None) 
         raise Unsupported(f"{lacking} completions; send the prompt as a chat message", param="model")
     if request.tools and supports is not None and "tools" not in supports:
         raise Unsupported(f"{lacking} tools", param="tools")
-    for media in media_in(request):
+    for media in shown:
         if media.kind not in quirks.media or (
             supports is not None and CAPABILITY_FOR[media.kind] not in supports
         ):
@@ -103,12 +105,11 @@ def adapt(
             return replace(part, call_id=_plain(part.call_id, profile.call_id_limit))
         return part
 
-    request.messages = [
-        Message(message.role, [fit(part) for part in message.parts], message.name)
-        if message.role in ("assistant", "tool")
-        else message
-        for message in _results_behind_calls(request.messages)
-    ]
+    def fitted(message: Message) -> Message:
+        parts = list(map(fit, message.parts))
+        return message if parts == message.parts else Message(message.role, parts, message.name)
+
+    request.messages = list(map(fitted, _results_behind_calls(request.messages)))
     if profile.strict_names:
         request.tools = [replace(tool, name=tool_name(tool.name)) for tool in request.tools]
         if choice and choice.name:
@@ -123,17 +124,21 @@ def _results_behind_calls(messages: list[Message]) -> list[Message]:
     """
     if all(message.role != "tool" for message in messages):
         return messages
-    placed: list[Message] = []
-    awaited: dict[str, Message] = {}  # by the latest call with that id: engines reuse ids
-    for message in messages:
-        results = Message("tool", [])
-        placed += [results] if message.role == "tool" else [message, results]
+    behind: list[list[Part]] = [[] for _ in messages]
+    awaited: dict[str, list[Part]] = {}  # by the latest call with that id: engines reuse ids
+    for message, results in zip(messages, behind, strict=True):
         for part in message.parts:
             if isinstance(part, ToolCall):
                 awaited[part.id] = results
             elif isinstance(part, ToolResult):
-                awaited.get(part.call_id, results).parts.append(part)
-    return [message for message in placed if message.parts or message.role != "tool"]
+                awaited.get(part.call_id, results).append(part)
+    placed: list[Message] = []
+    for message, results in zip(messages, behind, strict=True):
+        if message.role != "tool":
+            placed.append(message)
+        if results:
+            placed.append(Message("tool", results))
+    return placed
 
 
 def _plain(name: str, limit: int | None) -> str:

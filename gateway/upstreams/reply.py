@@ -1,6 +1,5 @@
 """An upstream's HTTP reply, read under the time-outs, with every failure put in the gateway's terms."""
 
-import asyncio
 from collections.abc import AsyncIterable, Callable
 from types import TracebackType
 from typing import Any, Self, cast
@@ -11,6 +10,7 @@ import orjson
 from .. import trail
 from ..dialects.codec import ReportedError
 from ..errors import UpstreamFault
+from .deadline import Deadline
 from .faults import UpstreamTimeout, interpret
 from .sse import EventReader
 from .upstream import MALFORMED, NETWORK_FAILURES, Payload, Upstream, read_body
@@ -26,8 +26,7 @@ class Reply:
     ) -> None:
         self._upstream, self._path, self._payload, self._keep_alive = upstream, path, payload, keep_alive
         self._scrub = scrub
-        self._now = asyncio.get_running_loop().time
-        self._deadline = self._now() + upstream.config.first_token_timeout
+        self._deadline = Deadline(upstream.config.first_token_timeout)
         self._response: httpx.Response | None = None
         self._events = EventReader()
         self._done = self._ended = False
@@ -35,7 +34,7 @@ class Reply:
     async def __aenter__(self) -> Self:
         trail.note_sent()
         try:
-            async with asyncio.timeout_at(self._deadline):
+            with self._deadline:
                 response = await self._upstream.open(self._path, self._payload, keep_alive=self._keep_alive)
             self._response = response
             self.content_type: str = response.headers.get("content-type", "")
@@ -52,6 +51,7 @@ class Reply:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         trail.note_answered()
+        self._deadline.close()
         if self._response is not None:
             await self._response.aclose()
         if isinstance(error, ReportedError):
@@ -68,14 +68,14 @@ class Reply:
 
     async def body(self) -> bytes:
         assert self._response is not None
-        async with asyncio.timeout_at(self._deadline):
+        with self._deadline:
             return await read_body(self._response)
 
     async def json(self) -> Any:
         return orjson.loads(await self.body())
 
     async def next_chunk(self) -> bytes | None:
-        async with asyncio.timeout_at(self._deadline):
+        with self._deadline:
             return await anext(self._chunks, None)
 
     async def next_events(self) -> list[Any] | None:
@@ -92,7 +92,8 @@ class Reply:
         events = []
         for data in self._events.close() if chunk is None else self._events.feed(chunk):
             if data == b"[DONE]":
-                self._done, self._deadline = True, self._now() + _WAIT_AFTER_DONE
+                self._done = True
+                self._deadline.move(_WAIT_AFTER_DONE)
             elif not self._done:
                 events.append(orjson.loads(data))
         return events
@@ -100,7 +101,7 @@ class Reply:
     def progressed(self) -> None:
         """Restarts the clock of silence. Only real output does, since a stuck server may still send pings."""
         if not self._done:
-            self._deadline = self._now() + self._upstream.config.silence_timeout
+            self._deadline.move(self._upstream.config.silence_timeout)
 
 
 def _parsed(content: bytes) -> Any:

@@ -13,7 +13,7 @@ import httpx
 import orjson
 
 from ..config import ModelConfig, RoutingConfig
-from ..conversation import Fragment, Json, Request
+from ..conversation import Fragment, Json, Media, Request
 from ..dialects.codec import Target, UpstreamCodec
 from ..dialects.completions.engines import ENGINES, Engine, TokenizeCall
 from ..dialects.completions.upstream import CompletionsUpstream
@@ -39,6 +39,7 @@ class Prompt:
     body: Json
     payload: bytes
     tool_names: dict[str, str]  # the caller's, by those that were sent in their place
+    media: list[Media]
 
 
 class Route:
@@ -67,13 +68,14 @@ class Route:
         return self.discovered_supports if self._config.supports is None else self._config.supports
 
     def prepare(self, request: Request) -> Prompt:
-        adapt.check(request, self.profile, self.supports)
+        media = list(adapt.media_in(request))
+        adapt.check(request, media, self.profile, self.supports)
         request, tool_names = adapt.adapt(request, self.profile, self.supports, self._target.issuer)
         body = {name: request.source[name] for name in self._config.extra_fields if name in request.source}
         body |= self._codec_for(request).write(request)
         body |= self.profile.fixed_fields
         try:
-            return Prompt(request, body, orjson.dumps(body), tool_names)
+            return Prompt(request, body, orjson.dumps(body), tool_names, media)
         except orjson.JSONEncodeError as error:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
 
@@ -121,7 +123,7 @@ class Route:
             counter.field
         ]
         if counter.then_tokenize:
-            if any(adapt.media_in(prompt.request)):
+            if prompt.media:
                 raise ValueError("a rendered prompt holds only markers for its media")
             body = {"model": self.model, "content": answer, "add_special": True, "parse_special": True}
             answer = len((await self.upstream.ask("^/tokenize", body, patience=COUNT_PATIENCE))["tokens"])
@@ -144,7 +146,10 @@ class Route:
                 yield _repaired(codec.read_whole(await reply.json()), repairs)
                 return
             while (events := await reply.next_events()) is not None:
-                if fragments := [fragment for event in events for fragment in codec.read_event(event)]:
+                fragments: list[Fragment] = []
+                for event in events:
+                    fragments += codec.read_event(event)
+                if fragments:
                     yield _repaired(fragments, repairs)
                     reply.progressed()
 

@@ -3,9 +3,10 @@
 import asyncio
 import os
 import re
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import aiohttp
 import httpx
@@ -96,7 +97,10 @@ class Upstream:
             )
         else:
             method = method or ("GET" if payload is None else "POST")
-            request = httpx.Request(method, url, headers=headers, content=payload, extensions=extensions)
+            # Given as a stream, it is spared a second Host and Content-Length: aiohttp works them out anyway.
+            body = httpx.ByteStream(payload or b"")
+            request = httpx.Request(method, url, headers=headers, stream=body, extensions=extensions)
+            request.read()
         return await self._transport.handle_async_request(request)
 
     async def ask(self, path: str, body: Json | None = None, *, patience: float) -> Any:
@@ -129,8 +133,8 @@ def _vertex_address(config: UpstreamConfig) -> str:
 
 
 async def read_body(response: httpx.Response) -> bytes:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
+    body, chunks = bytearray(), cast(AsyncIterable[bytes], response.stream)
+    async for chunk in response.aiter_bytes() if "content-encoding" in response.headers else chunks:
         body += chunk
         if len(body) > MAX_BODY_BYTES:
             raise UpstreamFault(f"the model's answer is larger than {MAX_BODY_BYTES} bytes")

@@ -47,8 +47,10 @@ def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
     if role == "assistant":
         calls = [_call(part) for part in message.parts if isinstance(part, ToolCall)]
         if calls:
-            written |= {"content": written["content"] or None, "tool_calls": calls}
-        written |= _reasoning(message.parts, quirks, has_calls=bool(calls))
+            written["content"], written["tool_calls"] = written["content"] or None, calls
+        thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
+        if thoughts or quirks.needs_reasoning_back:
+            written |= _reasoning(thoughts, quirks, has_calls=bool(calls))
     return written
 
 
@@ -61,8 +63,7 @@ def _call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _reasoning(parts: list[Part], quirks: Quirks, *, has_calls: bool) -> Json:
-    thoughts = [part for part in parts if isinstance(part, Reasoning)]
+def _reasoning(thoughts: list[Reasoning], quirks: Quirks, *, has_calls: bool) -> Json:
     fields: Json = {}
     text = "".join(part.text for part in thoughts)
     if has_calls and quirks.needs_reasoning_back:
@@ -81,7 +82,8 @@ def _results(results: list[ToolResult], quirks: Quirks) -> list[Json]:
     attached: list[Part] = []
     for result in results:
         texts = [part for part in result.content if isinstance(part, Text)]
-        if media := [part for part in result.content if isinstance(part, Media)]:
+        if len(texts) < len(result.content):
+            media = [part for part in result.content if isinstance(part, Media)]
             texts.append(Text("The result is attached to the next user message."))
             attached += [Text(f"Attached to the result of call {result.call_id}:"), *media]
         if result.is_error:
@@ -96,8 +98,14 @@ def _results(results: list[ToolResult], quirks: Quirks) -> list[Json]:
 
 
 def _content(parts: Sequence[Part], role: str, quirks: Quirks) -> str | list[Json]:
-    texts = [part.text for part in parts if isinstance(part, Text) and part.text]
-    shown = [part for part in parts if isinstance(part, Media) or (isinstance(part, Text) and part.text)]
+    texts: list[str] = []
+    shown: list[Text | Media] = []
+    for part in parts:
+        if isinstance(part, Text) and part.text:
+            texts.append(part.text)
+            shown.append(part)
+        elif isinstance(part, Media):
+            shown.append(part)
     if len(texts) == len(shown) and not (quirks.cache_marks and any(part.cache for part in shown)):
         return "\n".join(texts)
     return [_part(part, role) | cache_control(part.cache, quirks) for part in shown]

@@ -55,19 +55,21 @@ def _tool_fields(request: Request, quirks: Quirks) -> Json:
         choice = (
             chosen.mode if chosen.name is None else {"type": "function", "function": {"name": chosen.name}}
         )
-    tools = [_tool(tool) | cache_control(tool.cache, quirks) for tool in request.tools]
+    tools = [_tool(tool, quirks) for tool in request.tools]
     return _without_nulls(tools=tools, tool_choice=choice, parallel_tool_calls=request.parallel_tool_calls)
 
 
-def _tool(tool: Tool) -> Json:
+def _tool(tool: Tool, quirks: Quirks) -> Json:
     # Chat templates read `parameters` without asking whether it is there.
     parameters = tool.parameters or {"type": "object", "properties": {}}
     if tool.strict and not tool.parameters:
         parameters["additionalProperties"] = False
-    function = _without_nulls(
-        name=tool.name, description=tool.description, parameters=parameters, strict=tool.strict or None
-    )
-    return {"type": "function", "function": function}
+    function: Json = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    if tool.description is None:
+        del function["description"]
+    if tool.strict:
+        function["strict"] = True
+    return {"type": "function", "function": function, **cache_control(tool.cache, quirks)}
 
 
 def _response_format(form: OutputFormat) -> Json:

@@ -1,0 +1,60 @@
+"""A time limit that is cheap to move."""
+
+import asyncio
+from types import TracebackType
+from typing import Any
+
+
+class Deadline:
+    """A `with` block raises TimeoutError if it is still waiting when the time is up.
+
+    `asyncio.timeout` sets and cancels a timer each time, which is a tenth of the cost of a streamed chunk.
+    This keeps one timer, and looks at the time again when it rings.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._rings_at = 0.0
+        self._waiter: asyncio.Task[Any] | None = None
+        self._expired = False
+        self.move(seconds)
+
+    def move(self, seconds: float) -> None:
+        """To so long from now. It holds from the next block on."""
+        self._at = self._loop.time() + seconds
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def __enter__(self) -> None:
+        self._waiter = task = asyncio.current_task(self._loop)
+        assert task
+        self._cancelling = task.cancelling()
+        if self._timer is None or self._rings_at > self._at:
+            self._wind()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        task, self._waiter = self._waiter, None
+        if task and self._expired:
+            self._expired = False
+            # Unless somebody else has cancelled the task too.
+            if task.uncancel() <= self._cancelling and kind is asyncio.CancelledError:
+                raise TimeoutError from error
+
+    def _wind(self) -> None:
+        self.close()
+        self._rings_at = self._at
+        self._timer = self._loop.call_at(self._at, self._ring)
+
+    def _ring(self) -> None:
+        self._timer = None
+        if self._waiter and self._at > self._rings_at:
+            self._wind()
+        elif self._waiter:
+            self._expired = True
+            self._waiter.cancel()
