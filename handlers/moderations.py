@@ -1,6 +1,6 @@
 """Judging content, with a moderation model or with any chat model."""
 
-from ..gateway.dialects.completions.caller import write_usage
+from ..gateway.dialects.chat.caller import write_usage
 from ..gateway.errors import BadRequest
 from ..gateway.services.moderation import UpstreamModeration, read_submissions
 from ..gateway.services.moderation_by_chat import ChatModeration

@@ -224,6 +224,7 @@ def test_gemini_which_would_cut_in_silence_is_asked_to_count_long_inputs(custome
         (400, "the input length exceeds the context length"),
         (400, "Invalid 'input[0]': maximum input length is 8192 tokens."),
         (400, "Input texts at positions 0 are longer than the maximum number of tokens for this model"),
+        (413, "Input validation error: `inputs` must have less than 512 tokens. Given: 620"),
     ],
 )
 def test_an_engines_word_for_too_long_is_no_fault_of_its_route(two_routes, upstream, status, message):

@@ -140,12 +140,12 @@ class Counter:
 
     def _raw_bounds(self, raw: RawPrompts) -> list[int]:
         return bounds(
-            raw, self._beyond_bytes(Request("", []), []) if self._route.completions.templated else 0
+            raw, self._beyond_bytes(Request("", []), []) if self._route.profile.completions.templated else 0
         )
 
     async def _count_raw(self, raw: RawPrompts) -> Count:
         source: Source
-        templated, limits = self._route.completions.templated, self._raw_bounds(raw)
+        templated, limits = self._route.profile.completions.templated, self._raw_bounds(raw)
         # Token ids are their own count. No engine that can be asked takes a suffix.
         if counts := await self._route.count_texts(raw.texts) if raw.texts else limits:
             source = "engine" if raw.texts or not raw.suffix else "estimate"

@@ -28,6 +28,7 @@ _OVERFLOW = re.compile(
             r'"message":"(invalid request: )?too many tokens',  # Cohere
             r"is too large to process",  # llama.cpp, of an input to embed
             r"input length exceeds (the|maximum) context length",  # Ollama, likewise
+            r"`inputs` must have less than",  # Text Embeddings Inference
             r"maximum input length is|max_tokens_per_request",  # OpenAI, likewise
             r"longer than the maximum number of tokens|but the model supports up to",  # Vertex AI, likewise
         ]
@@ -47,7 +48,7 @@ _WINDOW_SIZE = re.compile(
     r'"n_ctx":(\d+)|(?:context|model) length (?:is |of |\()(\d+)|allowed (?:length )?\((\d+)|> (\d+)'
     r"|max_model_len=(?:max_total_tokens=)?(\d+)"
     r"|configured limit of (\d+)|prompt cannot exceed (\d+)|limit for this model is (\d+)"
-    r"|current batch size: (\d+)|maximum input length is (\d+)"
+    r"|current batch size: (\d+)|maximum input length is (\d+)|must have less than (\d+)"
 )
 _BAD_CREDENTIAL = re.compile(
     # Anchored to a field, because a message may quote what the caller wrote.

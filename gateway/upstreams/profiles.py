@@ -9,6 +9,7 @@ from ..dialects.chat.upstream import ChatUpstream
 from ..dialects.codec import Quirks, UpstreamCodec
 from ..dialects.cohere.embeddings import CohereEmbedder
 from ..dialects.cohere.upstream import CohereUpstream
+from ..dialects.completions.engines import Engine, TokenizeCall
 from ..dialects.embedding import Embedder
 from ..dialects.gemini.embeddings import GeminiEmbedder, VertexContentEmbedder, VertexEmbedder
 from ..dialects.gemini.upstream import GeminiUpstream
@@ -77,6 +78,7 @@ class Profile:
     named_tool: Literal["obeyed", "alone", "schema"] = "alone"
     usage_per_choice: bool = False  # and a whole answer has only the first choice's
     drops_connection_after_stream: bool = False
+    completions: Engine = field(default_factory=Engine)  # by default it is sent every field
     embed: EmbedCall | None = EmbedCall(OpenAIEmbedder())
     embed_by_name: Mapping[str, EmbedCall] = field(default_factory=dict)  # for model ids that hold the word
     rerank: RerankCall | None = RerankCall()
@@ -129,6 +131,7 @@ PROFILES: dict[str, Profile] = {
         named_tool="obeyed",
         embed=EmbedCall(OpenAIEmbedder(base64=True), most_inputs=256),
         rerank=RerankCall(most_documents=256),
+        completions=Engine(lacks=("suffix", "best_of"), tokenize=TokenizeCall("^/tokenize")),
     ),
     "sglang": Profile(
         self_hosted=True,
@@ -136,6 +139,8 @@ PROFILES: dict[str, Profile] = {
         counters=(CountCall("/tokenize", "count", (*_TEMPLATE_INPUTS, "tool_choice")),),
         named_tool="obeyed",
         rerank=None,
+        # It drops a suffix unless it was started with a completion template, which cannot be asked.
+        completions=Engine(lacks=("suffix", "best_of"), tokenize=TokenizeCall("/tokenize")),
     ),
     "llama.cpp": Profile(
         self_hosted=True,
@@ -148,6 +153,10 @@ PROFILES: dict[str, Profile] = {
         usage_per_choice=True,
         drops_connection_after_stream=True,
         rerank=RerankCall(gives_logits=True),
+        completions=Engine(
+            lacks=("suffix", "echo", "best_of"),
+            tokenize=TokenizeCall("^/tokenize", "content", {"add_special": True, "parse_special": True}),
+        ),
     ),
     "ollama": Profile(
         base_url="http://127.0.0.1:11434/v1",
@@ -161,6 +170,9 @@ PROFILES: dict[str, Profile] = {
         cuts_silently=True,
         embed=EmbedCall(OllamaEmbedder(), "^/api/embed"),  # only its own API can be told not to cut
         rerank=None,
+        completions=Engine(
+            lacks=("prompt lists", "token ids", "echo", "logprobs", "best_of"), templated=True
+        ),
     ),
     "openrouter": Profile(
         base_url="https://openrouter.ai/api/v1",
@@ -191,6 +203,7 @@ PROFILES: dict[str, Profile] = {
         named_tool="obeyed",
         embed=None,
         rerank=None,
+        completions=Engine("^/beta/completions", lacks=("prompt lists", "token ids", "best_of")),
     ),
     "openai": _OPENAI,
     "openai-responses": replace(

@@ -15,7 +15,7 @@ import orjson
 from ..config import ModelConfig, RoutingConfig
 from ..conversation import Fragment, Json, Media, Request
 from ..dialects.codec import Target, UpstreamCodec
-from ..dialects.completions.engines import ENGINES, Engine, TokenizeCall
+from ..dialects.completions.engines import TokenizeCall
 from ..dialects.completions.upstream import CompletionsUpstream
 from ..errors import BadRequest
 from . import adapt
@@ -48,7 +48,6 @@ class Route:
     ) -> None:
         self.upstream = upstream
         self.profile = upstream.profile
-        self.completions = ENGINES.get(upstream.config.kind, Engine())
         self.model = model
         self.health = Health(routing)
         self.discovered_window: int | None = None
@@ -93,7 +92,7 @@ class Route:
 
     async def count_texts(self, texts: list[str]) -> list[int] | None:
         """The same for raw prompts."""
-        call = self.completions.tokenize
+        call = self.profile.completions.tokenize
         if call is None or time.monotonic() < self._counter_rests_until:
             return None
         counts: list[int] = []
@@ -136,7 +135,7 @@ class Route:
         profile, streamed = self.profile, prompt.request.stream
         codec = self._codec_for(prompt.request)
         if prompt.request.raw:
-            path, repairs = self.completions.path, []
+            path, repairs = self.profile.completions.path, []
         else:
             path = (streamed and profile.stream_path) or profile.path
             repairs = repairs_for(prompt.request, profile)
@@ -161,7 +160,10 @@ class Route:
         if request.raw is None:
             return self._codec(self._target)
         return CompletionsUpstream(
-            self._target, self.completions, request.raw, usage_per_choice=self.profile.usage_per_choice
+            self._target,
+            self.profile.completions,
+            request.raw,
+            usage_per_choice=self.profile.usage_per_choice,
         )
 
     def _path(self, template: str) -> str:

@@ -42,7 +42,7 @@ class ChatCaller(CallerCodec):
             "created": answer.created,
             "model": answer.model,
             "choices": [self._choice(index, choice) for index, choice in enumerate(answer.choices)],
-            "usage": _usage(answer.usage),
+            "usage": write_usage(answer.usage),
         }
 
     def opening(self, answer: Answer) -> bytes:
@@ -72,14 +72,11 @@ class ChatCaller(CallerCodec):
             chunks.append(_chunk(answer, [{"index": index, "delta": delta, "finish_reason": finish}]))
         if self._usage_apart:
             chunks.append(_chunk(answer, []))
-        chunks[-1]["usage"] = _usage(answer.usage)
+        chunks[-1]["usage"] = write_usage(answer.usage)
         return b"".join(map(sse, chunks)) + DONE
 
     def failure(self, refusal: Refusal) -> bytes:
-        # No [DONE] follows, so a client that skips the error still sees that the answer broke off.
-        kind = "server_error" if refusal.status >= 500 else refusal.type  # the type on which OpenCode retries
-        error: wire.ErrorDetail = {"message": refusal.message, "type": kind, "code": refusal.code}
-        return sse({"error": error})
+        return write_failure(refusal)
 
     def _choice(self, index: int, choice: Choice) -> wire.ChatChoice:
         texts = [part for part in choice.parts if isinstance(part, Text)]
@@ -182,7 +179,7 @@ def _custom_call(call: ToolCall) -> wire.ChatCustomCall:
     return {"name": call.name, "input": text if isinstance(text, str) else call.arguments}
 
 
-def _usage(usage: Usage) -> wire.Usage:
+def write_usage(usage: Usage) -> wire.Usage:
     return {
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.output,
@@ -193,3 +190,10 @@ def _usage(usage: Usage) -> wire.Usage:
         },
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
     }
+
+
+def write_failure(refusal: Refusal) -> bytes:
+    # No [DONE] follows, so a client that skips the error still sees that the answer broke off.
+    kind = "server_error" if refusal.status >= 500 else refusal.type  # the type on which OpenCode retries
+    error: wire.ErrorDetail = {"message": refusal.message, "type": kind, "code": refusal.code}
+    return sse({"error": error})

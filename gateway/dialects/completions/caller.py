@@ -3,8 +3,9 @@
 from typing import Any, cast
 
 from ....generated import models as wire
-from ...conversation import Answer, Choice, Event, Json, Logprob, PartDelta, RawPrompts, Request, Text, Usage
+from ...conversation import Answer, Choice, Event, Json, Logprob, PartDelta, RawPrompts, Request, Text
 from ...errors import BadRequest, Refusal
+from ..chat.caller import write_failure, write_usage
 from ..codec import DONE, CallerCodec, sse
 from ..content import set_fields
 
@@ -50,9 +51,7 @@ class CompletionsCaller(CallerCodec):
         return b"".join(map(sse, chunks)) + DONE
 
     def failure(self, refusal: Refusal) -> bytes:
-        kind = "server_error" if refusal.status >= 500 else refusal.type
-        error: wire.ErrorDetail = {"message": refusal.message, "type": kind, "code": refusal.code}
-        return sse({"error": error})
+        return write_failure(refusal)
 
     def _chunk(self, index: int, text: str, logprobs: list[Logprob] | None = None) -> bytes:
         return sse(_completion(self._answer, [self._choice(index, text, logprobs, None)]))
@@ -143,16 +142,4 @@ def _completion(answer: Answer, choices: list[wire.CompletionChoice]) -> wire.Co
         "created": answer.created,
         "model": answer.model,
         "choices": choices,
-    }
-
-
-def write_usage(usage: Usage) -> wire.Usage:
-    return {
-        "prompt_tokens": usage.prompt,
-        "completion_tokens": usage.output,
-        "total_tokens": usage.total,
-        "prompt_tokens_details": {
-            "cached_tokens": usage.cached_input,
-            "cache_write_tokens": usage.cache_write,
-        },
     }
