@@ -10,7 +10,7 @@ from .billing.ledger import Ticket
 from .catalog import Destination, Model
 from .conversation import Answer, Choice, Event, Request
 from .deployment import Deployment
-from .dialects.codec import CallerCodec
+from .dialects.codec import StreamWriter
 from .errors import Refusal, Unsupported, UpstreamFault
 from .failover import fail_over, note_fault
 from .reading import Meter, Reading
@@ -32,7 +32,7 @@ class Generation:
         await self._settle(reading)
         return reading.answer
 
-    async def stream(self, codec: CallerCodec) -> AsyncGenerator[bytes]:
+    async def stream(self, codec: StreamWriter) -> AsyncGenerator[bytes]:
         """A refusal is raised only before the first bytes. Closing the generator closes the upstream."""
         reading, events = await fail_over(self._model, self._deployment.config.routing, self._attempt)
         frame = codec.frame

@@ -34,5 +34,5 @@ async def update_assistant(call: Call[AssistantUpdate]) -> Assistant:
 
 async def delete_assistant(call: Call[None]) -> AssistantsDeletion:
     assistant_id = call.parameters["assistant_id"]
-    await storage(call).write(lambda shelf: shelf.delete(shelf.get(ASSISTANTS, assistant_id)))
+    await storage(call).delete(ASSISTANTS, assistant_id)
     return {"id": assistant_id, "object": "assistant.deleted", "deleted": True}

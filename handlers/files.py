@@ -21,7 +21,7 @@ async def create_file(call: Call[FileUpload]) -> FileObject:
 
 async def list_files(call: Call[None]) -> Reply:
     query = {"limit": LONGEST_PAGE, **call.parameters}
-    return await storage(call).read(lambda shelf: shelf.page(FILES, query, tag=query.get("purpose")))
+    return await storage(call).scan(lambda shelf: shelf.page(FILES, query, tag=query.get("purpose")))
 
 
 async def get_file(call: Call[None]) -> FileObject:
@@ -35,5 +35,5 @@ async def download_file(call: Call[None]) -> Download:
 
 async def delete_file(call: Call[None]) -> FileDeleted:
     file_id = call.parameters["file_id"]
-    await storage(call).write(lambda shelf: shelf.delete(shelf.get(FILES, file_id)))
+    await storage(call).delete(FILES, file_id)
     return {"id": file_id, "object": "file", "deleted": True}

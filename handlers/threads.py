@@ -38,7 +38,7 @@ async def update_thread(call: Call[ThreadUpdate]) -> Thread:
 
 
 async def delete_thread(call: Call[None]) -> AssistantsDeletion:
-    await storage(call).write(lambda shelf: shelf.delete(_thread(shelf, call)))
+    await storage(call).delete(THREADS, call.parameters["thread_id"])
     return {"id": call.parameters["thread_id"], "object": "thread.deleted", "deleted": True}
 
 

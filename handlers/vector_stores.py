@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..gateway.errors import Unsupported
+from ..gateway.resources import vector_batches
 from ..gateway.resources import vector_stores as stores
 from ..gateway.resources.objects import Shelf
 from ..gateway.resources.search import search
@@ -52,7 +53,7 @@ async def update_vector_store(call: Call[VectorStoreChange]) -> VectorStore:
 
 
 async def delete_vector_store(call: Call[None]) -> VectorStoreDeleted:
-    await storage(call).write(lambda shelf: shelf.delete(shelf.get(VECTOR_STORES, _store_id(call))))
+    await storage(call).delete(VECTOR_STORES, _store_id(call))
     return {"id": _store_id(call), "object": "vector_store.deleted", "deleted": True}
 
 
@@ -94,7 +95,7 @@ async def create_vector_store_file(call: Call[VectorStoreFileRequest]) -> Vector
 
 
 async def list_vector_store_files(call: Call[None]) -> Reply:
-    return await storage(call).read(lambda shelf: stores.list_files(shelf, _store_id(call), call.parameters))
+    return await storage(call).scan(lambda shelf: stores.list_files(shelf, _store_id(call), call.parameters))
 
 
 async def get_vector_store_file(call: Call[None]) -> VectorStoreFile:
@@ -128,25 +129,22 @@ async def get_vector_store_file_content(call: Call[None]) -> VectorStoreFileCont
 
 
 async def create_vector_store_file_batch(call: Call[VectorStoreFileBatchRequest]) -> VectorStoreFileBatch:
-    return await storage(call).write(
-        lambda shelf: stores.create_batch(shelf, call.key.id, _store_id(call), call.body).data
-    )
+    return await vector_batches.create(storage(call), call.key.id, _store_id(call), call.body)
 
 
 async def get_vector_store_file_batch(call: Call[None]) -> VectorStoreFileBatch:
     call.reply_headers |= POLL_AFTER
     batch_id = call.parameters["batch_id"]
-    return await storage(call).read(lambda shelf: stores.file_batch(shelf, _store_id(call), batch_id).data)
+    return await storage(call).read(lambda shelf: vector_batches.find(shelf, _store_id(call), batch_id).data)
 
 
 async def cancel_vector_store_file_batch(call: Call[None]) -> VectorStoreFileBatch:
-    batch_id = call.parameters["batch_id"]
-    return await storage(call).write(lambda shelf: stores.cancel_batch(shelf, _store_id(call), batch_id).data)
+    return await vector_batches.cancel(storage(call), _store_id(call), call.parameters["batch_id"])
 
 
 async def list_vector_store_batch_files(call: Call[None]) -> Reply:
     batch_id = call.parameters["batch_id"]
-    return await storage(call).read(
+    return await storage(call).scan(
         lambda shelf: stores.list_files(shelf, _store_id(call), call.parameters, batch_id)
     )
 

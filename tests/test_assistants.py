@@ -14,6 +14,7 @@ from support.assistants import SEARCH, STOCK, Desk, quiet_sdk
 from support.gateway import config_for
 from support.upstream import Call, Reply, Tokens
 from support.upstream.chat import count
+from tollway.gateway.resources import objects
 from tollway.gateway.resources.assistants.prompt import longest_fit
 from tollway.server.contract import read_json
 
@@ -64,6 +65,15 @@ def test_a_thread_keeps_its_messages_in_order_and_takes_everything_with_it(gatew
     assert desk.texts() == ["one", "двa", "Done"]
     assert desk.beta.threads.delete(desk.thread.id).deleted
     assert [desk.stored(kind) for kind in ("thread", "message", "run", "run step")] == [0] * 4
+
+
+@pytest.mark.both_stores
+def test_a_page_of_large_messages_ends_early_and_none_is_lost(gateway, monkeypatch):
+    monkeypatch.setattr(objects, "PAGE_BYTES", 150_000)
+    texts = ["a" * 100_000, "b", "c" * 100_000, "d" * 200_000, "e"]
+    desk = Desk(gateway, *texts)
+    page = desk.messages.list(**desk.at, order="asc")
+    assert (len(page.data), page.has_more, desk.texts()) == (3, True, texts)
 
 
 def test_a_thread_can_be_made_with_no_body(gateway):
@@ -249,12 +259,12 @@ def test_no_budget_parts_a_call_from_its_result(serve, upstream):
 
 
 @pytest.mark.parametrize(
-    ("limit", "used"), [("max_prompt_tokens", Tokens(299, 1)), ("max_completion_tokens", Tokens(1, 300))]
+    ("limit", "used"), [("max_prompt_tokens", Tokens(999, 1)), ("max_completion_tokens", Tokens(1, 1000))]
 )
 def test_a_runs_token_limits_cover_all_its_steps(gateway, upstream, limit, used):
     desk = Desk(gateway, tools=[STOCK])
     upstream.will(Reply("", calls=[Call("stock", {})], usage=used))
-    run = desk.answer(desk.run(**{limit: 300}), "7")
+    run = desk.answer(desk.run(**{limit: 1000}), "7")
     assert (run.status, run.incomplete_details.reason, len(upstream.requests)) == ("incomplete", limit, 1)
 
 

@@ -34,7 +34,7 @@ def assert_once_each(customer, *batches):
 
 
 @pytest.mark.both_stores
-def test_a_batch_goes_on_after_kill_9(launch, upstream, gate):
+def test_a_batch_goes_on_after_kill_9(launch, deploy, upstream, gate):
     first = launch(config_for(upstream))
     customer = first.customer()
     upstream.will(*[Reply()] * 20)
@@ -51,14 +51,15 @@ def test_a_batch_goes_on_after_kill_9(launch, upstream, gate):
     second.kill()
 
     end_leases(first)
-    customer = at(launch(config_for(upstream)), customer)
+    customer = at(deploy(config_for(upstream), first.data), customer)
     assert_once_each(customer, ended(customer, batch))
     assert 450 + 8 <= len(upstream.requests) <= 450 + 2 * 8
 
 
 @pytest.mark.both_stores
-def test_two_workers_share_batches_and_ask_for_no_line_twice(launch, upstream, gate):
-    first, second = launch(config_for(upstream)), launch(config_for(upstream))
+def test_two_workers_share_batches_and_ask_for_no_line_twice(launch, deploy, upstream, gate):
+    first = launch(config_for(upstream))
+    second = deploy(config_for(upstream), first.data)
     customer = first.customer()
     upstream.default = Reply(gate=gate)
     batches = [start(at(deployment, customer), numbered(20)) for deployment in (first, second) * 3]

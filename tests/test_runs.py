@@ -10,7 +10,7 @@ import pytest
 from support.assistants import STOCK, Desk, checked_events, paired, quiet_sdk
 from support.gateway import Customer, config_for, eventually
 from support.upstream import Call, Reply, Tokens
-from tollway.gateway.resources import jobs
+from tollway.gateway.resources import jobs, objects
 from tollway.gateway.resources.assistants import feed, runs
 
 pytestmark = quiet_sdk
@@ -211,8 +211,10 @@ def test_a_run_expires_while_it_waits_for_outputs(gateway, upstream):
     desk.say("The thread is free")
 
 
-def test_deleting_a_thread_stops_its_run_and_charges_for_the_output(gateway, upstream):
-    desk = Desk(gateway)
+@pytest.mark.both_stores
+def test_deleting_a_thread_stops_its_run_and_charges_for_the_output(gateway, upstream, monkeypatch):
+    monkeypatch.setattr(objects, "SLICE", 1)
+    desk = Desk(gateway, "One", "Two", "Three")
     upstream.will(STALLED)
     with desk.runs.stream(**desk.both) as stream:
         next(stream.text_deltas)
@@ -221,6 +223,7 @@ def test_deleting_a_thread_stops_its_run_and_charges_for_the_output(gateway, ups
             stream.until_done()
     assert upstream.requests[0].hung_up.wait(30)
     assert len(eventually(lambda: charges(gateway))) == 1
+    assert [desk.stored(kind) for kind in ("thread", "message", "run", "run step")] == [0] * 4
 
 
 def test_a_run_goes_on_when_its_caller_leaves_the_stream(gateway, upstream, gate):
@@ -313,7 +316,7 @@ def test_a_rate_limit_makes_a_run_wait_unless_waiting_cannot_help(gateway, upstr
 
 
 @pytest.mark.both_stores
-def test_a_run_survives_kill_9_and_each_step_is_charged_once(launch, upstream):
+def test_a_run_survives_kill_9_and_each_step_is_charged_once(launch, deploy, upstream):
     config = config_for(upstream)
     doomed = launch(config)
     desk = Desk(doomed.customer(), tools=[STOCK])
@@ -331,7 +334,7 @@ def test_a_run_survives_kill_9_and_each_step_is_charged_once(launch, upstream):
         tx.run("update workers set seen_at = 0")
         tx.run("update holds set at = at - 60")
 
-    customer = Customer(launch(config), desk.customer.team, desk.customer.key)
+    customer = Customer(deploy(config, doomed.data), desk.customer.team, desk.customer.key)
     desk.runs, desk.messages = customer.openai.beta.threads.runs, customer.openai.beta.threads.messages
     run = desk.wait(waiting)
     assert (run.status, run.usage.total_tokens, desk.texts()) == ("completed", 2000, ["Hello", "A has 7."])

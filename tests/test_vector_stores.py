@@ -1,6 +1,7 @@
 import codecs
 import io
 import json
+import threading
 import time
 from decimal import Decimal
 
@@ -12,7 +13,7 @@ from support import stores
 from support.documents import docx, embed_topics, embedding_config, pdf
 from support.gateway import Customer, ThreadDeployment, config_for, eventually
 from support.upstream import Reply
-from tollway.gateway.resources import documents, vector_stores
+from tollway.gateway.resources import documents, jobs, objects, vector_batches, vector_indexing, vector_stores
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
 SMALL = {"type": "static", "static": {"max_chunk_size_tokens": 100, "chunk_overlap_tokens": 0}}
@@ -78,6 +79,12 @@ def count(deployment, table):
 
 def sent(upstream):
     return [text for seen in upstream.requests for text in seen.body["input"]]
+
+
+def hold_back(upstream, gate, word):
+    """Gives a check of whether the chunk with that word has been sent."""
+    upstream.default = lambda seen: embed_topics(seen, gate=gate if word in str(seen.body) else None)
+    return lambda: word in " ".join(sent(upstream))
 
 
 def test_a_store_is_made_changed_listed_and_deleted(shop):
@@ -152,6 +159,8 @@ def locked_pdf():
             "<style>p{}</style><h1>Tom &amp; 猫</h1><script>x()</script><p>Two</p>",
             "Tom & 猫\n\nTwo",
         ),
+        ("unclosed.html", "<font>w " * 400 + "end", "w " * 400 + "end"),
+        ("joined.html", "<html><body>One</body></html><p>Two</p>", "One\n\nTwo"),
         ("no-suffix", pdf(["First page"], ["Second page"]), "First page\n\nSecond page"),
         ("a.docx", docx("Größe", "In a cell"), "Größe\n\nIn a cell"),
     ],
@@ -168,6 +177,7 @@ def test_a_file_that_cannot_be_read_fails_alone_with_the_reason(shop):
         ("a.pdf", b"%PDF-1.7 and no more"): ("invalid_file", "cannot be read as PDF"),
         ("scan.pdf", pdf([])): ("invalid_file", "needs OCR"),
         ("locked.pdf", locked_pdf()): ("invalid_file", "needs a password"),
+        ("deep.html", b"<div>w" * 5000): ("invalid_file", "depth"),
         ("a.docx", b"not a zip"): ("invalid_file", "cannot be read as DOCX"),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))): (
             "unsupported_file",
@@ -178,7 +188,7 @@ def test_a_file_that_cannot_be_read_fails_alone_with_the_reason(shop):
         ("blank.txt", b" \n"): ("invalid_file", "no text"),
     }
     batch = shop.stores.file_batches.upload_and_poll(shop.id, files=[*bad, ("good.txt", b"A comet.")])
-    assert (batch.status, batch.file_counts.failed, batch.file_counts.completed) == ("completed", 8, 1)
+    assert (batch.status, batch.file_counts.failed, batch.file_counts.completed) == ("completed", 9, 1)
     reasons = {name: reason for (name, _), reason in bad.items()}
     for file in shop.stores.file_batches.list_files(batch.id, **shop.at, filter="failed"):
         code, words = reasons.pop(shop.customer.openai.files.retrieve(file.id).filename)
@@ -221,10 +231,11 @@ def test_a_batch_gives_each_file_its_own_options(shop):
 
 def test_cancelling_a_batch_drops_its_unfinished_chunks(deploy, upstream, gate):
     shop = Shop(deploy(embedding_config(upstream)).customer())
-    upstream.will(embed_topics, lambda seen: embed_topics(seen, gate=gate))
+    at_last_block = hold_back(upstream, gate, WORDS[-1])
     batch = shop.stores.file_batches.create(shop.id, file_ids=[shop.upload(LONG)], chunking_strategy=SMALL)
-    eventually(lambda: len(upstream.requests) == 2)
-    assert count(shop.customer.deployment, "chunks") == 64
+    eventually(at_last_block)
+    blocks = len(shop.customer.log())
+    assert count(shop.customer.deployment, "chunks") == 64 * blocks > 0
     assert (shop.now().status, shop.find("w1")) == ("in_progress", [])
     cancelled = shop.stores.file_batches.cancel(batch.id, **shop.at)
     assert (cancelled.status, cancelled.file_counts.cancelled, shop.now().status) == (
@@ -233,7 +244,8 @@ def test_cancelling_a_batch_drops_its_unfinished_chunks(deploy, upstream, gate):
         "completed",
     )
     gate.set()
-    eventually(lambda: len(shop.customer.log()) == 3 and count(shop.customer.deployment, "chunks") == 0)
+    eventually(lambda: count(shop.customer.deployment, "chunks") == 0)
+    eventually(lambda: len(shop.customer.log()) == blocks + 2)
 
 
 @pytest.mark.both_stores
@@ -354,6 +366,8 @@ def test_a_full_store_takes_no_more_files(shop, monkeypatch):
     shop.add("one")
     with pytest.raises(openai.BadRequestError, match="at most 1 files"):
         shop.add("two")
+    with pytest.raises(openai.BadRequestError, match="at most 1 files"):
+        shop.stores.file_batches.create(shop.id, file_ids=[shop.upload("two")])
 
 
 def test_every_route_hides_another_teams_store(shop, shared):
@@ -391,18 +405,84 @@ def test_without_credit_a_file_fails_and_can_be_added_again(shared):
     assert shop.stores.files.create_and_poll(file.id, **shop.at).status == "completed"
 
 
-def test_indexing_waits_for_the_teams_limit(shared):
+def test_indexing_waits_for_the_teams_limit_and_its_other_files_do_not_try_meanwhile(shared):
     shop = Shop(shared.customer("1", "--tpm", "1000"))
-    file = shop.stores.files.create(shop.id, file_id=shop.upload("word " * 3000), chunking_strategy=SMALL)
-    eventually(lambda: any(entry["status"] == 429 for entry in shop.customer.log()))
-    assert shop.customer.log()[0]["status"] == 200
-    assert shop.stores.files.retrieve(file.id, **shop.at).status == "in_progress"
+    ids = [shop.upload("word " * 3000) for _ in range(6)]
+    shop.stores.file_batches.create(shop.id, file_ids=ids, chunking_strategy=SMALL)
+
+    def all_wait():
+        with shared.transaction() as tx:
+            due = "select count(*) from jobs where parent = ? and token is null and due_at > ?"
+            return tx.one(due, shop.id, time.time()) == (6,)
+
+    eventually(all_wait)
+    statuses = [entry["status"] for entry in shop.customer.log()]
+    assert 200 in statuses and 1 <= statuses.count(429) <= 2  # two files are indexed at once
+    assert shop.now().file_counts.in_progress == 6
+    shop.stores.delete(shop.id)
 
 
-def test_indexing_outlasts_an_upstream_fault(shop, upstream):
-    upstream.will(Reply(status=500))
-    assert shop.add("A boat.").status == "completed"
-    assert [entry["status"] for entry in shop.customer.log()] == [503, 200]
+def test_indexing_outlasts_any_number_of_faults_with_progress_between_them(shop, upstream, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_FAILURES", 2)
+    monkeypatch.setattr(vector_indexing, "BLOCK_CHUNKS", 1)
+    upstream.will(Reply(status=500), embed_topics, Reply(status=500))
+    assert shop.add(" ".join(WORDS[:200]), chunking_strategy=SMALL).status == "completed"
+    assert [entry["status"] for entry in shop.customer.log()][:4] == [503, 200, 503, 200]
+
+
+@pytest.mark.both_stores
+def test_one_teams_many_files_do_not_keep_anothers_waiting(shop, shared, upstream, gate):
+    released = threading.Event()
+    upstream.will(lambda seen: embed_topics(seen, gate=released))
+    hold_back(upstream, gate, "many")
+    shop.stores.file_batches.create(shop.id, file_ids=[shop.upload("many") for _ in range(4)])
+    eventually(lambda: len(upstream.requests) == 2)
+    other = Shop(shared.customer())
+    other.stores.files.create(other.id, file_id=other.upload("one"))
+    released.set()
+    eventually(lambda: len(upstream.requests) > 2)
+    assert sent(upstream)[2] == "one"
+    gate.set()
+    eventually(lambda: shop.now().status == other.now().status == "completed")
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("ending", ["delete", "expire"])
+def test_a_large_store_is_filled_cancelled_and_emptied_in_short_transactions(
+    shop, shared, upstream, gate, monkeypatch, ending
+):
+    upstream.default = lambda seen: embed_topics(seen, gate=gate)
+    ids, changed, count_file = [shop.upload("text") for _ in range(7)], {}, vector_stores._count
+
+    def note(shelf, member, step):
+        changed.setdefault(shelf, set()).add(member.id)
+        count_file(shelf, member, step)
+
+    monkeypatch.setattr(vector_stores, "_count", note)
+    for module in (objects, vector_batches):
+        monkeypatch.setattr(module, "SLICE", 2)
+    batch = shop.stores.file_batches.create(shop.id, file_ids=ids)
+    assert (batch.status, batch.file_counts.in_progress) == ("in_progress", 7)
+    batch = shop.stores.file_batches.cancel(batch.id, **shop.at)
+    assert (batch.status, batch.file_counts.cancelled) == ("cancelled", 7)
+    if ending == "delete":
+        shop.stores.delete(shop.id)
+    else:
+        with shared.transaction() as tx:
+            tx.run("update objects set expires_at = 1 where id = ?", shop.id)
+        eventually(lambda: shop.now().file_counts.total == 0)
+        assert shop.now().status == "expired"
+    assert count(shared, f"objects where parent = '{shop.id}' and id like 'of:%'") == 0
+    assert max(map(len, changed.values())) == 2
+
+
+def test_a_batch_that_the_quota_stops_midway_is_cancelled(deploy, upstream, gate, monkeypatch):
+    monkeypatch.setattr(vector_batches, "SLICE", 1)
+    upstream.default = lambda seen: embed_topics(seen, gate=gate)
+    shop = Shop(deploy(embedding_config(upstream) | {"storage": {"quota_bytes": 3000}}).customer())
+    with pytest.raises(openai.BadRequestError, match="quota"):
+        shop.stores.file_batches.create(shop.id, file_ids=[shop.upload("text") for _ in range(6)])
+    assert 0 < shop.now().file_counts.cancelled == shop.now().file_counts.total < 6
 
 
 @pytest.mark.parametrize("window", [64, None], ids=["known", "unknown"])
@@ -460,7 +540,7 @@ def test_chunks_count_against_the_quota(deploy, upstream):
 def test_each_way_of_deleting_removes_the_chunks(deploy, upstream):
     deployment = deploy(embedding_config(upstream))
     customer = deployment.customer()
-    file_id = (first := Shop(customer)).upload(LONG)
+    file_id = (first := Shop(customer)).upload(" ".join(WORDS[:5000]))
     shops = [first, Shop(customer), Shop(customer), Shop(customer)]
     for shop in shops:
         shop.stores.files.create_and_poll(file_id, **shop.at, chunking_strategy=SMALL)
@@ -490,16 +570,17 @@ def test_an_idle_store_expires_and_loses_its_files(deploy, upstream):
         shop.find("boat")
 
 
-def test_indexing_goes_on_after_a_kill_and_is_charged_once(launch, upstream, gate):
-    upstream.will(embed_topics, lambda seen: embed_topics(seen, gate=gate))
+def test_indexing_goes_on_after_a_kill_and_is_charged_once(launch, deploy, upstream, gate):
+    at_last_block = hold_back(upstream, gate, WORDS[-1])
     first = launch(embedding_config(upstream))
     shop = Shop(first.customer())
     file = shop.stores.files.create(shop.id, file_id=shop.upload(LONG), chunking_strategy=SMALL)
-    eventually(lambda: len(upstream.requests) == 2)
+    eventually(at_last_block)
     first.kill()
+    gate.set()
     with first.transaction() as tx:
         tx.run("update jobs set due_at = 0")  # spares the wait for the lease's end
-    second = launch(embedding_config(upstream))
+    second = deploy(embedding_config(upstream), first.data)
     stores = shop.customer.openai.with_options(base_url=f"{second.url}/v1").vector_stores
     assert stores.files.poll(file.id, **shop.at).status == "completed"
     with second.transaction() as tx:

@@ -11,19 +11,8 @@ from ..conversation import Answer, Event, Fragment, Json, Request
 from ..errors import Refusal
 
 
-class CallerCodec(ABC):
-    """Reads one validated request body, and writes the answer to it.
-
-    A constructor sets `request`, and raises BadRequest for what the schema cannot rule out.
-    """
-
-    request: Request
-    omitted_tools: Sequence[str] = ()  # hosted tools, which were left out
-    stream_type = "text/event-stream"
-
-    @abstractmethod
-    def whole(self, answer: Answer) -> Mapping[str, Any]:
-        """The body of an answer that is not streamed."""
+class StreamWriter(ABC):
+    """Writes an answer as it comes."""
 
     @abstractmethod
     def opening(self, answer: Answer) -> bytes:
@@ -40,6 +29,21 @@ class CallerCodec(ABC):
     @abstractmethod
     def failure(self, refusal: Refusal) -> bytes:
         """Ends a stream that has begun, in the form that makes this dialect's clients retry."""
+
+
+class CallerCodec(StreamWriter):
+    """Reads one validated request body, and writes the answer to it.
+
+    A constructor sets `request`, and raises BadRequest for what the schema cannot rule out.
+    """
+
+    request: Request
+    omitted_tools: Sequence[str] = ()  # hosted tools, which were left out
+    stream_type = "text/event-stream"
+
+    @abstractmethod
+    def whole(self, answer: Answer) -> Mapping[str, Any]:
+        """The body of an answer that is not streamed."""
 
 
 @dataclass(frozen=True, slots=True)

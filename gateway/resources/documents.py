@@ -6,6 +6,7 @@ memory costs one child process, and never slows the gateway's requests.
 
 import asyncio
 import os
+import re
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from io import BytesIO
@@ -90,9 +91,20 @@ def _plain(file: IO[bytes]) -> str:
 
 
 def _html(file: IO[bytes]) -> str:
-    import html_text
+    return _without_markup(_plain(file))
 
-    return html_text.extract_text(_plain(file))
+
+def _without_markup(html: str) -> str:
+    """Left to itself, libxml2 drops whatever is past its limits or follows </html>, without a word."""
+    import html_text
+    import lxml.html  # type: ignore[import-untyped]
+
+    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
+    whole = re.sub(r"(?i)</(body|html)\s*>", "", html) + "<p>"  # it refuses a page with no element
+    tree = lxml.html.document_fromstring(whole.encode(), parser)
+    if fatal := parser.error_log.filter_from_fatals():
+        raise ValueError(fatal[0].message.partition(",")[0])
+    return html_text.extract_text(tree)
 
 
 def _pdf(file: IO[bytes]) -> str:
@@ -106,12 +118,10 @@ def _pdf(file: IO[bytes]) -> str:
 
 
 def _docx(file: IO[bytes]) -> str:
-    import html_text
     import mammoth  # type: ignore[import-untyped]
 
     # By way of HTML, since mammoth's plain text leaves out the footnotes.
-    html = mammoth.convert_to_html(BytesIO(file.read()), convert_image=lambda _: []).value
-    return html_text.extract_text(html)
+    return _without_markup(mammoth.convert_to_html(BytesIO(file.read()), convert_image=lambda _: []).value)
 
 
 def _parse(form: str) -> bytes:

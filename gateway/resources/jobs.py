@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -13,17 +13,17 @@ from ..billing.ledger import Ticket
 from ..deployment import Deployment
 from ..errors import StoreUnavailable, Unauthorized
 from ..logs import log_failure
-from ..store import jobs, objects
+from ..store import jobs
 from ..store.jobs import Lease
 from ..store.objects import Stored
 from ..store.transaction import Transaction
-from .objects import Kind, Shelf, Storage, expire, remove_doomed_blobs
+from .objects import Kind, Shelf, Storage, clear_away
 from .routes import Routes
 
 LEASE = 15
 RENEW_EVERY = 3
 POLL_EVERY = 0.5
-MAX_FAILURES = 4
+MAX_FAILURES = 4  # with no paid result between them
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,6 +51,7 @@ class Job(Storage, Generic[T]):
         self.routes = routes
         self.kind = kind
         self.lease = lease
+        self.failures = lease.failures
 
     def subject(self, shelf: Shelf) -> Stored[T]:
         stored = shelf.find(self.kind, self.lease.object_id, self.lease.parent)
@@ -71,10 +72,11 @@ class Job(Storage, Generic[T]):
     async def commit(self, ticket: Ticket, work: Callable[[Shelf], object]) -> None:
         """Makes the ticket's charge and records its result in one transaction: both happen, or neither."""
         await ticket.commit(lambda tx: work(self._fenced(self.shelf(tx))))
+        self.failures = 0
 
     async def others_wait(self) -> bool:
         """Whether a job of this kind is due, and no worker has had room for it."""
-        return self.kind.name in await self.deployment.store.read(jobs.kinds_due, time.time() - RENEW_EVERY)
+        return await self.deployment.store.read(jobs.is_due, self.kind.name, time.time() - RENEW_EVERY)
 
     def _fenced(self, shelf: Shelf) -> Shelf:
         if not jobs.renew(shelf.tx, self.lease, time.time() + LEASE):
@@ -98,6 +100,16 @@ class Runner(Generic[T]):
 _RUNNERS: dict[str, Runner[Any]] = {}
 
 
+@contextmanager
+def _outlasting_faults(what: str) -> Iterator[None]:
+    try:
+        yield
+    except StoreUnavailable:
+        pass
+    except Exception as error:
+        log_failure(what, error)
+
+
 class Workshop:
     """Takes and runs due jobs, and clears away what has expired."""
 
@@ -107,7 +119,7 @@ class Workshop:
         self._running: dict[asyncio.Task[None], Lease] = {}
 
     async def __aenter__(self) -> Self:
-        self._loops = [asyncio.create_task(self._poll()), asyncio.create_task(self._keep_leases())]
+        self._loops = [asyncio.create_task(loop()) for loop in (self._poll, self._keep_leases, self._tidy)]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -120,26 +132,26 @@ class Workshop:
         deployment = self._deployment
         while True:
             deployment.work_waits.clear()
-            try:
+            with _outlasting_faults("the taking of jobs"):
                 await self._take_due_jobs()
-                if await deployment.store.read(objects.expired, time.time(), 1):
-                    await deployment.store.write(expire, deployment.config.storage.quota_bytes, time.time())
-                await remove_doomed_blobs(deployment)
-            except StoreUnavailable:
-                pass
-            except Exception as error:
-                log_failure("the upkeep of stored objects", error)
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_EVERY):
                     await deployment.work_waits.wait()
 
+    async def _tidy(self) -> None:
+        """A loop of its own, so that slow file storage delays no job."""
+        while True:
+            with _outlasting_faults("the upkeep of stored objects"):
+                await clear_away(self._deployment)
+            await asyncio.sleep(POLL_EVERY)
+
     async def _take_due_jobs(self) -> None:
-        store = self._deployment.store
-        for name in await store.read(jobs.kinds_due, time.time()):
+        store, now = self._deployment.store, time.time()
+        for name in await store.read(lambda tx: [kind for kind in _RUNNERS if jobs.is_due(tx, kind, now)]):
             runner = _RUNNERS[name]
-            while sum(lease.kind == name for lease in self._running.values()) < runner.at_once:
+            while len(teams := self._teams_running(name)) < runner.at_once:
                 lease = await store.write(
-                    jobs.take, name, secrets.token_hex(16), time.time(), time.time() + LEASE
+                    jobs.take, name, set(teams), secrets.token_hex(16), time.time(), time.time() + LEASE
                 )
                 if lease is None:
                     break
@@ -147,6 +159,9 @@ class Workshop:
                 task = asyncio.create_task(self._run(runner, job))
                 self._running[task] = lease
                 task.add_done_callback(self._ended)
+
+    def _teams_running(self, kind: str) -> list[int]:
+        return [lease.team_id for lease in self._running.values() if lease.kind == kind]
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         del self._running[task]
@@ -165,24 +180,27 @@ class Workshop:
 
     async def _run(self, runner: Runner[T], job: Job[T]) -> None:
         store, lease = self._deployment.store, job.lease
+
+        async def release(pause: float) -> None:
+            await store.write_within(lease.team_id, jobs.release, lease, time.time() + pause, job.failures)
+
         # If the store is down, the lease runs out by itself.
         with suppress(StoreUnavailable, LeaseLost):
             try:
                 await runner.work(job)
             except Postpone as pause:
-                await store.write(jobs.release, lease, time.time() + pause.seconds, lease.failures)
+                await release(pause.seconds)
                 return
             except asyncio.CancelledError:
-                await store.write(jobs.release, lease, time.time(), lease.failures)
+                await release(0)
                 raise
             except (StoreUnavailable, LeaseLost):
                 raise
             except Exception as error:
                 log_failure(f"the work on {lease.object_id}", error)
-                if lease.failures + 1 < MAX_FAILURES:
-                    await store.write(
-                        jobs.release, lease, time.time() + 2**lease.failures, lease.failures + 1
-                    )
+                job.failures += 1
+                if job.failures < MAX_FAILURES:
+                    await release(2 ** (job.failures - 1))
                     return
                 await job.write(lambda shelf: runner.give_up(shelf, job.subject(shelf)))
-            await store.write(jobs.finish, lease)
+            await store.write_within(lease.team_id, jobs.finish, lease)

@@ -2,9 +2,10 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import IO, Any, Generic, TypeVar
 
 from ..conversation import Json
@@ -17,6 +18,8 @@ from ..store.transaction import Transaction
 T = TypeVar("T")
 R = TypeVar("R")
 PAGE_SIZE = 20
+PAGE_BYTES = 16 * 2**20  # a page ends early, with the object that passes this
+SLICE = 25  # objects that one of a series of transactions adds or deletes, so that other writes hardly wait
 UNCLAIMED_BLOB_LIFE = 3600
 KINDS: dict[str, "Kind[Any]"] = {}
 _last_moment = 0
@@ -28,6 +31,7 @@ class Kind(Generic[T]):
     prefix: str  # of its ids
     on_delete: Callable[["Shelf", Stored[T]], None] | None = None  # removes what it keeps in other tables
     on_expiry: Callable[["Shelf", Stored[T]], None] | None = None  # changes it, where it is not to be deleted
+    first_to_go: str | None = None  # the kind of children that cannot do without the others
 
     def __post_init__(self) -> None:
         KINDS[self.name] = self
@@ -45,7 +49,7 @@ class Shelf:
     def __init__(self, tx: Transaction, team_id: int, quota: int) -> None:
         self.tx = tx
         self.team_id = team_id
-        self.doomed_blobs = False
+        self.doomed_blobs: list[str] = []
         self.started_jobs = False
         self._quota = quota
         self._total = f"stored_bytes:{team_id}"
@@ -59,7 +63,8 @@ class Shelf:
 
     def save(self, stored: Stored[Any]) -> None:
         """`stored` must have been read in this transaction. The quota never stops work being recorded."""
-        self.tx.add_to_total(self._total, objects.save(self.tx, stored))
+        if growth := objects.save(self.tx, stored):
+            self.tx.add_to_total(self._total, growth)
         if stored.blob:
             objects.forget_doom(self.tx, stored.blob)
 
@@ -93,15 +98,8 @@ class Shelf:
         newest_first: bool = False,
         after: str | None = None,
     ) -> Iterator[Stored[T]]:
-        """Reads a hundred at a time."""
-        scope = (self.team_id, kind.name, parent)
-        while True:
-            low, high = (None, after) if newest_first else (after, None)
-            batch = objects.between(self.tx, scope, tag, low, high, newest_first, 100)
-            yield from (stored for stored in batch if _is_live(kind, stored))
-            if len(batch) < 100:
-                return
-            after = batch[-1].id
+        found = objects.in_order(self.tx, self.team_id, kind.name, parent, tag, newest_first, after)
+        return (stored for stored in found if _is_live(kind, stored))
 
     def page(
         self,
@@ -121,11 +119,14 @@ class Shelf:
         if not f"{start}{tag}".isprintable():
             raise BadRequest("a cursor or filter holds a control character")
         found: list[Stored[T]] = []
+        room = PAGE_BYTES
         for stored in self.each(kind, parent, tag=tag, newest_first=newest_first, after=start or None):
             if len(found) > limit or (end and (stored.id <= end if newest_first else stored.id >= end)):
                 break
             if where is None or where(stored):
                 found.append(stored)
+                if (room := room - stored.size + stored.blob_size) < 0:
+                    limit = min(limit, len(found))
         shown = found[:limit][:: -1 if backwards else 1]
         return {
             "object": "list",
@@ -137,15 +138,41 @@ class Shelf:
 
     def delete(self, stored: Stored[Any]) -> None:
         """With its children, its job and its bytes."""
-        for child in objects.children(self.tx, stored):
-            self.delete(child)
+        while not self.thin_out(stored):
+            pass
         if on_delete := KINDS[stored.kind].on_delete:
             on_delete(self, stored)
         self.tx.add_to_total(self._total, -objects.remove(self.tx, stored))
         self.stop_job(stored)
         if stored.blob:
             objects.doom_blob(self.tx, stored.blob, 0)
-            self.doomed_blobs = True
+            self.doomed_blobs.append(stored.blob)
+
+    def thin_out(self, stored: Stored[Any]) -> bool:
+        """Deletes a slice of its children. True once none is left."""
+        room, first = SLICE, KINDS[stored.kind].first_to_go
+        for kind in (first, None) if first else (None,):
+            for child in objects.children(self.tx, stored, kind, room):
+                self.delete(child)
+                room -= 1
+        return room > 0
+
+    def delete_some(self, stored: Stored[Any]) -> bool:
+        """A slice of `delete`. True once the object is gone."""
+        if is_bare := self.thin_out(stored):
+            self.delete(stored)
+        return is_bare
+
+    def expire(self, kind_name: str, parent: str, object_id: str) -> None:
+        stored = objects.find(self.tx, self.team_id, kind_name, parent, object_id)
+        if stored is None or stored.expires_at is None or stored.expires_at > time.time():
+            return  # another worker was quicker, or the object has been used since
+        if on_expiry := KINDS[kind_name].on_expiry:
+            stored.expires_at = None
+            self.save(stored)
+            on_expiry(self, stored)
+        else:
+            self.delete_some(stored)
 
     def start_job(self, stored: Stored[Any], key_id: int, at: float | None = None) -> None:
         """Has the runner of this object's kind work on it, at the key's expense."""
@@ -174,6 +201,10 @@ class Storage:
     async def read(self, work: Callable[[Shelf], R]) -> R:
         return await self.deployment.store.read(lambda tx: work(self.shelf(tx)))
 
+    async def scan(self, work: Callable[[Shelf], R]) -> R:
+        """For a read that takes time."""
+        return await self.deployment.store.scan(lambda tx: work(self.shelf(tx)))
+
     async def write(self, work: Callable[[Shelf], R]) -> R:
         """One transaction. The work runs on the store's thread, so it must be brief."""
 
@@ -186,14 +217,21 @@ class Storage:
             self.deployment.work_waits.set()
         if shelf.doomed_blobs:
             with suppress(OSError, StoreUnavailable):  # the job runner tries again
-                await remove_doomed_blobs(self.deployment)
+                await remove_blobs(self.deployment, shelf.doomed_blobs)
         return result
+
+    async def delete(self, kind: Kind[T], object_id: str) -> None:
+        """For an object that may have any number of children."""
+        while not await self.write(lambda shelf: shelf.delete_some(shelf.get(kind, object_id))):
+            pass
 
     @asynccontextmanager
     async def new_blob(self, content: IO[bytes]) -> AsyncIterator[str]:
         """Gives a name for `Stored.blob`. The bytes go again unless an object is saved with it."""
         deployment, name = self.deployment, secrets.token_hex(16)
-        await deployment.store.write(objects.doom_blob, name, time.time() + UNCLAIMED_BLOB_LIFE)
+        await deployment.store.write_within(
+            self.team_id, objects.doom_blob, name, time.time() + UNCLAIMED_BLOB_LIFE
+        )
         try:
             try:
                 await deployment.blobs.put(name, content)
@@ -207,21 +245,20 @@ class Storage:
             raise
 
 
-async def remove_doomed_blobs(deployment: Deployment) -> None:
-    for name in await deployment.store.read(objects.doomed_blobs, time.time(), 1000):
+async def remove_blobs(deployment: Deployment, doomed: Sequence[str]) -> None:
+    for name in doomed:
         await deployment.blobs.delete(name)
-        await deployment.store.write(objects.forget_doom, name)
+    await deployment.store.write(objects.forget_doom, *doomed)
 
 
-def expire(tx: Transaction, quota: int, now: float) -> None:
-    for due in objects.expired(tx, now, 100):
-        shelf = Shelf(tx, due.team_id, quota)
-        # Read again, since handling an earlier one may have changed it.
-        if not (stored := objects.find(tx, due.team_id, due.kind, due.parent, due.id)):
-            continue
-        if on_expiry := KINDS[stored.kind].on_expiry:
-            stored.expires_at = None
-            shelf.save(stored)
-            on_expiry(shelf, stored)
-        else:
-            shelf.delete(stored)
+async def remove_doomed_blobs(deployment: Deployment) -> None:
+    if doomed := await deployment.store.read(objects.doomed_blobs, time.time()):
+        await remove_blobs(deployment, doomed)
+
+
+async def clear_away(deployment: Deployment) -> None:
+    """Handles what has expired, a transaction for each, and then the blobs that nothing names."""
+    while due := await deployment.store.read(objects.expired, time.time()):
+        for team_id, *key in due:
+            await Storage(deployment, team_id).write(methodcaller("expire", *key))
+    await remove_doomed_blobs(deployment)

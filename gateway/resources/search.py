@@ -9,7 +9,6 @@ from ..dialects.embedding import QUERY
 from ..errors import BadRequest
 from ..services.embeddings import embed
 from ..store import vectors
-from ..store.transaction import Transaction
 from .objects import Shelf, Storage
 from .vector_filters import Test, compile_filter
 from .vector_passages import check_dimensions, model_of, passage
@@ -44,12 +43,9 @@ async def search(
         await storage.write(lambda shelf: [touch(shelf, store_id) for store_id in stale])
     embedded = await embed(storage.deployment, ticket, model, queries, purpose=QUERY)
     asked = list(zip(queries, embedded.vectors, strict=True))
-
-    def scan(tx: Transaction) -> list[VectorStoreSearchResult]:
-        shelf = storage.shelf(tx)
-        return [found for store in stores for found in _scan(shelf, store.id, asked, passes, limit)]
-
-    results = await storage.deployment.store.scan(scan)
+    results = await storage.scan(
+        lambda shelf: [found for store in stores for found in _scan(shelf, store.id, asked, passes, limit)]
+    )
     results.sort(key=lambda result: -result["score"])
     return [result for result in results[:limit] if result["score"] >= threshold]
 

@@ -22,7 +22,7 @@ from ..errors import (
     UpstreamAuthFailed,
 )
 from ..services.embeddings import embed
-from ..store import vectors
+from ..store import jobs, vectors
 from ..store.objects import Stored
 from ..store.transaction import Transaction
 from .chunking import Chunk, chunks
@@ -60,6 +60,9 @@ async def _index(job: Job[VectorStoreFile]) -> None:
         await job.write(partial(_fail, job, unreadable.code, unreadable.reason))
     except (BadRequest, NotFound, OutOfCredit, RateLimited, Unauthorized, UpstreamAuthFailed) as refusal:
         if refusal.retry_after and not refusal.final:
+            # Or each of the team's waiting files would meet the same limit, every minute.
+            until = time.time() + refusal.retry_after
+            await job.write(lambda shelf: jobs.put_off_waiting(shelf.tx, job.kind.name, job.team_id, until))
             raise Postpone(refusal.retry_after) from None
         await job.write(partial(_fail, job, "server_error", refusal.message))
 

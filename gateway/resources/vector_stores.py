@@ -1,7 +1,7 @@
 """Vector stores, their files and their batches of files, as stored objects."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...generated.models import (
@@ -13,10 +13,8 @@ from ...generated.models import (
     VectorStoreChange,
     VectorStoreFile,
     VectorStoreFileBatch,
-    VectorStoreFileBatchRequest,
     VectorStoreFileCounts,
     VectorStoreFileError,
-    VectorStoreFileRequest,
     VectorStoreRequest,
 )
 from ..conversation import Json
@@ -50,7 +48,7 @@ def create_store(shelf: Shelf, model: str, key_id: int, request: VectorStoreRequ
         "name": request.get("name", ""),
         "status": "completed",
         "usage_bytes": 0,
-        "file_counts": _no_files(),
+        "file_counts": no_files(),
         "last_active_at": now,
         "metadata": request.get("metadata") or {},
         "expires_after": request.get("expires_after"),
@@ -105,7 +103,7 @@ def attach(
     batch_id: str | None = None,
 ) -> Stored[VectorStoreFile]:
     """Has the file indexed at the key's expense, unless the store already has it, cut the same way."""
-    upload, strategy = shelf.get(FILES, file_id), _static(chunking)
+    upload, strategy = shelf.get(FILES, file_id), static_chunking(chunking)
     if member := shelf.find(STORE_FILES, STORE_FILES.prefix + file_id, store_id):
         sound = member.data["status"] in ("in_progress", "completed")
         if sound and (chunking is None or member.data["chunking_strategy"] == strategy):
@@ -115,8 +113,7 @@ def attach(
                 member.data["attributes"] = member.data["attributes"] if attributes is None else attributes
             return member
         shelf.delete(member)
-    if touch(shelf, store_id).data["file_counts"]["total"] >= MAX_FILES:
-        raise BadRequest(f"a vector store holds at most {MAX_FILES} files", code="vector_store_full")
+    check_room(touch(shelf, store_id), 1)
     data: VectorStoreFile = {
         "id": file_id,
         "object": "vector_store.file",
@@ -136,6 +133,11 @@ def attach(
     _count(shelf, member, 1)
     shelf.start_job(member, key_id)
     return member
+
+
+def check_room(store: Stored[VectorStore], more: int) -> None:
+    if store.data["file_counts"]["total"] + more > MAX_FILES:
+        raise BadRequest(f"a vector store holds at most {MAX_FILES} files", code="vector_store_full")
 
 
 def store_file(shelf: Shelf, store_id: str, file_id: str) -> Stored[VectorStoreFile]:
@@ -186,59 +188,11 @@ def abandon(
         member.blob_size -= member.private.pop("chunk_bytes", 0)
 
 
-def create_batch(
-    shelf: Shelf, key_id: int, store_id: str, request: VectorStoreFileBatchRequest
-) -> Stored[VectorStoreFileBatch]:
-    live_store(shelf, store_id)
-    if bool(request.get("file_ids")) == bool(request.get("files")):
-        raise BadRequest("give either file_ids or files, with at least one file", param="file_ids")
-    files: Sequence[VectorStoreFileRequest] = request.get("files") or [
-        {"file_id": file_id} for file_id in request["file_ids"]
-    ]
-    data: VectorStoreFileBatch = {
-        "id": FILE_BATCHES.new_id(),
-        "object": "vector_store.files_batch",
-        "created_at": int(time.time()),
-        "vector_store_id": store_id,
-        "status": "in_progress",
-        "file_counts": _no_files(),
-    }
-    shelf.add(FILE_BATCHES, data["id"], data, parent=store_id)
-    for file in files:
-        attach(
-            shelf,
-            key_id,
-            store_id,
-            file["file_id"],
-            attributes=file.get("attributes", request.get("attributes")),
-            chunking=file.get("chunking_strategy", request.get("chunking_strategy")),
-            batch_id=data["id"],
-        )
-    return shelf.get(FILE_BATCHES, data["id"], store_id)
-
-
-def file_batch(shelf: Shelf, store_id: str, batch_id: str) -> Stored[VectorStoreFileBatch]:
-    shelf.get(VECTOR_STORES, store_id)
-    return shelf.get(FILE_BATCHES, batch_id, store_id)
-
-
-def cancel_batch(shelf: Shelf, store_id: str, batch_id: str) -> Stored[VectorStoreFileBatch]:
-    """Files that are already indexed stay. A batch that has ended is left as it is."""
-    batch = file_batch(shelf, store_id, batch_id)
-    if batch.data["status"] == "in_progress":
-        batch.data["status"] = "cancelled"
-        shelf.save(batch)
-        for member in shelf.each(STORE_FILES, store_id, tag="in_progress"):
-            if member.private["batch"] == batch_id:
-                abandon(shelf, member, "cancelled")
-    return shelf.get(FILE_BATCHES, batch_id, store_id)
-
-
-def _no_files() -> VectorStoreFileCounts:
+def no_files() -> VectorStoreFileCounts:
     return {"in_progress": 0, "completed": 0, "failed": 0, "cancelled": 0, "total": 0}
 
 
-def _static(chunking: ChunkingStrategy | None) -> StaticChunking:
+def static_chunking(chunking: ChunkingStrategy | None) -> StaticChunking:
     size, overlap = 800, 400
     if chunking and chunking["type"] == "static":
         sizes = chunking["static"]
@@ -258,7 +212,9 @@ def _count(shelf: Shelf, member: Stored[VectorStoreFile], step: int) -> None:
         return counts["in_progress"] > 0
 
     store = shelf.get(VECTOR_STORES, member.parent)
-    store.data["status"] = "in_progress" if recount(store.data["file_counts"]) else "completed"
+    busy = recount(store.data["file_counts"])
+    if store.data["status"] != "expired":
+        store.data["status"] = "in_progress" if busy else "completed"
     store.data["usage_bytes"] += step * member.data["usage_bytes"]
     shelf.save(store)
     if (batch_id := member.private["batch"]) and (batch := shelf.find(FILE_BATCHES, batch_id, store.id)):
@@ -292,10 +248,10 @@ def _follow_link(shelf: Shelf, link: Stored[str]) -> None:
 
 
 def _expire(shelf: Shelf, store: Stored[VectorStore]) -> None:
-    for member in shelf.each(STORE_FILES, store.id):
-        shelf.delete(member)
+    is_bare = shelf.thin_out(store)
     store = shelf.get(VECTOR_STORES, store.id)
     store.data["status"] = "expired"
+    store.expires_at = None if is_bare else time.time()  # to be called again for the rest
     shelf.save(store)
 
 

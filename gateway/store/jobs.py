@@ -1,5 +1,6 @@
 """The SQL of jobs. `due_at` is when a job may next be taken: for a running one, its lease's end."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from .transaction import Transaction
@@ -35,16 +36,20 @@ def remove(tx: Transaction, kind: str, parent: str, object_id: str) -> None:
     tx.run(f"delete from jobs where {_ONE}", kind, parent, object_id)
 
 
-def kinds_due(tx: Transaction, now: float) -> list[str]:
-    return [row[0] for row in tx.run("select distinct kind from jobs where due_at <= ?", now)]
+def is_due(tx: Transaction, kind: str, now: float) -> bool:
+    return bool(tx.one("select 1 from jobs where kind = ? and due_at <= ? limit 1", kind, now))
 
 
-def take(tx: Transaction, kind: str, token: str, now: float, until: float) -> Lease | None:
-    row = tx.one(
-        """select kind, parent, object_id, team_id, key_id, failures from jobs
-        where kind = ? and due_at <= ? order by due_at limit 1""",
-        *(kind, now),
-    )
+def take(
+    tx: Transaction, kind: str, busy_teams: Collection[int], token: str, now: float, until: float
+) -> Lease | None:
+    """The job that has waited longest; but a team that has none running goes first."""
+    due = "select kind, parent, object_id, team_id, key_id, failures from jobs where kind = ? and due_at <= ?"
+    first, row = "order by due_at limit 1", None
+    if busy_teams:
+        marks = ", ".join("?" * len(busy_teams))
+        row = tx.one(f"{due} and team_id not in ({marks}) {first}", kind, now, *busy_teams)
+    row = row or tx.one(f"{due} {first}", kind, now)
     if row is None:
         return None
     tx.run(f"update jobs set token = ?, due_at = ? where {_ONE}", token, until, *row[:3])
@@ -63,6 +68,11 @@ def release(tx: Transaction, lease: Lease, due_at: float, failures: int) -> None
         failures,
         lease.token,
     )
+
+
+def put_off_waiting(tx: Transaction, kind: str, team_id: int, until: float) -> None:
+    statement = "update jobs set due_at = ? where kind = ? and due_at < ? and team_id = ? and token is null"
+    tx.run(statement, until, kind, until, team_id)
 
 
 def finish(tx: Transaction, lease: Lease) -> None:

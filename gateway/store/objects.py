@@ -1,5 +1,6 @@
 """The SQL of stored objects, and of the blobs that are waiting to be removed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -10,6 +11,10 @@ from .transaction import Transaction
 T = TypeVar("T")
 _COLUMNS = "team_id, kind, parent, id, data, private, tag, blob, blob_size, size, expires_at"
 _ONE = "team_id = ? and kind = ? and parent = ? and id = ?"
+_AT_A_TIME = 100
+# Many rows are read without the text of the large ones, each of which is fetched when its turn comes.
+_SMALL = "case when size - blob_size < 65536 then {} end"
+_LIGHT_COLUMNS = _COLUMNS.replace("data, private", f"{_SMALL.format('data')}, {_SMALL.format('private')}")
 
 
 @dataclass(slots=True)
@@ -51,29 +56,44 @@ def find(tx: Transaction, team_id: int, kind: str, parent: str, object_id: str) 
     return _stored(row) if row else None
 
 
-def between(
-    tx: Transaction,
-    scope: tuple[int, str, str],
-    tag: str | None,
-    low: str | None,
-    high: str | None,
-    descending: bool,
-    limit: int,
-) -> list[Stored[Any]]:
-    """A team's objects of one kind and parent, with ids strictly between the two, in order."""
-    tests = {"tag = ?": tag, "id > ?": low, "id < ?": high}
+def _filled(tx: Transaction, rows: list[Any]) -> Iterator[Stored[Any]]:
+    return filter(None, (_stored(row) if row[4] else find(tx, *row[:4]) for row in rows))
+
+
+def _light_rows(tx: Transaction, tests: dict[str, object], ending: str) -> list[Any]:
+    """A test whose value is None is left out."""
     given = {test: value for test, value in tests.items() if value is not None}
-    where = " and ".join(["team_id = ? and kind = ? and parent = ?", *given])
-    order = "desc" if descending else "asc"
-    statement = f"select {_COLUMNS} from objects where {where} order by id {order} limit ?"
-    return [_stored(row) for row in tx.run(statement, *scope, *given.values(), limit)]
+    statement = f"select {_LIGHT_COLUMNS} from objects where {' and '.join(given)} {ending}"
+    return tx.run(statement, *given.values()).fetchall()
 
 
-def children(tx: Transaction, parent: Stored[Any]) -> list[Stored[Any]]:
-    rows = tx.run(
-        f"select {_COLUMNS} from objects where parent = ? and team_id = ?", parent.id, parent.team_id
-    )
-    return [_stored(row) for row in rows]
+def in_order(
+    tx: Transaction,
+    team_id: int,
+    kind: str,
+    parent: str,
+    tag: str | None,
+    descending: bool,
+    after: str | None,
+) -> Iterator[Stored[Any]]:
+    scope: dict[str, object] = {
+        "team_id = ?": team_id,
+        "kind = ?": kind,
+        "parent = ?": parent,
+        "tag = ?": tag,
+    }
+    beyond, order = ("id < ?", "desc") if descending else ("id > ?", "asc")
+    while True:
+        rows = _light_rows(tx, scope | {beyond: after}, f"order by id {order} limit {_AT_A_TIME}")
+        yield from _filled(tx, rows)
+        if len(rows) < _AT_A_TIME:
+            return
+        after = rows[-1][3]
+
+
+def children(tx: Transaction, parent: Stored[Any], kind: str | None, limit: int) -> Iterator[Stored[Any]]:
+    tests = {"parent = ?": parent.id, "team_id = ?": parent.team_id, "kind = ?": kind}
+    return _filled(tx, _light_rows(tx, tests, f"limit {limit}"))
 
 
 def remove(tx: Transaction, stored: Stored[Any]) -> int:
@@ -88,9 +108,10 @@ def remove(tx: Transaction, stored: Stored[Any]) -> int:
     return row[0] if row else 0
 
 
-def expired(tx: Transaction, now: float, limit: int) -> list[Stored[Any]]:
-    rows = tx.run(f"select {_COLUMNS} from objects where expires_at <= ? limit ?", now, limit)
-    return [_stored(row) for row in rows]
+def expired(tx: Transaction, now: float) -> list[tuple[int, str, str, str]]:
+    """The keys of some objects whose time is up."""
+    statement = "select team_id, kind, parent, id from objects where expires_at <= ? limit ?"
+    return tx.run(statement, now, _AT_A_TIME).fetchall()
 
 
 def doom_blob(tx: Transaction, name: str, at: float) -> None:
@@ -99,12 +120,13 @@ def doom_blob(tx: Transaction, name: str, at: float) -> None:
     )
 
 
-def forget_doom(tx: Transaction, name: str) -> None:
-    tx.run("delete from doomed_blobs where name = ?", name)
+def forget_doom(tx: Transaction, *names: str) -> None:
+    for name in names:
+        tx.run("delete from doomed_blobs where name = ?", name)
 
 
-def doomed_blobs(tx: Transaction, now: float, limit: int) -> list[str]:
-    return [row[0] for row in tx.run("select name from doomed_blobs where at <= ? limit ?", now, limit)]
+def doomed_blobs(tx: Transaction, now: float) -> list[str]:
+    return [row[0] for row in tx.run("select name from doomed_blobs where at <= ? limit ?", now, _AT_A_TIME)]
 
 
 def hasten_doom(tx: Transaction, name: str) -> None:

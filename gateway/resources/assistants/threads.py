@@ -23,7 +23,7 @@ from ..files import FILES
 from ..objects import Kind, Shelf
 from .tools import Payer, attach, resolve_resources
 
-THREADS: Kind[Thread] = Kind("thread", "thread_")
+THREADS: Kind[Thread] = Kind("thread", "thread_", first_to_go="run")
 MESSAGES: Kind[ThreadMessage] = Kind("message", "msg_")  # tagged with the run that wrote it
 MAX_IMAGE_BYTES = 20 * 2**20
 MAX_ATTACHMENTS = 500  # in one request, which is one transaction

@@ -9,8 +9,8 @@ from functools import partial
 from ....generated.models import Run, RunError
 from ...billing.ledger import Ticket
 from ...catalog import Model
-from ...conversation import Answer, Event, Json, Request
-from ...dialects.codec import CallerCodec, sse
+from ...conversation import Answer, Event, Request
+from ...dialects.codec import StreamWriter, sse
 from ...errors import ContextOverflow, RateLimited, Refusal, StoreUnavailable, Unavailable
 from ...inference import Generation
 from ...store.objects import Stored
@@ -26,15 +26,12 @@ TELL_EVERY = 0.025  # deltas are gathered for so long, since each batch is a wri
 WATCH_EVERY = 0.2
 
 
-class _Listener(CallerCodec):
+class _Listener(StreamWriter):
     """Gives a stream's events to a draft, and keeps its ending. No bytes go to anyone from here."""
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.ending: Answer | Refusal | None = None
-
-    def whole(self, answer: Answer) -> Json:
-        raise NotImplementedError("a run's requests are always streamed")
 
     def opening(self, answer: Answer) -> bytes:
         return b""
