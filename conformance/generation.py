@@ -6,6 +6,7 @@ import hypothesis
 from hypothesis.strategies import SearchStrategy
 
 from .document import Document, Json, Operation
+from .routes import route_of
 from .samples import TINY
 
 Value = TypeVar("Value")
@@ -55,7 +56,9 @@ def tame(body: Any, operation: Operation, document: Document, model: str) -> Any
     body = _trimmed(body, "", document.field_names, model)
     if isinstance(body, dict):
         schema = document.operations[operation.id].body_schema
-        _limit_output(body, schema, document, depth=1)
+        route = route_of(operation)
+        if not route or route.task == "chat":  # Cohere's embeddings have a `max_tokens` that cuts the input
+            _limit_output(body, schema, document, depth=1)
         properties = document.properties(schema)
         if "max_prompt_tokens" in properties and body.get("max_prompt_tokens") is None:
             body["max_prompt_tokens"] = RUN_PROMPT

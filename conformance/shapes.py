@@ -46,6 +46,7 @@ def response_of(answer: Answer) -> Response:
 
 
 def hold_to(checks: list[Any], answer: Answer, case: Case[Any], **context: Any) -> None:
+    assert checks  # or Schemathesis would run all of its own, some of which send requests
     try:
         case.validate_response(response_of(answer), checks=checks, **context)
     except FailureGroup as group:

@@ -41,6 +41,7 @@ class Target:
         self.client = Client(options, document)
         self.call = self.client.call
         self.listed: dict[str, Model] = {}
+        self._answers: dict[tuple[str, bool], list[Answer]] = {}
         self._too_dear: dict[str, str] = {}  # by task, the reason
 
     def connect(self) -> None:
@@ -126,13 +127,20 @@ class Target:
                 probes += [Probe("GET", path) for path in paths]
         return probes
 
-    @cached_property
-    def wholes(self) -> list[Answer]:
-        return [self.call(*probe) for probe in self.inference_probes()]
+    def answers(self, route: Route, *, stream: bool) -> list[Answer]:
+        """To the route's tiny request, on its path and each twin."""
+        if (route.name, stream) not in self._answers:
+            probes = map(self.probe, self.endpoints(route, stream=stream))
+            self._answers[route.name, stream] = [self.call(*probe) for probe in probes]
+        return self._answers[route.name, stream]
 
-    @cached_property
+    @property
+    def wholes(self) -> list[Answer]:
+        return [answer for route in self.routes for answer in self.answers(route, stream=False)]
+
+    @property
     def streams(self) -> list[Answer]:
-        return [self.call(*probe) for probe in self.inference_probes(stream=True)]
+        return [answer for route in self.routes for answer in self.answers(route, stream=True)]
 
     @cached_property
     def utilities(self) -> list[Answer]:

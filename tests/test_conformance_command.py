@@ -76,7 +76,9 @@ def test_a_deployment_with_none_of_tollways_additions_passes_the_baseline(proxy,
     proxy.tamper = strip
     result = conformance(proxy.url, gateway.key, "--skip=fitting.overflow", "--skip=fitting.available")
     assert result.exit_code == 0, result.output
-    core = json.loads((Path(__file__).parent.parent / "conformance/baseline.openapi.json").read_text())["paths"]
+    core = json.loads((Path(__file__).parent.parent / "conformance/baseline.openapi.json").read_text())[
+        "paths"
+    ]
     assert {exchange.path.partition("?")[0] for exchange in proxy.exchanges} == set(core)
     assert not any(exchange.method == "POST" and "agent-key" in exchange.path for exchange in proxy.exchanges)
     assert sum(exchange.path.startswith("/api/") for exchange in proxy.exchanges) < 20

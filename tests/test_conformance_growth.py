@@ -130,7 +130,7 @@ def test_an_upload_is_generated_and_deleted_again(site):
 
 def test_links_are_followed_and_nothing_of_the_owner_is_deleted(site):
     proxy, notes, judge = site
-    result = judge("schema.links")
+    result = judge("links.sequences")
     assert result.outcome == "pass", result.details
     assert notes.stored == [THEIRS]
     reads = {
@@ -143,10 +143,18 @@ def test_links_are_followed_and_nothing_of_the_owner_is_deleted(site):
 def test_a_resource_that_outlives_its_deletion_is_caught(site):
     _, notes, judge = site
     notes.forgets = False
-    result = judge("schema.links")
+    result = judge("links.sequences")
     assert result.outcome == "fail", result.details
     assert "previously deleted" in result.reason
     assert any("-X DELETE" in exchange.curl for exchange in result.evidence)
+
+
+def test_a_link_to_what_the_owner_made_is_reported_and_not_followed(site):
+    _, notes, judge = site
+    result = judge("links.listNotes")
+    assert result.outcome == "skip"
+    assert result.reason.startswith("1 of 2 links were followed; not reached: deleteNote")
+    assert notes.stored == [THEIRS]
 
 
 def test_a_new_inference_operation_gets_tiny_outputs_a_real_model_and_no_address(site):

@@ -1,5 +1,6 @@
 """A proxy plants one violation at a time, and the check meant for it must be the one to say so."""
 
+import copy
 import itertools
 import json
 import re
@@ -8,16 +9,19 @@ from functools import cache
 
 import pytest
 
-from support.conformance import judge, rich_config
+from support.conformance import every_task_config, judge, rich_config
 from support.gateway import ThreadDeployment
 from support.proxy import Proxy
-from support.upstream import ScriptedUpstream
+from support.tuning import TuningProvider
 from tollway.conformance import runner
+from tollway.conformance.document import Document, load
 
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 GEMINI, COHERE = "/v1(beta)?/models/m:(streamG|g)enerateContent", "/v2/chat"
 AZURE, VERTEX = "/openai/deployments/m/chat/completions", "/v1/projects/.*/anthropic/models/m:.*"
 COUNT, MODELS, INFO = "/v1/messages/count_tokens", "/v1/models", "/v1/model/info"
+COMPLETIONS, TRANSCRIPTIONS, SPEECH = "/v1/completions", "/v1/audio/transcriptions", "/v1/audio/speech"
+RUN = "/v1/threads/[^/]+/runs/[^/]+"
 CATALOG, TRIAL = "/api/catalog", "/api/agent-key"
 COST, SPEND = "x-response-cost", "x-key-spend"
 GONE = object()
@@ -99,6 +103,26 @@ def accept_anything():
     def tamper(exchange):
         on(COHERE, good.append)(exchange)
         on(COHERE, lambda _: exchange.answer(200, good[-1].json), 400)(exchange)
+
+    return tamper
+
+
+def revive(exchange):
+    file = {"id": "a", "object": "file", "bytes": 1, "created_at": 1, "expires_at": None, "filename": "a"}
+    exchange.answer(200, file | {"purpose": "batch", "status": "processed"})
+
+
+def lose(exchange):
+    if "status" not in exchange.json or exchange.method != "GET":
+        exchange.answer(404, {"error": {"message": "no", "type": "invalid_request_error", "code": "no"}})
+
+
+def listing_only(task, plant):
+    def tamper(exchange):
+        on(MODELS, field("data", lambda data: [each for each in data if each["id"] in ("m", "old", task)]))(
+            exchange
+        )
+        plant(exchange)
 
     return tamper
 
@@ -221,34 +245,118 @@ PLANTS = [
     ("what AnthropicVertex demands", "sdk.vertex", "role", on(VERTEX, field("role", "model"))),
     ("what Google's SDK demands", "sdk.gemini", "JSON", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
     ("what Cohere's SDK demands", "sdk.cohere", "finish_reason", on(COHERE, field("finish_reason", GONE))),
+    ("a completion never ended", "streams.completions", "the events were",
+     on(COMPLETIONS, without_event("DONE"), stream=True)),
+    ("a playground stream cut short", "streams.playground", "the events were",
+     on("/console/playground/messages", without_event("message_stop"), stream=True)),
+    ("a last chunk with no finish", "sdk.completions", "finish_reason",
+     on(COMPLETIONS, text('"finish_reason":"stop"', '"finish_reason":null'), stream=True)),
+    ("an open admin API", "keys.admin", "status is 200", on("/admin/usage", status(200), 403)),
+    ("an open operator's page", "schema.showTeams", "status is 200", on("/console/teams", status(200), 403)),
+    ("a page where JSON is declared", "errors.shape", "error.message",
+     on(CHAT, lambda exchange: (text("^", "<p>")(exchange), header("content-type", "text/html")(exchange)), 400)),
+    ("a redirect in place of a page", "schema.showPlayground", "303", on("/console/playground", status(303))),
+    ("a file's bytes changed", "sdk.batches", "bytes", on("/openai/files/.*/content", text("hello", "hullo"))),
+    ("what a run's type demands", "sdk.assistants", "instructions", on(RUN, field("instructions", GONE))),
+    ("a link to nothing", "links.createThreadMessage", "does not find",
+     on("/v1/threads/.*/messages", field("thread_id", "thread_other"))),
+    ("a file that outlives its deletion", "links.deleteFile", "still there", on("/v1/files/[^/]+", revive, 404)),
+    ("a thread lost at once", "links.sequences", "just created", on("/v1/(threads|files|assistants|vector_stores)/[^/]+", lose)),
+]
+# Each of these also names the task whose model the deployment lists, beside its chat models.
+TASK_PLANTS = [
+    ("embedding", "no id on an embedding", "headers.ids", "missing",
+     on("/openai/deployments/embedding/embeddings", header("inference-id", GONE))),
+    ("embedding", "a token not shown", "money.cost", "should be",
+     on(".*:predict", field("predictions.1.embeddings.statistics.token_count", plus(1)))),
+    ("embedding", "what an embedding's type demands", "sdk.embeddings", "index",
+     on("/openai/.*/embeddings", field("data.0.index", GONE))),
+    ("embedding", "no vector for Vertex", "sdk.gemini-embeddings", "no vector", on(".*:predict", field("predictions", []))),
+    ("embedding", "what Cohere's embeddings demand", "sdk.cohere-embed", "id", on("/v2/embed", field("id", GONE))),
+    ("embedding", "a search that finds nothing", "sdk.vector-stores", "does not find", on(".*/search", field("data", []))),
+    ("rerank", "a search not charged", "money.cost", "should be", on("/v2/rerank", header(COST, plus("-0.0001")))),
+    ("rerank", "two searches for one", "money.units", "searches", on("/v1/rerank", field("usage.search_units", 2))),
+    ("rerank", "no score", "sdk.cohere-rerank", "relevance_score", on("/v2/rerank", field("results.0.relevance_score", GONE))),
+    ("moderation", "a moderation charged twice", "money.spend", "rose by", surcharge("/v1/moderations")),
+    ("moderation", "a verdict lost", "sdk.moderations", "two results", on("/v1/moderations", field("results", lambda r: r[:1]))),
+    ("image", "an image paid for and not sent", "money.cost", "should be", on("/v1/images/variations", field("data", []))),
+    ("image", "two prices for an image", "models.unit-prices", "differ", on(CATALOG, text('"perImage":0.0004', '"perImage":0.4'))),
+    ("image", "a preview as the end", "streams.image", "the events were",
+     on(".*/generations", text("completed", "partial_image", 0), stream=True)),
+    ("image", "an edit under another name", "streams.image-edit", "the events were",
+     on(".*/edits", text("image_edit", "image_generation", 0), stream=True)),
+    ("image", "what an image's type demands", "sdk.images", "created", on("/v1/images/edits", field("created", GONE))),
+    ("image", "a malformed answer to an upload", "schema.createImageVariation", "required",
+     on("/v1/images/variations", field("created", GONE))),
+    ("transcription", "audio rounded up", "money.cost", "should be", on(TRANSCRIPTIONS, header(COST, plus("1e-12")))),
+    ("transcription", "a whole second billed", "money.units", "seconds", on(TRANSCRIPTIONS, field("usage.seconds", 1))),
+    ("transcription", "a transcript never done", "streams.transcription", "the events were",
+     on(TRANSCRIPTIONS, without_event("text.done"), stream=True)),
+    ("transcription", "what a transcript's type demands", "sdk.transcriptions", "text", on(TRANSCRIPTIONS, field("text", GONE))),
+    ("speech", "a cost on plain audio", "headers.stream", "is present", on(SPEECH, header(COST, "0"))),
+    ("speech", "plain audio overcharged", "money.stream-spend", "rose by", surcharge(SPEECH)),
+    ("speech", "speech never done", "streams.speech", "the events were", on(SPEECH, without_event("audio.done"), stream=True)),
+    ("speech", "silence", "sdk.speech", "no audio", on(SPEECH, text("(?s).*", ""))),
+    ("chat", "what a job's type demands", "sdk.fine-tuning", "seed", on("/v1/fine_tuning/jobs", field("seed", GONE))),
 ]
 # fmt: on
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    upstream = ScriptedUpstream()
-    deployment = ThreadDeployment(rich_config(upstream), tmp_path_factory.mktemp("data"))
-    proxy, key = Proxy(deployment.url), deployment.customer().key
-    unspoiled = cache(lambda check: judge(deployment.url, key, check, allow=("mint",)))
-    yield proxy, key, unspoiled
+def _site(configure, data):
+    upstream = TuningProvider()
+    deployment = ThreadDeployment(configure(upstream), data)
+    proxy = Proxy(deployment.url)
+    yield proxy, deployment.customer().key
     for server in (proxy, deployment, upstream):
         server.stop()
 
 
-@pytest.mark.parametrize(("check", "words", "plant"), [pytest.param(*row[1:], id=row[0]) for row in PLANTS])
-def test_a_planted_violation_is_caught_by_its_check(site, check, words, plant):
-    proxy, key, unspoiled = site
-    clean = unspoiled(check)
-    assert clean.outcome == ("skip" if check == "limits.retry-after" else "pass"), clean.details
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    yield from _site(rich_config, tmp_path_factory.mktemp("data"))
 
+
+@pytest.fixture(scope="module")
+def site_of_every_task(tmp_path_factory):
+    yield from _site(every_task_config, tmp_path_factory.mktemp("data"))
+
+
+@cache
+def with_few_twins():
+    """Most checks send to every twin path, and Google's SDK alone has dozens."""
+    raw = copy.deepcopy(load("full").raw)
+    for spec in (spec for item in raw["paths"].values() for spec in item.values()):
+        del spec.get("x-aliases", [])[
+            {"createMessage": 2, "createChatCompletion": 1, "createEmbeddings": 1}.get(
+                spec["operationId"], 0
+            ) :
+        ]
+    return Document(raw)
+
+
+def expect_caught(site, check, words, plant):
+    """The words show that the plant is the cause. `tox -e conformance` shows that the check otherwise passes."""
+    proxy, key = site
     proxy.reset()
     proxy.tamper = plant
-    result = judge(proxy.url, key, check, allow=("mint",))
+    document = None if check.startswith("sdk.") else with_few_twins()
+    result = judge(proxy.url, key, check, document, allow=("mint", "train"))
     assert result.outcome == "fail", result.details
     assert words in result.reason
     assert result.evidence
     assert key not in result.details
+
+
+@pytest.mark.parametrize(("check", "words", "plant"), [pytest.param(*row[1:], id=row[0]) for row in PLANTS])
+def test_a_planted_violation_is_caught_by_its_check(site, check, words, plant):
+    expect_caught(site, check, words, plant)
+
+
+@pytest.mark.parametrize(
+    ("task", "check", "words", "plant"), [pytest.param(row[0], *row[2:], id=row[1]) for row in TASK_PLANTS]
+)
+def test_a_violation_on_another_task_is_caught_by_its_check(site_of_every_task, task, check, words, plant):
+    expect_caught(site_of_every_task, check, words, listing_only(task, plant))
 
 
 @pytest.mark.parametrize(
@@ -271,5 +379,6 @@ def test_a_drained_limit_is_judged(deploy, upstream, check, words, plant):
 
 
 def test_every_written_check_has_a_plant():
-    planted = {check for _, check, _, _ in PLANTS} | {"trial.rate", "limits.drained"}
-    assert {check.id for check in runner.choose("full") if not check.id.startswith("schema.")} <= planted
+    planted = {row[-3] for row in PLANTS + TASK_PLANTS} | {"trial.rate", "limits.drained"}
+    written = {check.id for check in runner.choose("full") if not check.id.startswith(("schema.", "links."))}
+    assert written <= planted

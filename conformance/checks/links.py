@@ -12,7 +12,7 @@ from schemathesis import Case, Response
 from schemathesis.specs.openapi import checks as judges
 
 from .. import generation
-from ..answer import Answer
+from ..answer import Answer, dig
 from ..check import Check, check
 from ..document import ABSENT, Document, Json, Operation, fill
 from ..shapes import hold_to, response_of, schema_of
@@ -142,7 +142,12 @@ def sequences(target: Target) -> None:
             return response_of(answer)
 
         def validate_response(self, response: Response, case: Case[Any], *_: Any, **__: Any) -> None:
-            hold_to(_life_cycle_rules(self.trail), self.trail[-1], case, recorder=self.recorder)
+            methods = [answer.request.method for answer in self.trail if answer.ok]
+            # Deleting a file also takes it out of its stores, and a file taken out can be added again.
+            if "DELETE" not in methods:
+                _expect_found(self.trail)
+            elif "POST" not in methods[methods.index("DELETE") :]:
+                hold_to([judges.use_after_free], self.trail[-1], case, recorder=self.recorder)
 
     settings = generation.settings(2 * options.examples, stateful_step_count=STEPS)
     # Background work can answer one sequence in two ways, after which Hypothesis will not go on.
@@ -152,9 +157,9 @@ def sequences(target: Target) -> None:
         raise verdicts[0]
 
 
-def _life_cycle_rules(trail: list[Answer]) -> list[Any]:
-    """Deleting a file also takes it out of its stores, and a file taken out can be added again."""
-    methods = [answer.request.method for answer in trail if answer.ok]
-    if "DELETE" not in methods:
-        return [] if ABSENT in str(trail[-1].request.url) else [judges.ensure_resource_availability]
-    return [] if "POST" in methods[methods.index("DELETE") :] else [judges.use_after_free]
+def _expect_found(trail: list[Answer]) -> None:
+    *earlier, answer = trail
+    for made in earlier:
+        place = f"{made.request.url.path}/{dig(made.json, 'id')}"
+        if made.request.method == "POST" and answer.request.url.path == place:
+            answer.expect(answer.status != 404, "what was just created is not found")

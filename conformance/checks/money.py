@@ -5,7 +5,7 @@ from decimal import Decimal
 from ..answer import Answer
 from ..check import check
 from ..document import ABSENT
-from ..routes import reported_usage, route_of
+from ..routes import reported_usage
 from ..samples import PROMPT, SECONDS
 from ..target import Target
 from ..verdicts import Skip, Violation, some
@@ -46,18 +46,13 @@ def units(target: Target) -> None:
         "transcription": ("seconds", SECONDS),
         "speech": ("characters", len(PROMPT)),
     }
-    tasks = [
-        (answer, route.task)
-        for answer in target.wholes + target.streams
-        if (route := route_of(answer.operation))
-    ]
-    for answer, task in some([pair for pair in tasks if pair[1] in asked], "model with such a unit"):
-        unit, amount = asked[task]
-        answer.expect_equal(
-            f"the number of {unit}", getattr(reported_usage(answer.expect_status(200)), unit), amount
-        )
-        if task == "transcription" and not answer.streamed:
-            answer.expect_equal("X-Audio-Seconds", answer.dollars("X-Audio-Seconds"), SECONDS)
+    for route in some([route for route in target.routes if route.task in asked], "model with such a unit"):
+        unit, amount = asked[route.task]
+        for answer in target.answers(route, stream=False) + target.answers(route, stream=True):
+            billed = getattr(reported_usage(answer.expect_status(200)), unit)
+            answer.expect_equal(f"the number of {unit}", billed, amount)
+            if route.task == "transcription" and not answer.streamed:
+                answer.expect_equal("X-Audio-Seconds", answer.dollars("X-Audio-Seconds"), SECONDS)
 
 
 @check("money.spend", "An otherwise idle key's spend advances by exactly each answer's cost.")

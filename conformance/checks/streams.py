@@ -7,7 +7,7 @@ from itertools import groupby
 from ..answer import DONE, Answer, dig
 from ..check import Check, check
 from ..document import Document, load
-from ..routes import BY_NAME, ROUTES, Route, Streaming, reported_usage, route_of
+from ..routes import BY_NAME, ROUTES, Route, Streaming, reported_usage
 from ..target import Target
 from ..verdicts import Unable
 
@@ -26,8 +26,7 @@ def from_document(document: Document) -> list[Check]:
 
 
 def _streams(target: Target, route: str) -> list[Answer]:
-    target.model_for(BY_NAME[route])
-    return [_opened(answer) for answer in target.streams if route_of(answer.operation) is BY_NAME[route]]
+    return [_opened(answer) for answer in target.answers(BY_NAME[route], stream=True)]
 
 
 def _opened(answer: Answer) -> Answer:

@@ -53,11 +53,11 @@ def every_task_config(provider):
     return config
 
 
-def judge(url, key, check_id, **options):
+def judge(url, key, check_id, document=None, **options):
     """Runs one check, in this process, and returns its result."""
     options = Options(url, key, **{"profile": "full", "examples": 3, **options})
     (check,) = runner.choose(options.profile, (check_id,))
-    with runner.connected(options) as target:
+    with runner.connected(options, document) as target:
         return runner.run(check, target)
 
 
