@@ -1,6 +1,7 @@
 """What a schema's next version takes away from a client, however the two are named and nested."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
@@ -20,6 +21,7 @@ _RULES = {
     "number": _NUMBER_RULES,
     "integer": _NUMBER_RULES,
 }
+_REFERENCE = re.compile(r"#/components/schemas/([\w.-]+)")
 _GENERAL_RULES = ("enum", "not", "if", "then", "else")
 
 
@@ -92,12 +94,23 @@ def _agree(how_many: Callable[[Iterator[bool]], bool], old: Json, new: Json) -> 
     return all(how_many(value in new[name] for value in old[name]) for name in old.keys() & new.keys())
 
 
+def _touched_schemas(old: Json, new: Json) -> set[str]:
+    """The named schemas that differ, or that lead to one that does."""
+    before, after = (document["components"]["schemas"] for document in (old, new))
+    touched = {name for name in before if before[name] != after.get(name)}
+    references = {name: set(_REFERENCE.findall(json.dumps(schema))) for name, schema in before.items()}
+    while more := {name for name in before.keys() - touched if references[name] & touched}:
+        touched |= more
+    return touched
+
+
 class Comparison:
     """A change is told as a path and a verdict, such as `.messages[].role is now required`."""
 
     def __init__(self, old: Json, new: Json) -> None:
         self.old, self.new = old, new
         self._known: dict[str, list[str]] = {}
+        self._touched = _touched_schemas(old, new)
 
     def narrowings(self, old: Schema, new: Schema) -> list[str]:
         """For a request: whatever was valid has to stay so, and every field has to stay."""
@@ -111,6 +124,8 @@ class Comparison:
         self, rule: Callable[[Json, list[Json]], Iterator[str]], old: Schema, new: Schema
     ) -> list[str]:
         key = json.dumps([rule.__name__, old, new])
+        if new in (old, {"anyOf": [old]}) and self._touched.isdisjoint(_REFERENCE.findall(key)):
+            return []
         if key not in self._known:
             self._known[key] = []  # ends a schema that refers to itself
             options = shapes(self.new, new)

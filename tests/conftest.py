@@ -102,8 +102,9 @@ def serve(deploy, upstream):
     return lambda kind="openai-compatible", **model: deploy(config_for(upstream, kind, **model)).customer()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _shared_deployment(_upstream, tmp_path_factory):
+    """One for each file, so that what its counters learn does not depend on the order of files."""
     started = {}
 
     def on(kind):

@@ -41,8 +41,14 @@ def test_the_document_keeps_the_baseline_but_for_its_mistaken_headers():
     assert set(breaks(load(BASELINE), load())) == compatibility.BASELINE_MISTAKES
 
 
-def test_the_document_is_compatible_with_itself():
-    assert breaks(load(), load()) == []
+def test_rewording_every_schema_breaks_nothing():
+    old = load() | {
+        "paths": {path: load()["paths"][path] for path in ("/v1/chat/completions", "/v1/messages")}
+    }
+    new = load()
+    for schema in new["components"]["schemas"].values():
+        schema["description"] = "In other words."
+    assert breaks(old, new) == []
 
 
 BREAKS = {

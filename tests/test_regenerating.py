@@ -16,7 +16,7 @@ from support.process import tollway
 
 lint = from_codegen("lint")
 
-SOURCES = ("codegen", "gateway", "generated", "handlers", "server", "conformance")
+SOURCES = [path.parent.name for path in CHECKOUT.glob("*/__init__.py")]
 ROOM = "/v1/model/room"
 
 
@@ -159,7 +159,9 @@ FAULTS = {
     f"GET /api/health: text/event-stream of 200 {UNTYPED}": health(
         responses={"200": body({"type": "string"}, "text/event-stream")}
     ),
-    f"GET /api/health: application/json of 200 {UNTYPED}": health_schema(properties=None),
+    f"GET /openapi.json: application/json of 200 {UNTYPED}": {
+        "components": {"schemas": {"OpenApiDocument": {"properties": None}}}
+    },
     "schema Health needs a description": health_schema(description=""),
     "Health.more is an object without a name": health_schema(properties={"more": INLINE}),
     "Health.more.items is an object without a name": health_schema(properties={"more": {"items": INLINE}}),

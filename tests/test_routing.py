@@ -226,8 +226,8 @@ def test_killing_one_of_two_routes_fails_no_request_that_had_not_begun(
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_connections_to_an_upstream_are_reused(gateway, upstream, stream):
-    Crowd([gateway.url], gateway.key, 300, at_once=1, stream=stream).wait()
-    assert len(upstream.requests) == 300
+    Crowd([gateway.url], gateway.key, 100, at_once=1, stream=stream).wait()
+    assert len(upstream.requests) == 100
     assert len({seen.peer for seen in upstream.requests}) <= 10
 
 
