@@ -182,6 +182,18 @@ def test_daily_sums_are_the_same_before_and_after_summing_and_outlive_the_log(mo
     assert sums(days=60) == [once, once, twice]
 
 
+@pytest.mark.both_stores
+def test_rows_that_are_pruned_before_they_are_summed_stay_in_the_sums(deploy, upstream):
+    deployment = deploy(config_for(upstream))
+    customer = deployment.customer()
+    with deployment.transaction() as tx:
+        for _ in range(300):
+            log_request(tx, customer.key, days_ago=3, usage={"input": 2})
+        assert retention.prune(tx, float("inf")) == 300
+        [sums] = usage.daily(tx, None, usage.last_days(30)).values()
+    assert (sums.requests, sums.input) == (300, 600)
+
+
 def test_the_log_is_summed_in_the_background_whatever_was_reported(monkeypatch, deploy, upstream):
     monkeypatch.setattr(usage, "SUM_EVERY", 0.01)
     deployment = deploy(config_for(upstream))

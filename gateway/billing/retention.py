@@ -6,11 +6,13 @@ from collections import Counter
 from ..store.database import Store
 from ..store.transaction import Transaction
 from .audit import carried_total
+from .usage import sum_some
 
 _AT_A_TIME = 500
 
 
 def prune(tx: Transaction, before: float) -> int:
+    sum_some(tx, _AT_A_TIME)  # a row that left unsummed would be missing from the charts for good
     spent = Counter[int]()
     removed = tx.take_old_entries(before, _AT_A_TIME)
     for key_id, cost in removed:

@@ -44,8 +44,8 @@ def daily(tx: Transaction, team: Team | None, days: range) -> dict[Subject, Sums
     )
 
 
-def sum_some(tx: Transaction) -> None:
-    usage.add(tx, _merged(usage.take_unsummed(tx, _AT_A_TIME)))
+def sum_some(tx: Transaction, oldest: int = _AT_A_TIME) -> None:
+    usage.add(tx, _merged(usage.take_unsummed(tx, oldest)))
 
 
 async def keep_summing(store: Store) -> None:
