@@ -207,6 +207,30 @@ def test_a_cancel_that_comes_too_late_keeps_the_model_that_was_paid_for(team, pr
     assert team.ask(model=job.fine_tuned_model).status_code == 200
 
 
+@pytest.mark.parametrize(("tokens", "cost", "kept"), [(None, 0, 0), (0, 0, 0), (50, Decimal("0.0004"), 1)])
+def test_a_cancelled_job_keeps_checkpoints_only_if_it_is_charged(team, provider, tokens, cost, kept):
+    job, remote = running(team), provider.job()
+    remote["trained_tokens"] = tokens
+    provider.checkpoints[remote["id"]] = [
+        {"id": "ftckpt_9", "step_number": 9, "fine_tuned_model_checkpoint": "ft:theirs:ckpt-step-9"}
+    ]
+    team.openai.fine_tuning.jobs.cancel(job.id)
+    settled(team, job)
+    assert (money(team), len(model_ids(team)[2:])) == ((cost, 0), kept)
+
+
+@pytest.mark.parametrize("lapse", ["expires_at", "revoked_at"])
+def test_a_paused_job_is_cancelled_and_settled_when_its_key_lapses(team, provider, lapse):
+    job, remote = running(team), provider.job()
+    remote["trained_tokens"] = 50
+    team.openai.fine_tuning.jobs.pause(job.id)
+    eventually(lambda: remote["status"] == "paused")
+    with team.deployment.transaction() as tx:
+        tx.run(f"update keys set {lapse} = 1")
+    eventually(lambda: money(team) == (Decimal("0.0004"), 0))
+    assert remote["status"] == "cancelled"
+
+
 def test_a_failed_job_is_free_and_gives_the_reason(team, provider):
     job, remote = running(team), provider.job()
     error = {"message": f"{remote['training_file']} has too few examples", "param": "training_file"}

@@ -4,6 +4,7 @@ import math
 import os
 import secrets
 import time
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from ....generated.models import (
     FineTuningJobRequest,
     FineTuningMethod,
 )
+from ...billing.accounts import key_state
 from ...billing.holds import Claim
 from ...billing.ledger import Ticket
 from ...catalog import Destination, Model
@@ -20,6 +22,7 @@ from ...deployment import Deployment
 from ...errors import BadRequest, OutOfCredit, RateLimited, Refusal, Unauthorized, Unavailable, Unsupported
 from ...store.objects import Stored
 from ...store.rows import Key
+from ...store.transaction import Transaction
 from ..files import FILES
 from ..jobs import Job, Runner
 from ..objects import Shelf
@@ -29,6 +32,7 @@ from .provider import ProviderBackend
 from .records import ACTIVE, JOBS, MODELS, PROGRESS, READY, add_event, drop_checkpoints, family
 
 OPERATION = "createFineTuningJob"
+CHECK_KEY_EVERY = 2
 _ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -220,10 +224,27 @@ async def _follow_wishes(training: Training, backend: Backend) -> Outcome:
     while (wish := await training.wish()) != "cancel":
         if wish == "pause":
             await backend.pause()
-            await training.wait(math.inf, wish)
+            await _sit_out_pause(training)
         elif outcome := await backend.train():
             return outcome
     return await backend.cancel()
+
+
+async def _sit_out_pause(training: Training) -> None:
+    """A pause ends with its key. Otherwise a trial's job could keep its hold and its runner for ever."""
+    job = training.job
+
+    def lapse(shelf: Shelf, state: str) -> None:
+        stored = job.subject(shelf)
+        if stored.data["paused"]:
+            add_event(shelf, stored.id, f"The API key that started this job is {state}", "warn")
+            cancel(shelf, stored.id)
+
+    while await training.wish() == "pause":
+        state = key_state(await job.deployment.store.read(Transaction.key, job.lease.key_id))
+        if state != "active":
+            await job.write(partial(lapse, state=state))
+        await training.wait(CHECK_KEY_EVERY, "pause")
 
 
 def _finish(shelf: Shelf, job: Stored[FineTuningJob], outcome: Outcome) -> None:

@@ -235,7 +235,9 @@ class ProviderBackend:
             raise TrainingFailed("upstream_error", "the model's provider finished without giving a model")
         events = await self._optional("events", self._facts.get("last_event"))
         # Only at the end is it known which checkpoint is the job's own model.
-        checkpoints = await self._optional("checkpoints") if self._ended else []
+        # A cancelled job with no count of tokens is free, so it keeps none.
+        is_charged = status == "succeeded" or (self._ended and _trained_tokens(remote))
+        checkpoints = await self._optional("checkpoints") if is_charged else []
         checkpoints.sort(key=lambda checkpoint: int(checkpoint["step_number"]))
 
         def record(shelf: Shelf, job: Stored[FineTuningJob]) -> None:
@@ -271,8 +273,8 @@ class ProviderBackend:
             param = error.get("param") if error.get("param") in self._training.files else None
             reason = self._scrub(str(error.get("message") or "no reason given"))
             raise TrainingFailed(f"invalid_{param}" if param else "training_failed", reason, param)
-        finished, tokens = remote["status"] == "succeeded", remote.get("trained_tokens")
-        if type(tokens) is int and tokens >= 0:
+        finished, tokens = remote["status"] == "succeeded", _trained_tokens(remote)
+        if tokens is not None:
             return Outcome(tokens, finished)
         return Outcome(
             self._facts["most_tokens"] // BYTES_PER_TOKEN if finished else 0, finished, reported=False
@@ -296,6 +298,11 @@ class ProviderBackend:
             ours[piece] if index % 2 else hidden.sub("[hidden]", upstream.scrub(piece))
             for index, piece in enumerate(pieces)
         )
+
+
+def _trained_tokens(remote: Json) -> int | None:
+    tokens = remote.get("trained_tokens")
+    return tokens if type(tokens) is int and tokens >= 0 else None
 
 
 def _figures(data: Any) -> dict[str, float]:
