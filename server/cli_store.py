@@ -1,6 +1,7 @@
 """`tollway store`: backing up, and moving to another database."""
 
 import asyncio
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -26,7 +27,14 @@ def backup(places: Places, folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise SetupError(f"{folder} is not empty; give a new folder")
     destination = Places(None, folder, None)
-    files = _copy(places, destination.database, places.blobs(), destination.blobs())
+    try:
+        files = _copy(places, destination.database, places.blobs(), destination.blobs())
+    except BaseException:
+        # What is there would pass for the backup of an empty store.
+        shutil.rmtree(folder / "blobs", ignore_errors=True)
+        for part in folder.glob("tollway.db*"):
+            part.unlink()
+        raise
     click.echo(f"Backed up the store and {files} files. To use it: tollway serve --data {folder}")
 
 

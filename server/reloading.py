@@ -8,6 +8,7 @@ from pathlib import Path
 from ..gateway.config import Config, load_config
 from ..gateway.deployment import Deployment
 from ..gateway.errors import SetupError
+from ..gateway.logs import log_failure
 from . import startup
 
 LOOK_EVERY = 1
@@ -31,13 +32,20 @@ class ConfigFile:
         added = {
             name: each for name, each in self.completed.upstreams.items() if name not in before.upstreams
         }
+        models = {name: each for name, each in self.completed.models.items() if name not in before.models}
+        if config.models and any(upstream.source for upstream in added.values()):
+            added, models = {}, {}  # the default models give way, as they do at start-up
         upstreams = added | config.upstreams
         for name, upstream in config.upstreams.items():
             if upstream.kind == "embedded":
                 if upstream != before.upstreams.get(name):
                     raise SetupError(f"{self.path}: upstreams.{name}: a new embedded engine needs a restart")
+                in_use = any(
+                    route.upstream == name for model in config.models.values() for route in model.routes
+                )
+                if in_use and startup._task_of(name, config) != startup._task_of(name, self.completed):
+                    raise SetupError(f"{self.path}: upstreams.{name}: a new task for it needs a restart")
                 upstreams[name] = self.completed.upstreams[name]
-        models = {name: each for name, each in self.completed.models.items() if name not in before.models}
         return config.model_copy(update={"upstreams": upstreams, "models": models | config.models})
 
     async def watch(self, deployment: Deployment) -> None:
@@ -56,6 +64,8 @@ class ConfigFile:
                     log.warning("%s has changed, and is now in force", self.path)
             except SetupError as error:
                 log.error("%s; the config from before stays in force", error)
+            except Exception as error:
+                log_failure(f"reloading {self.path}", error)
 
     def _version(self) -> tuple[int, ...]:
         try:

@@ -13,8 +13,12 @@ from support.gateway import Customer, Deployment, config_for, eventually, genera
 from support.servers import free_ports
 from support.upstream import Reply
 from tollway.gateway.billing import retention
+from tollway.gateway.config import load_config
+from tollway.gateway.errors import SetupError
 from tollway.gateway.store import backend, copying
 from tollway.gateway.store.database import Store
+from tollway.server import startup
+from tollway.server.reloading import ConfigFile
 
 
 @pytest.mark.both_stores
@@ -71,6 +75,9 @@ def test_the_config_reloads_without_dropping_a_request_and_a_bad_one_changes_not
     upstream.default = Reply(pause=0.02)
     steady = Crowd([server.url], customer.key, 10_000, at_once=3)
 
+    server.config_file.write_text("deep = " + "[" * 5000)
+    eventually(lambda: "RecursionError" in server.output)
+
     config["models"]["m"]["price"] = {"input": "2", "output": "4"}
     config["models"]["new"] = config["models"]["m"]
     config["upstreams"]["scripted"]["connect_timeout"] = 3
@@ -84,6 +91,35 @@ def test_the_config_reloads_without_dropping_a_request_and_a_bad_one_changes_not
     assert customer.ask(model="new").headers["x-response-cost"] == "0.000034"
     steady.stopping = True
     assert {result.status for result in steady.wait()} == {200}
+
+
+def test_the_default_models_give_way_to_a_reloaded_files_own(tmp_path):
+    path = tmp_path / "tollway.toml"
+    path.write_text("[trial]\nenabled = true")
+    written = load_config(path)
+    file = ConfigFile(path, written, startup.with_default_model(written))
+    assert "smollm2-360m" in file.load().models
+    # The default chat model's upstream has this name too, and its price is nominal.
+    upstreams = {"local": {"base_url": "http://127.0.0.1:1/v1"}}
+    models = {"dear": {"routes": [{"upstream": "local"}]}}
+    path.write_text(tomli_w.dumps({"upstreams": upstreams, "models": models}))
+    assert file.load() == load_config(path)
+
+
+def test_a_reload_cannot_give_an_embedded_engine_another_task(tmp_path):
+    path = tmp_path / "tollway.toml"
+
+    def write(task):
+        upstreams = {"own": {"kind": "embedded", "source": "model.gguf"}}
+        models = {"m": {"routes": [{"upstream": "own"}], "task": task}}
+        path.write_text(tomli_w.dumps({"upstreams": upstreams, "models": models}))
+        return load_config(path)
+
+    file = ConfigFile(path, write("embedding"), write("embedding"))
+    assert write("embedding") == file.load()
+    write("chat")
+    with pytest.raises(SetupError, match="own: a new task for it needs a restart"):
+        file.load()
 
 
 @pytest.mark.both_stores
@@ -151,6 +187,17 @@ def test_a_backup_taken_under_load_is_a_consistent_data_folder(deploy, upstream,
     assert "is not empty" in customer.deployment.run(*arguments, status=1)
     monkeypatch.setattr(stores, "kind", "sqlite")
     assert is_intact(deploy(config, tmp_path / "backup"))
+
+
+def test_a_backup_that_fails_leaves_nothing_and_can_be_started_again(deploy, upstream, tmp_path):
+    deployment, folder = deploy(config_for(upstream)), tmp_path / "backup"
+    used(deployment.customer())
+    [blob] = (deployment.data / "blobs").iterdir()
+    aside = blob.rename(tmp_path / "aside")
+    assert "is missing" in deployment.run("store", "backup", str(folder), status=1)
+    assert not list(folder.iterdir())
+    aside.rename(blob)
+    assert "and 1 files" in deployment.run("store", "backup", str(folder))
 
 
 @stores.needs_servers
