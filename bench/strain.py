@@ -42,7 +42,7 @@ class Rig:
 def open_streams(rig: Rig) -> None:
     with rig.set_up() as gateway:
         before = gateway.memory_mb()
-        run = load.run(gateway, workloads.stream(50, 0.2, STREAMS), requests=STREAMS)
+        run = load.run(gateway, workloads.stream(30, 0.5, STREAMS), requests=STREAMS)
         row = [
             rig.upstream_count("most_open"),
             run.answers,
@@ -52,7 +52,7 @@ def open_streams(rig: Rig) -> None:
             _peak_mb(gateway),
         ]
     columns = ["Open at once", "Whole answers", "CPU µs a chunk", "p99, ms", "MB before", "MB at the peak"]
-    table("Streams of 50 chunks, 200 ms apart", columns, [row])
+    table("Streams of 30 chunks, 500 ms apart", columns, [row])
 
 
 def sizes(rig: Rig) -> None:

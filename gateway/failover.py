@@ -33,28 +33,32 @@ async def fail_over(
     candidates = sorted(everyone, key=lambda destination: destination.route.health.cooling)
     fault: UpstreamFault | None = None
     misfit: Refusal | None = None
-    for round_number in range(routing.retries + 1):
-        if round_number:
-            await asyncio.sleep(routing.backoff * 2 ** (round_number - 1) * random.uniform(0.5, 1))
-        worth_retrying = []
-        for destination in candidates:
-            if misfit and not fault and destination.model is not model and model.serving:
-                break  # a fallback stands in for a model that fails, not for one that says no
-            try:
-                return await attempt(destination)
-            except EngineOverflow:
-                raise BadRequest("the input is too long for this model", code=ContextOverflow.code) from None
-            except (ContextOverflow, Unsupported) as refusal:
-                misfit = misfit or refusal  # another route may have a larger window, or carry the field
-            except (OutOfCredit, RateLimited):
-                if fault is None:
-                    raise  # else only this stand-in is too dear, and the fault is the real answer
-            except UpstreamFault as error:
-                note_fault(destination, error)
-                fault = error if fault is None or fault.final or not error.final else fault
-                hopeless = error.final or error.retry_after or isinstance(error, UpstreamTimeout)
-                if not (hopeless or destination.route.health.cooling):
-                    worth_retrying.append(destination)
-        if not (candidates := worth_retrying):
-            break
-    raise fault or misfit or UpstreamFault("the model has no route")
+    try:
+        for round_number in range(routing.retries + 1):
+            if round_number:
+                await asyncio.sleep(routing.backoff * 2 ** (round_number - 1) * random.uniform(0.5, 1))
+            worth_retrying = []
+            for destination in candidates:
+                if misfit and not fault and destination.model is not model and model.serving:
+                    break  # a fallback stands in for a model that fails, not for one that says no
+                try:
+                    return await attempt(destination)
+                except EngineOverflow:
+                    message = "the input is too long for this model"
+                    raise BadRequest(message, code=ContextOverflow.code) from None
+                except (ContextOverflow, Unsupported) as refusal:
+                    misfit = misfit or refusal  # another route may have a larger window, or carry the field
+                except (OutOfCredit, RateLimited):
+                    if fault is None:
+                        raise  # else only this stand-in is too dear, and the fault is the real answer
+                except UpstreamFault as error:
+                    note_fault(destination, error)
+                    fault = error if fault is None or fault.final or not error.final else fault
+                    hopeless = error.final or error.retry_after or isinstance(error, UpstreamTimeout)
+                    if not (hopeless or destination.route.health.cooling):
+                        worth_retrying.append(destination)
+            if not (candidates := worth_retrying):
+                break
+        raise fault or misfit or UpstreamFault("the model has no route")
+    finally:
+        fault = misfit = None  # their tracebacks hold this frame, and the cycle would keep the prompt

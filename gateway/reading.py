@@ -84,7 +84,7 @@ class Reading:
             for fragment in fragments:
                 if isinstance(fragment, Usage):
                     self._report_is_current = True
-                elif _text_of(fragment):
+                elif self._report_is_current and _text_of(fragment):
                     self._report_is_current = False
             events = self._assembler.feed(fragments)
             if self._meter and self._meter.exhausted:

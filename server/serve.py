@@ -34,7 +34,7 @@ from .reloading import ConfigFile
 FIRST_TEAM = "default"
 FIRST_CREDIT = "10"
 # Allocations between collections. At Python's 700, each would walk the requests in flight, and free nothing.
-COLLECT_EVERY = 20_000
+COLLECT_EVERY = 50_000
 
 
 def serve(places: Places, host: str, port: int, workers: int, upstream: str | None) -> None:

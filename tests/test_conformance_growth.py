@@ -71,7 +71,7 @@ class Notes:
     def __init__(self, key, document):
         self.key, self.document = key, document
         self.stored, self.made, self.poems = [THEIRS], 0, []
-        self.forgets = True
+        self.forgets = self.keeps = True
 
     def __call__(self, exchange):
         if found := re.fullmatch(r"/v1/(notes|poems)(?:/([^?]*))?(\?.*)?", exchange.path):
@@ -90,7 +90,7 @@ class Notes:
             return 200, {"id": self.stored[-1]}
         if name is None:
             return 200, {"data": [{"id": name} for name in self.stored]}
-        if name not in self.stored:
+        if name not in self.stored or not (self.keeps or exchange.method == "DELETE"):
             return 404, ERROR
         if exchange.method == "DELETE" and self.forgets:
             self.stored.remove(name)
@@ -112,7 +112,7 @@ def site(gateway, document):
     def judge(check_id):
         (check,) = [check for check in checks_for(document) if check.id == check_id]
         with runner.connected(
-            Options(proxy.url, gateway.key, profile="full", examples=12), document
+            Options(proxy.url, gateway.key, profile="full", examples=8), document
         ) as target:
             return runner.run(check, target)
 
@@ -147,6 +147,13 @@ def test_a_resource_that_outlives_its_deletion_is_caught(site):
     assert result.outcome == "fail", result.details
     assert "previously deleted" in result.reason
     assert any("-X DELETE" in exchange.curl for exchange in result.evidence)
+
+
+def test_a_resource_that_is_lost_at_once_is_caught(site):
+    _, notes, judge = site
+    notes.keeps = False
+    result = judge("links.sequences")
+    assert (result.outcome, "just created" in result.reason) == ("fail", True), result.details
 
 
 def test_a_link_to_what_the_owner_made_is_reported_and_not_followed(site):

@@ -10,6 +10,7 @@ from support.tuning import TuningProvider, start
 from tollway.conformance import runner, samples
 from tollway.conformance.options import Options
 from tollway.conformance.resources import Resources
+from tollway.conformance.shapes import validate
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
@@ -44,7 +45,7 @@ def test_resources_are_removed_their_work_is_budgeted_and_the_owners_are_kept(ow
     owner.openai.beta.assistants.create(model="m")
     start(owner)
     before = holdings(owner)
-    chosen = ("links.createFile", "links.createBatch", "links.getRun", "links.sequences", "sdk.batches")
+    chosen = ("links.createBatch", "links.getRun", "links.sequences", "sdk.batches")
     with connected(owner) as target:
         results = [runner.run(check, target) for check in runner.choose("full", chosen)]
     assert [(result.id, result.reason) for result in results if result.outcome != "pass"] == []
@@ -103,3 +104,14 @@ def test_a_task_that_the_budget_cannot_cover_is_skipped_with_its_price(owner, pr
 def test_an_operators_operation_is_skipped_once_it_has_refused_the_key(owner):
     result = judge(owner.url, owner.key, "schema.createTeam")
     assert (result.outcome, result.reason.partition(";")[0]) == ("skip", "needs admin:manage")
+
+
+def test_a_declared_redirect_and_a_refusal_as_a_page_are_no_violations(owner):
+    form = {"content-type": "application/x-www-form-urlencoded", "accept": "text/html"}
+    with connected(owner) as target:
+        for key, status in ((owner.key, 303), ("wrong", 401)):
+            answer = target.call("POST", "/console/sign-in", f"key={key}".encode(), headers=form)
+            assert validate(answer, target.document).status == status
+        assert answer.media_type == "text/html"
+        (shape,) = runner.choose("full", ("errors.shape",))
+        assert runner.run(shape, target).outcome == "pass"

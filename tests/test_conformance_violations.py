@@ -112,11 +112,6 @@ def revive(exchange):
     exchange.answer(200, file | {"purpose": "batch", "status": "processed"})
 
 
-def lose(exchange):
-    if "status" not in exchange.json or exchange.method != "GET":
-        exchange.answer(404, {"error": {"message": "no", "type": "invalid_request_error", "code": "no"}})
-
-
 def listing_only(task, plant):
     def tamper(exchange):
         on(MODELS, field("data", lambda data: [each for each in data if each["id"] in ("m", "old", task)]))(
@@ -251,7 +246,7 @@ PLANTS = [
      on("/console/playground/messages", without_event("message_stop"), stream=True)),
     ("a last chunk with no finish", "sdk.completions", "finish_reason",
      on(COMPLETIONS, text('"finish_reason":"stop"', '"finish_reason":null'), stream=True)),
-    ("an open admin API", "keys.admin", "status is 200", on("/admin/usage", status(200), 403)),
+    ("an open admin API", "keys.admin", "status is 200", on("/admin/teams", status(200), 403)),
     ("an open operator's page", "schema.showTeams", "status is 200", on("/console/teams", status(200), 403)),
     ("a page where JSON is declared", "errors.shape", "error.message",
      on(CHAT, lambda exchange: (text("^", "<p>")(exchange), header("content-type", "text/html")(exchange)), 400)),
@@ -261,7 +256,6 @@ PLANTS = [
     ("a link to nothing", "links.createThreadMessage", "does not find",
      on("/v1/threads/.*/messages", field("thread_id", "thread_other"))),
     ("a file that outlives its deletion", "links.deleteFile", "still there", on("/v1/files/[^/]+", revive, 404)),
-    ("a thread lost at once", "links.sequences", "just created", on("/v1/(threads|files|assistants|vector_stores)/[^/]+", lose)),
 ]
 # Each of these also names the task whose model the deployment lists, beside its chat models.
 TASK_PLANTS = [

@@ -104,7 +104,7 @@ def sequences(target: Target) -> None:
     verdicts: list[Exception] = []
     goals = cycle(("", "createBatch", "submitToolOutputs"))  # so that uploads and runs are of each kind
 
-    class Machine(schema.as_state_machine()):  # type: ignore[misc, name-defined]
+    class Machine(schema.as_state_machine()):  # type: ignore[misc]
         def setup(self) -> None:
             self.walk, self.trail = Walk(target), list[Answer]()
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ..errors import SetupError, StoreUnavailable
+from ..errors import Refusal, SetupError, StoreUnavailable
 from .backend import Backend
 from .sqlite import SQLite
 from .transaction import Transaction
@@ -207,7 +207,8 @@ class Store:
         except Exception as error:
             if self.backend.is_outage(error):
                 raise
-            write.error = error
+            # A refusal needs no traceback, and this one would tie it, with its request, into a cycle.
+            write.error = error.with_traceback(None) if isinstance(error, Refusal) else error
             tx.run("rollback to work")
         tx.run("release work")
 

@@ -109,7 +109,10 @@ def adapt(
         parts = list(map(fit, message.parts))
         return message if parts == message.parts else Message(message.role, parts, message.name)
 
-    request.messages = list(map(fitted, _results_behind_calls(request.messages)))
+    request.messages = [
+        fitted(message) if message.role in ("assistant", "tool") else message
+        for message in _results_behind_calls(request.messages)
+    ]
     if profile.strict_names:
         request.tools = [replace(tool, name=tool_name(tool.name)) for tool in request.tools]
         if choice and choice.name:

@@ -57,12 +57,8 @@ class Upstream:
         self._key = os.environ.get(config.api_key_env, "").strip() if config.api_key_env else None
         if self._key == "":
             raise SetupError(f"upstreams.{name}.api_key_env: {config.api_key_env} is not set; export it")
-        self._headers = {
-            "content-type": "application/json",
-            "accept-encoding": "identity",
-            "user-agent": "tollway",
-            **self.profile.headers,
-        }
+        usual = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "tollway"}
+        self._headers = httpx.Headers({**usual, **self.profile.headers})
         if self._key:
             header = self.profile.key_header
             self._headers[header] = f"Bearer {self._key}" if header == "authorization" else self._key

@@ -158,8 +158,10 @@ def _cache_mark(holder: Mapping[str, Any]) -> CacheMark | None:
 def _reasoning(message: wire.ChatMessage) -> list[Reasoning]:
     """A client may replay the text, the sealed copies of it, or both."""
     details = message.get("reasoning_details") or ()
-    parts = [part for detail in details if (part := seals.unpack(detail.get("data")))]
     text = message.get("reasoning_content") or message.get("reasoning") or ""
+    if not (details or text):
+        return []
+    parts = [part for detail in details if (part := seals.unpack(detail.get("data")))]
     if unsealed := text.replace("".join(part.text for part in parts), "", 1):
         parts.append(Reasoning(unsealed))
     return parts

@@ -109,10 +109,13 @@ def _turns(turns: list[wire.MessagesTurn]) -> Iterator[Message]:
             if parts and not (turn.get("clear_at") == "next_user_message" and index < last_user):
                 yield Message("system", parts, turn.get("name"))
         else:
-            results = [Message("tool", [part]) for part in parts if isinstance(part, ToolResult)]
-            rest: list[Part] = [part for part in parts if not isinstance(part, ToolResult)]
-            yield from results
-            if rest or not results:
+            rest: list[Part] = []
+            for part in parts:
+                if isinstance(part, ToolResult):
+                    yield Message("tool", [part])
+                else:
+                    rest.append(part)
+            if rest or not parts:
                 yield Message(role, rest, turn.get("name"))
 
 

@@ -1,0 +1,51 @@
+"""A prompt is freed when its request ends. The server collects cycles seldom, so none may hold one."""
+
+import asyncio
+import gc
+import weakref
+from contextlib import closing, suppress
+from types import SimpleNamespace
+
+import pytest
+
+from tollway.gateway.config import RoutingConfig
+from tollway.gateway.errors import ContextOverflow, RateLimited, Refusal
+from tollway.gateway.failover import fail_over
+from tollway.gateway.store.database import Store
+
+
+class Prompt:
+    pass
+
+
+async def refused_by_every_route(prompt, folder):
+    async def attempt(destination):
+        raise ContextOverflow(2, 1)
+
+    destination = SimpleNamespace(route=SimpleNamespace(health=SimpleNamespace(cooling=False)))
+    await fail_over(SimpleNamespace(in_order=lambda: [destination], fallbacks=[]), RoutingConfig(), attempt)
+
+
+async def refused_by_the_ledger(prompt, folder):
+    def admit(tx):
+        raise RateLimited("the limit is reached")
+
+    with closing(Store(folder / "tollway.db")) as store:
+        await store.write(admit)
+
+
+@pytest.mark.parametrize("refused", [refused_by_every_route, refused_by_the_ledger])
+def test_a_refused_prompt_is_freed_without_the_collector(refused, tmp_path):
+    async def request(prompt):
+        with suppress(Refusal):
+            await refused(prompt, tmp_path)
+
+    prompt = Prompt()
+    still_there = weakref.ref(prompt)
+    gc.disable()
+    try:
+        asyncio.run(request(prompt))
+        del prompt
+        assert still_there() is None
+    finally:
+        gc.enable()
