@@ -92,7 +92,7 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             scope["app"] = self  # makes the router raise its 405, where it would send plain text
-            # It is served after the router has returned, or each chunk would pass through a dozen frames.
+            # It is served after the router has returned, so that no wait resumes through its dozen frames.
             routed: list[tuple[contract.Operation, Scope]] = []
             await self._stack({**scope, "routed": routed}, receive, send)
             if routed:

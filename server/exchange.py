@@ -79,7 +79,8 @@ class Exchange:
                 call.notices += [each.notice for each in operation.deprecated_fields if each.is_in(call.body)]
             match reply := await handler(call):
                 case Stream():
-                    await self._send_stream(reply)
+                    # In a task of its own, each chunk is spared the way through all the frames above.
+                    await asyncio.create_task(self._send_stream(reply))
                 case Download():
                     await self._send_file(reply.media_type, cleanup.enter_context(reply.file))
                 case Content():

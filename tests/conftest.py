@@ -1,4 +1,5 @@
 import os
+import signal
 import threading
 from collections import Counter
 
@@ -15,6 +16,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A shell's background job ignores SIGINT, and so would the servers that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

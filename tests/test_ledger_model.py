@@ -52,9 +52,14 @@ class Ledger(RuleBasedStateMachine):
             accounts.create_key(tx, team)
             accounts.create_key(tx, team, budget=3000)
 
+    @staticmethod
+    def queue(store, work, *arguments):
+        write = store.post if work in (holds.admit, holds.settle) else store.write_within
+        return write(1, lambda tx: work(tx, *arguments))
+
     def at_once(self, *writes):
         async def run():
-            queued = [self.stores[worker].write_within(1, *work) for worker, *work in writes]
+            queued = [self.queue(self.stores[worker], *work) for worker, *work in writes]
             return await asyncio.gather(*queued, return_exceptions=True)
 
         results = self.loop.run(run())

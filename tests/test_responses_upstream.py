@@ -267,9 +267,10 @@ def test_a_failure_before_any_output_gets_a_real_status(gateway, upstream, event
     assert [entry["status"] for entry in eventually(gateway.log)] == [status]
 
 
-@pytest.mark.parametrize("ending", [[failed("server_error")], []], ids=["failed", "cut"])
-def test_a_failure_after_output_is_an_error_event_and_is_free(gateway, upstream, ending):
-    upstream.will(Reply(events=[CREATED, DELTA, *ending]))
+@pytest.mark.parametrize("ending", [[failed("server_error")], ["{"], []], ids=["failed", "malformed", "cut"])
+@pytest.mark.parametrize("split", [(), (100_000,)], ids=["apart", "in one read"])
+def test_a_failure_after_output_is_an_error_event_and_is_free(gateway, upstream, ending, split):
+    upstream.will(Reply(events=[CREATED, DELTA, *ending], split=split))
     answer = gateway.http.post("/v1/messages", json=fault_request("errors", "openai_responses"))
     assert events(answer)[-1]["type"] == "error"
     assert "end_turn" not in answer.text

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -157,7 +157,7 @@ def key_state(key: Key) -> str:
     return "expired" if key.expires_at is not None and key.expires_at <= time.time() else "active"
 
 
-def authenticate(tx: Transaction, offered: list[str]) -> Key:
+def authenticate(tx: Transaction, offered: Iterable[str]) -> Key:
     """Some clients send two headers, of which one holds a stale key. Any good one will do."""
     refusal = "no API key was sent; put one in `Authorization: Bearer` or `x-api-key`"
     for secret in offered:

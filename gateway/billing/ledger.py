@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -81,10 +82,13 @@ class Ticket:
         give_up_at = time.monotonic() + CROWD_PATIENCE
         while True:
             again, self._may_hold = self._may_hold, True
+            admit = partial(
+                holds.admit, entry=self.entry, claim=claim, worker_id=ledger.id, now=time.time(), again=again
+            )
+            # The earlier hold is taken before any refusal, which must then undo that.
+            write = ledger.store.write_within if again else ledger.store.post
             try:
-                verdict = await ledger.store.write_within(
-                    self.entry.team_id, holds.admit, self.entry, claim, ledger.id, time.time(), again
-                )
+                verdict = await write(self.entry.team_id, admit)
             except Refusal as refusal:
                 self._may_hold = again or (isinstance(refusal, StoreUnavailable) and refusal.perhaps_written)
                 raise
@@ -159,9 +163,10 @@ class Ticket:
         # A finished answer is worth keeping while the store comes back. Settling twice changes nothing.
         patience = SETTLE_PATIENCE if self.entry.outcome == "completed" and not record else 0
         give_up_at = time.monotonic() + patience
+        store = self._ledger.store
         try:
             while True:
-                written = self._ledger.store.write_within(self.entry.team_id, settle)
+                written = (store.write_within if record else store.post)(self.entry.team_id, settle)
                 try:
                     self.receipt = await asyncio.shield(written)
                     self._ledger.report(self.entry, self.trail)

@@ -4,15 +4,18 @@ import asyncio
 import logging
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ..errors import Refusal, SetupError, StoreUnavailable
 from .backend import Backend
+from .postings import Postings
 from .sqlite import SQLite
 from .transaction import Transaction
 
@@ -22,6 +25,7 @@ READERS = 4
 
 P = ParamSpec("P")
 T = TypeVar("T")
+H = TypeVar("H", bound=Hashable)
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +34,7 @@ class _Write:
     scope: int | None
     work: Callable[[Transaction], Any]
     future: "asyncio.Future[Any]"
+    is_posting: bool
     result: Any = None
     error: Exception | None = None
 
@@ -64,6 +69,8 @@ class Store:
             self.backend.migrate()
         self._connections: dict[int, Transaction] = {}  # by thread
         self._readers = ThreadPoolExecutor(READERS, "tollway-read")
+        self._shared: dict[Hashable, object] = {}
+        self._gathered: list[_Write] = []  # in this turn of the event loop
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self.failing = False
@@ -89,6 +96,19 @@ class Store:
         return await loop.run_in_executor(
             self._readers, self._with_connection, lambda tx: work(tx, *args, **kwargs)
         )
+
+    async def read_shared(self, work: Callable[[Transaction, H], T], argument: H) -> T:
+        """A `read` whose result also serves the others who ask in this turn of the event loop.
+
+        They had all arrived before it began, so none of them sees anything stale.
+        """
+        if (work, argument) not in self._shared:
+            if self.backend.dialect != "sqlite":
+                return await self.read(work, argument)
+            if not self._shared:
+                asyncio.get_running_loop().call_soon(self._shared.clear)
+            self._shared[work, argument] = await self.read(work, argument)
+        return cast(T, self._shared[work, argument])
 
     async def scan(self, work: Callable[[Transaction], T]) -> T:
         """For a read that takes time: in a thread, and of one moment."""
@@ -117,23 +137,41 @@ class Store:
         **kwargs: P.kwargs,
     ) -> "asyncio.Future[T]":
         """A write to one scope's rows alone, such as a team's, which need not wait for other scopes."""
-        future = asyncio.get_running_loop().create_future()
-        if self._queue.qsize() >= MAX_WAITING_WRITES:
-            future.set_exception(_unavailable())
-            return future
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, name="tollway-store", daemon=True)
-            self._thread.start()
-        self._queue.put(_Write(scope, lambda tx: work(tx, *args, **kwargs), future))
-        return future
+        return self._enqueue(scope, lambda tx: work(tx, *args, **kwargs), is_posting=False)
+
+    def post(self, team_id: int, work: Callable[[Transaction], T]) -> "asyncio.Future[T]":
+        """A hold or a settlement. It may be run again, and must refuse before it changes anything."""
+        return self._enqueue(team_id, work, is_posting=True)
 
     def close(self) -> None:
+        self._hand_over()
         if self._thread:
             self._queue.put(None)
             self._thread.join()
         self._readers.shutdown()
         for tx in self._connections.values():
             tx.connection.close()
+
+    def _enqueue(
+        self, scope: int | None, work: Callable[[Transaction], T], *, is_posting: bool
+    ) -> "asyncio.Future[T]":
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        if self._queue.qsize() + len(self._gathered) >= MAX_WAITING_WRITES:
+            future.set_exception(_unavailable())
+            return future
+        if not self._gathered:
+            loop.call_soon(self._hand_over)  # woken for each write, the thread would commit them one by one
+        self._gathered.append(_Write(scope, work, future, is_posting))
+        return future
+
+    def _hand_over(self) -> None:
+        if self._gathered and self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="tollway-store", daemon=True)
+            self._thread.start()
+        for write in self._gathered:
+            self._queue.put(write)
+        self._gathered.clear()
 
     @contextmanager
     def _one_line_on_failure(self) -> Iterator[None]:
@@ -187,8 +225,11 @@ class Store:
         committing = False
         try:
             tx = self._with_connection(begin)
-            for write in batch:
-                self._attempt(tx, write)
+            for are_postings, group in groupby(batch, attrgetter("is_posting")):
+                writes = list(group)
+                if not (are_postings and self._attempt_together(tx, writes)):
+                    for write in writes:
+                        self._attempt(tx, write)
             committing = True
             tx.run("commit")
             self.failing = False
@@ -200,10 +241,30 @@ class Store:
             for write in batch:
                 write.error = write.error or _unavailable(perhaps_written=committing)
 
+    def _attempt_together(self, tx: Transaction, writes: list[_Write]) -> bool:
+        """False, with all of them undone, if one has failed: it must not take the others with it."""
+        postings = Postings(tx)
+        tx.run("savepoint work")
+        try:
+            for write in writes:
+                try:
+                    write.result = write.work(postings)
+                except Refusal as refusal:
+                    write.error = refusal.with_traceback(None)
+            postings.flush()
+        except Exception as error:
+            if self.backend.is_outage(error):
+                raise
+            tx.run("rollback to work")
+            tx.run("release work")
+            return False
+        tx.run("release work")
+        return True
+
     def _attempt(self, tx: Transaction, write: _Write) -> None:
         tx.run("savepoint work")
         try:
-            write.result = write.work(tx)
+            write.result, write.error = write.work(tx), None
         except Exception as error:
             if self.backend.is_outage(error):
                 raise

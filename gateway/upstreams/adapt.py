@@ -105,14 +105,12 @@ def adapt(
             return replace(part, call_id=_plain(part.call_id, profile.call_id_limit))
         return part
 
-    def fitted(message: Message) -> Message:
-        parts = list(map(fit, message.parts))
-        return message if parts == message.parts else Message(message.role, parts, message.name)
-
-    request.messages = [
-        fitted(message) if message.role in ("assistant", "tool") else message
-        for message in _results_behind_calls(request.messages)
-    ]
+    request.messages = _results_behind_calls(request.messages)
+    renames = profile.strict_names or profile.call_id_limit
+    if renames or Reasoning in {type(part) for message in request.messages for part in message.parts}:
+        request.messages = [
+            Message(message.role, list(map(fit, message.parts)), message.name) for message in request.messages
+        ]
     if profile.strict_names:
         request.tools = [replace(tool, name=tool_name(tool.name)) for tool in request.tools]
         if choice and choice.name:
@@ -127,21 +125,23 @@ def _results_behind_calls(messages: list[Message]) -> list[Message]:
     """
     if all(message.role != "tool" for message in messages):
         return messages
-    behind: list[list[Part]] = [[] for _ in messages]
-    awaited: dict[str, list[Part]] = {}  # by the latest call with that id: engines reuse ids
-    for message, results in zip(messages, behind, strict=True):
-        for part in message.parts:
-            if isinstance(part, ToolCall):
-                awaited[part.id] = results
-            elif isinstance(part, ToolResult):
-                awaited.get(part.call_id, results).append(part)
     placed: list[Message] = []
-    for message, results in zip(messages, behind, strict=True):
+    awaited: dict[str, Message] = {}  # by the latest call with that id: engines reuse ids
+    for message in messages:
         if message.role != "tool":
             placed.append(message)
-        if results:
-            placed.append(Message("tool", results))
-    return placed
+        results = None
+        for part in message.parts:
+            if type(part) is ToolResult and part.call_id in awaited:
+                awaited[part.call_id].parts.append(part)
+            elif type(part) is ToolCall or type(part) is ToolResult:
+                if results is None:
+                    placed.append(results := Message("tool", []))
+                if type(part) is ToolCall:
+                    awaited[part.id] = results
+                else:
+                    results.parts.append(part)
+    return [message for message in placed if message.parts or message.role != "tool"]
 
 
 def _plain(name: str, limit: int | None) -> str:

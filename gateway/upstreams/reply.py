@@ -1,6 +1,6 @@
 """An upstream's HTTP reply, read under the time-outs, with every failure put in the gateway's terms."""
 
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Iterator
 from types import TracebackType
 from typing import Any, Self, cast
 
@@ -78,25 +78,24 @@ class Reply:
         with self._deadline:
             return await anext(self._chunks, None)
 
-    async def next_events(self) -> list[Any] | None:
+    async def next_events(self) -> Iterator[Any] | None:
         """The parsed `data` of the events that the next read completes, or None at the end."""
         if self._ended:
             return None
         try:
-            chunk = await self.next_chunk()
+            with self._deadline:
+                chunk = await anext(self._chunks, None)
         except NETWORK_FAILURES:
             if self._done:
                 return None
             raise
         self._ended = chunk is None
-        events = []
-        for data in self._events.close() if chunk is None else self._events.feed(chunk):
-            if data == b"[DONE]":
-                self._done = True
-                self._deadline.move(_WAIT_AFTER_DONE)
-            elif not self._done:
-                events.append(orjson.loads(data))
-        return events
+        events = [] if self._done else self._events.close() if chunk is None else self._events.feed(chunk)
+        if b"[DONE]" in events:
+            del events[events.index(b"[DONE]") :]
+            self._done = True
+            self._deadline.move(_WAIT_AFTER_DONE)
+        return map(orjson.loads, events)
 
     def progressed(self) -> None:
         """Restarts the clock of silence. Only real output does, since a stuck server may still send pings."""

@@ -146,11 +146,13 @@ class Route:
                 return
             while (events := await reply.next_events()) is not None:
                 fragments: list[Fragment] = []
-                for event in events:
-                    fragments += codec.read_event(event)
-                if fragments:
-                    yield _repaired(fragments, repairs)
-                    reply.progressed()
+                try:
+                    for event in events:
+                        fragments += codec.read_event(event)
+                finally:  # output comes before a fault, even if one read has brought both
+                    if fragments:
+                        yield _repaired(fragments, repairs) if repairs else fragments
+                        reply.progressed()
 
     def call(self, path: str, payload: Payload, *, keep_alive: bool = True) -> Reply:
         """POSTs to the upstream. Whatever goes wrong inside the `async with` block comes out as its fault."""

@@ -84,18 +84,19 @@ class Upstream:
         """POSTs the payload, or GETs without one. The caller closes the response."""
         if self._login:
             self._headers["authorization"] = f"Bearer {await self._login.token()}"
-        headers = self._headers if keep_alive else {**self._headers, "connection": "close"}
+        headers = self._headers if keep_alive else httpx.Headers({**self._headers, "connection": "close"})
         url, extensions = self._url(path), self._extensions
         if isinstance(payload, Form):
-            headers = {name: value for name, value in headers.items() if name != "content-type"}
+            untyped = {name: value for name, value in headers.items() if name != "content-type"}
             request = httpx.Request(
-                "POST", url, headers=headers, data=payload.fields, files=payload.files, extensions=extensions
+                "POST", url, headers=untyped, data=payload.fields, files=payload.files, extensions=extensions
             )
         else:
             method = method or ("GET" if payload is None else "POST")
             # Given as a stream, it is spared a second Host and Content-Length: aiohttp works them out anyway.
             body = httpx.ByteStream(payload or b"")
-            request = httpx.Request(method, url, headers=headers, stream=body, extensions=extensions)
+            request = httpx.Request(method, url, stream=body, extensions=extensions)
+            request.headers = headers  # a copy would work out their encoding again
             request.read()
         return await self._transport.handle_async_request(request)
 

@@ -25,7 +25,7 @@ def write_messages(messages: list[Message], quirks: Quirks) -> list[Json]:
     written: list[Json] = []
     for message in rest:
         if message.role == "tool":
-            written += _results([part for part in message.parts if isinstance(part, ToolResult)], quirks)
+            written += _results(message.parts, quirks)
         else:
             written.append(_message(message, quirks, first=not written))
     return written
@@ -41,14 +41,21 @@ def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
     role = message.role
     if role == "system" and not (first or quirks.late_system):
         role = "user"
-    written: Json = {"role": role, "content": _content(message.parts, role, quirks)}
+    shown: list[Text | Media] = []
+    calls, thoughts = [], []
+    for part in message.parts:
+        if isinstance(part, (Text, Media)):
+            shown.append(part)
+        elif isinstance(part, ToolCall):
+            calls.append(_call(part))
+        elif isinstance(part, Reasoning):
+            thoughts.append(part)
+    written: Json = {"role": role, "content": _content(shown, role, quirks)}
     if message.name:
         written["name"] = message.name
     if role == "assistant":
-        calls = [_call(part) for part in message.parts if isinstance(part, ToolCall)]
         if calls:
             written["content"], written["tool_calls"] = written["content"] or None, calls
-        thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
         if thoughts or quirks.needs_reasoning_back:
             written |= _reasoning(thoughts, quirks, has_calls=bool(calls))
     return written
@@ -76,11 +83,12 @@ def _reasoning(thoughts: list[Reasoning], quirks: Quirks, *, has_calls: bool) ->
     return fields
 
 
-def _results(results: list[ToolResult], quirks: Quirks) -> list[Json]:
+def _results(results: list[Part], quirks: Quirks) -> list[Json]:
     """A tool message takes text only, so media follows in one user message after the last of them."""
     written: list[Json] = []
-    attached: list[Part] = []
+    attached: list[Text | Media] = []
     for result in results:
+        assert isinstance(result, ToolResult)
         texts = [part for part in result.content if isinstance(part, Text)]
         if len(texts) < len(result.content):
             media = [part for part in result.content if isinstance(part, Media)]
@@ -97,18 +105,16 @@ def _results(results: list[ToolResult], quirks: Quirks) -> list[Json]:
     return written
 
 
-def _content(parts: Sequence[Part], role: str, quirks: Quirks) -> str | list[Json]:
+def _content(parts: Sequence[Text | Media], role: str, quirks: Quirks) -> str | list[Json]:
+    """One string, unless there is media or a cache mark to carry."""
     texts: list[str] = []
-    shown: list[Text | Media] = []
     for part in parts:
-        if isinstance(part, Text) and part.text:
+        if type(part) is not Text or (part.cache and part.text and quirks.cache_marks):
+            shown = [each for each in parts if isinstance(each, Media) or each.text]
+            return [_part(each, role) | cache_control(each.cache, quirks) for each in shown]
+        if part.text:
             texts.append(part.text)
-            shown.append(part)
-        elif isinstance(part, Media):
-            shown.append(part)
-    if len(texts) == len(shown) and not (quirks.cache_marks and any(part.cache for part in shown)):
-        return "\n".join(texts)
-    return [_part(part, role) | cache_control(part.cache, quirks) for part in shown]
+    return "\n".join(texts)
 
 
 def _part(part: Text | Media, role: str) -> Json:

@@ -69,7 +69,8 @@ def _tool(tool: Tool, quirks: Quirks) -> Json:
         del function["description"]
     if tool.strict:
         function["strict"] = True
-    return {"type": "function", "function": function, **cache_control(tool.cache, quirks)}
+    written = {"type": "function", "function": function}
+    return written | cache_control(tool.cache, quirks) if tool.cache else written
 
 
 def _response_format(form: OutputFormat) -> Json:

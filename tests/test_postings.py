@@ -1,0 +1,96 @@
+"""Holds and settlements that commit together end as they would have one by one."""
+
+import asyncio
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.stores import database_of
+from tollway.gateway.billing import accounts, holds
+from tollway.gateway.billing.audit import differences
+from tollway.gateway.billing.holds import Claim
+from tollway.gateway.billing.money import RateCard
+from tollway.gateway.errors import Unauthorized
+from tollway.gateway.store.database import Store
+from tollway.gateway.store.rows import Entry
+
+pytestmark = pytest.mark.both_stores
+RATES = RateCard({"input": "0.000003", "output": "0.000007"})
+TEAM_OF_KEY = {1: 1, 2: 1, 3: 2}
+
+
+def stocked(folder):
+    store = Store(database_of(Path(folder)))
+    with store.transaction() as tx:
+        limited = accounts.create_team(tx, "limited", 9000, tpm=1500, rpm=8)
+        accounts.create_key(tx, limited)
+        accounts.create_key(tx, limited, budget=3000)
+        return store, accounts.create_key(tx, accounts.create_team(tx, "free", 4000))
+
+
+def admit(name, key, tokens, now=1000, loose=False):
+    entry, claim = Entry(name, now, TEAM_OF_KEY[key], key, "test"), Claim(RATES, tokens, tokens, loose=loose)
+    return key, partial(holds.admit, entry=entry, claim=claim, worker_id="worker", now=now, again=False)
+
+
+def settle(name, key, tokens, now=1000, **fields):
+    usage = {"input": tokens, "output": tokens}
+    entry = Entry(name, now, TEAM_OF_KEY[key], key, "test", usage=usage, rates=RATES.rates, **fields)
+    return key, partial(holds.settle, entry=entry, due=RATES.cost(usage), now=now)
+
+
+def outcome(steps, *, together):
+    """Each step's result, and then the books."""
+
+    async def run():
+        write = store.post if together else store.write_within
+        queued = [write(TEAM_OF_KEY[key], work) for key, work in steps]
+        return await asyncio.gather(*queued, return_exceptions=True)
+
+    with tempfile.TemporaryDirectory() as folder, closing(stocked(folder)[0]) as store:
+        results = [repr(result) for result in asyncio.run(run())]
+        with store.transaction(write=False) as tx:
+            assert list(differences(tx)) == []
+            spending = [(key.spent, key.held, key.team) for key in tx.all_keys()]
+            held = sorted(tx.holds(), key=repr)
+            return results, spending, held, tx.traffic(1, 0), list(tx.entries())
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(st.integers(0, 11), st.integers(1, 250), st.sampled_from([0, 0, 1, 59])), min_size=8)
+)
+def test_any_run_of_postings_ends_as_it_would_one_by_one(drawn):
+    steps, begun, now = [], set(), 1000
+    for number, tokens, pause in drawn:
+        now += pause
+        step = settle if number in begun else partial(admit, loose=tokens % 3 == 0)
+        steps.append(step(str(number), number % 3 + 1, tokens, now))
+        begun.add(number)
+    assert outcome(steps, together=True) == outcome(steps, together=False)
+
+
+def test_a_posting_that_breaks_is_undone_alone():
+    broken = settle("b", 1, 10, model=object())
+    steps = [admit("a", 1, 10), admit("b", 1, 10), broken, settle("a", 1, 10)]
+    results, spending, held, _, logged = outcome(steps, together=True)
+    assert ["Error" in result for result in results] == [False, False, True, False]
+    assert spending[0][:2] == (100, 100)
+    assert [row.inference_id for row in (*held, *logged)] == ["b", "a"]
+
+
+def test_a_shared_look_up_is_not_kept_for_a_later_request(tmp_path):
+    async def run():
+        assert (await store.read_shared(accounts.authenticate, (secret,))).id == 3
+        await store.write(lambda tx: tx.revoke_key(3, 1000))
+        with pytest.raises(Unauthorized, match="revoked"):
+            await store.read_shared(accounts.authenticate, (secret,))
+
+    store, secret = stocked(tmp_path)
+    with closing(store):
+        asyncio.run(run())
