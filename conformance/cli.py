@@ -59,6 +59,14 @@ def _dollars(amount: str) -> Decimal:
 @click.option(
     "--key", type=_key, envvar="TOLLWAY_KEY", show_envvar=True, metavar="KEY", help="An otherwise idle key."
 )
+@click.option(
+    "--operator-key",
+    type=_key,
+    envvar="TOLLWAY_OPERATOR_KEY",
+    show_envvar=True,
+    metavar="KEY",
+    help="For --allow manage.",
+)
 @click.option("--console-url", type=_origin, metavar="URL", help="The public routes' origin, if it differs.")
 @click.option("--model", metavar="ID", help="The chat model to call.  [default: the cheapest]")
 @click.option(
@@ -73,8 +81,8 @@ def _dollars(amount: str) -> Decimal:
 @click.option(
     "--allow",
     multiple=True,
-    type=click.Choice(["mint", "drain", "train"]),
-    help="Also run checks that mint a trial key, use up a rate limit, or start fine-tuning.",
+    type=click.Choice(["mint", "drain", "train", "manage"]),
+    help="Also run checks that mint a trial key, drain a rate limit, fine-tune, or leave teams behind.",
 )
 @click.option(
     "--seed", type=int, default=lambda: random.randrange(10**9), help="Repeats an earlier run's requests."

@@ -36,6 +36,8 @@ class Client:
         self.listed: dict[str, Model] = {}
         self.models: dict[str, Model] = {}  # those in use, by task
         self.secrets = {options.key: "TOLLWAY_KEY"}  # each with the variable that stands for it in reports
+        if options.operator_key:
+            self.secrets[options.operator_key] = "TOLLWAY_OPERATOR_KEY"
         self._options, self._document = options, document
         self._http = httpx.Client(timeout=options.timeout)
 
@@ -60,7 +62,9 @@ class Client:
         """Sends the key unless `credentials` is given. Bytes go as they are, a body with a file as a form."""
         operation = self._document.match(method, path.partition("?")[0])
         if credentials is None:
-            credentials = bearer(self._options.key) if operation and operation.keyed else {}
+            manages = operation and operation.withheld and "manage" in self._options.allow
+            key = (manages and self._options.operator_key) or self._options.key
+            credentials = bearer(key) if operation and operation.keyed else {}
         media_type, content = _encoded(body)
         fields = httpx.Headers({} if body is None else {"content-type": media_type})
         fields.update({**(headers or {}), **credentials})

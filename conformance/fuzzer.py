@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import cycle
 from typing import Any
+from uuid import uuid4
 
 import requests
 from hypothesis.errors import Unsatisfiable
 from schemathesis import Case, GenerationMode
+from schemathesis.core.parameters import ParameterLocation
 from schemathesis.specs.openapi import checks as judges
 
 from . import generation
@@ -63,7 +65,8 @@ class Fuzzer:
             # Every other request is about something real, where that leaves it for the next.
             real = plain.parameters if plain and operation.method != "DELETE" else {}
             for case, parameters in zip(cases, cycle((real, {}))):
-                case.path_parameters = case.path_parameters | parameters
+                if not _has_invalid_path(case):
+                    case.path_parameters = case.path_parameters | parameters
                 answers.append(self._judged(case))
             accepted = next((answer for answer in answers if answer.ok), None)
             if accepted and operation.kind != "public" and operation.id != TRAIN:
@@ -107,9 +110,22 @@ class Fuzzer:
             return Step(
                 operation, dict.fromkeys(operation.parameters, model), self._target.request(route.name).body
             )
+        if operation.withheld and operation.parameters:
+            return Step(operation, self._managed(operation), None)
         if self._document.links(operation) or operation.id in self._document.link_targets:
             return self._walk.to(operation)
         return None
+
+    def _managed(self, operation: Operation) -> Json:
+        """An operator's path parameters, naming a team and a key that are made for the check."""
+        call, team = self._target.call, f"conformance-{uuid4().hex}"
+        call("POST", "/admin/teams", {"name": team}).expect_status(200)
+        key = call("POST", f"/admin/teams/{team}/keys", {}).expect_status(200)
+        known = {"team": team, "key_id": str(key.json["id"])}
+        self._walk.resources.claim(*known.values())
+        if "inference_id" in operation.parameters:
+            known["inference_id"] = self._target.wholes[0].headers.get("inference-id", ABSENT)
+        return {name: known.get(name, ABSENT) for name in operation.parameters}
 
     def _judged_step(self, step: Step) -> Answer:
         operation, parameters, body = step
@@ -179,9 +195,21 @@ class Fuzzer:
             answer.expect(not answer.ok or any(accepted), "a body that the schema forbids was accepted")
             if answer.ok and not all(accepted):
                 return answer  # it asks for more than the baseline has, and may be answered with more
-        elif len(documents) == 1 and not operation.takes_json:
+        elif len(documents) == 1 and not operation.takes_json and not _has_blanks(answer):
             hold_to([judges.negative_data_rejection], answer, case)
         return validate(answer, self._document)
+
+
+def _has_invalid_path(case: Case[Any]) -> bool:
+    path = case.meta.components.get(ParameterLocation.PATH) if case.meta else None
+    return path is not None and path.mode is GenerationMode.NEGATIVE
+
+
+def _has_blanks(answer: Answer) -> bool:
+    """In a page's form an empty field counts as absent, and an invalid value may be encoded as one."""
+    body = answer.operation.spec.get("requestBody", {}) if answer.operation else {}
+    is_page_form = "application/x-www-form-urlencoded" in body.get("content", {})
+    return is_page_form and any(not field.partition(b"=")[2] for field in answer.request.content.split(b"&"))
 
 
 def _is_json(value: Any) -> bool:

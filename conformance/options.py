@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 Profile = Literal["baseline", "full"]
-Permission = Literal["mint", "drain", "train"]
+Permission = Literal["mint", "drain", "train", "manage"]
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,4 @@ class Options:
     examples: int = 25
     max_spend: Decimal = Decimal("0.50")
     timeout: float = 120
+    operator_key: str | None = field(default=None, repr=False)

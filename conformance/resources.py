@@ -51,6 +51,9 @@ class Resources:
         self._own: set[str] = set()
         self._removals: dict[tuple[str, str], None] = {}
 
+    def claim(self, *ids: str) -> None:
+        self._own.update(ids)
+
     def confine(self, parameters: Json) -> Json:
         """Path parameters in which any id that is not this run's own has become one that nothing has."""
         self._catch_up()

@@ -6,12 +6,13 @@ from ..gateway.services.moderation import UpstreamModeration, read_submissions
 from ..gateway.services.moderation_by_chat import ChatModeration
 from ..gateway.tasks import perform
 from ..generated.models import Moderation, ModerationRequest
+from ._shared import team_model
 from .call import Call
 
 
 async def create_moderation(call: Call[ModerationRequest]) -> Moderation:
     name = call.body["model"] if "model" in call.body else _first_moderation_model(call)
-    model = call.model(name, "moderation", "chat")
+    model = await team_model(call, name, "moderation", "chat")
     kind = ChatModeration if model.config.task == "chat" else UpstreamModeration
     verdicts = await perform(call.deployment, call.ticket, model, kind(read_submissions(call.body)))
     return {

@@ -43,7 +43,7 @@ class ConfigFile:
                 in_use = any(
                     route.upstream == name for model in config.models.values() for route in model.routes
                 )
-                if in_use and startup._task_of(name, config) != startup._task_of(name, self.completed):
+                if in_use and startup.task_of(name, config) != startup.task_of(name, self.completed):
                     raise SetupError(f"{self.path}: upstreams.{name}: a new task for it needs a restart")
                 upstreams[name] = self.completed.upstreams[name]
         return config.model_copy(update={"upstreams": upstreams, "models": models | config.models})

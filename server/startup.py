@@ -123,7 +123,7 @@ def with_running_engines(config: Config, data: Path, cleanup: ExitStack) -> Conf
     for number, (name, upstream) in enumerate(config.upstreams.items()):
         if upstream.kind != "embedded":
             continue
-        make = partial(_engine, upstream, _task_of(name, config), data / f"engine-{number}.log")
+        make = partial(_engine, upstream, task_of(name, config), data / f"engine-{number}.log")
         # Any other source may be mistyped, which should stop the start and not a caller's request.
         engine: Engine | OnDemand = OnDemand(make) if upstream.source == DEFAULT_EMBEDDER else make()
         cleanup.enter_context(engine)
@@ -140,7 +140,7 @@ def _engine(upstream: UpstreamConfig, task: TaskName, log: Path, api_key: str | 
     return Engine(model, context_window=window, threads=upstream.threads, log=log, task=task, api_key=api_key)
 
 
-def _task_of(name: str, config: Config) -> TaskName:
+def task_of(name: str, config: Config) -> TaskName:
     """llama.cpp runs in one mode. An embedder also ranks, by similarity, and a chat model also moderates."""
     tasks = {
         model.task

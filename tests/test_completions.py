@@ -7,7 +7,7 @@ import pytest
 
 from support.gateway import PRICE, config_for, events, eventually
 from support.llama import small_engine
-from support.upstream import Reply, Tokens, chat, completions
+from support.upstream import Reply, Tokens
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the SDK says so of the whole route
 PROMPTS = ["one two three", "four"]
@@ -33,11 +33,6 @@ def stream(customer, **fields):
     for choice in (choice for chunk in chunks for choice in chunk.choices):
         texts[choice.index] = texts.get(choice.index, "") + choice.text
     return [texts[index] for index in sorted(texts)], chunks
-
-
-@pytest.fixture
-def tokenizing(monkeypatch):
-    monkeypatch.setitem(chat.SIDE_ROUTES, r"(/v1)?/tokenize", completions.tokenize)
 
 
 def test_a_completion_is_charged_exactly(gateway, upstream):
@@ -143,7 +138,7 @@ def test_a_senseless_request_is_refused_by_name(gateway, upstream, fields, param
 
 
 @pytest.mark.parametrize("kind", ["vllm", "sglang", "llama.cpp"])
-def test_the_window_binds_the_longest_prompt(serve, upstream, tokenizing, kind):
+def test_the_window_binds_the_longest_prompt(serve, upstream, kind):
     customer = serve(kind, context_window=216)
     assert complete(customer, ["short"] * 200, max_tokens=100).status_code == 200
     assert not upstream.side_requests

@@ -1,11 +1,13 @@
 """On resources and dear models, the suite leaves a paid deployment as it found it."""
 
+import json
 import re
 from decimal import Decimal
 
 import pytest
 
 from support.conformance import every_task_config, judge
+from support.console import operator_of
 from support.tuning import TuningProvider, start
 from tollway.conformance import runner, samples
 from tollway.conformance.options import Options
@@ -102,8 +104,21 @@ def test_a_task_that_the_budget_cannot_cover_is_skipped_with_its_price(owner, pr
 
 
 def test_an_operators_operation_is_skipped_once_it_has_refused_the_key(owner):
-    result = judge(owner.url, owner.key, "schema.createTeam")
-    assert (result.outcome, result.reason.partition(";")[0]) == ("skip", "needs admin:manage")
+    operator = operator_of(owner.deployment)
+    teams = operator.http.get("/admin/teams").json()
+    result = judge(owner.url, owner.key, "schema.createTeam", operator_key=operator.key)
+    assert (result.outcome, result.reason.startswith("needs --allow manage")) == ("skip", True)
+    assert operator.http.get("/admin/teams").json() == teams
+
+
+def test_managing_changes_only_the_teams_that_the_suite_made(owner):
+    operator, before = operator_of(owner.deployment), owner.account()
+    allowed = {"operator_key": operator.key, "allow": ("manage",)}
+    for operation in ("createTopUp", "limitTeam", "revokeKey"):
+        assert judge(owner.url, owner.key, f"schema.{operation}", **allowed).outcome == "pass"
+    assert (owner.account(), owner.http.get("/v1/models").status_code) == (before, 200)
+    keys = json.loads(owner.deployment.run("keys", "list", "--json").splitlines()[-1])
+    assert keys["state"] == "revoked"
 
 
 def test_a_declared_redirect_and_a_refusal_as_a_page_are_no_violations(owner):

@@ -2,6 +2,7 @@
 
 from ..answer import Answer, dig
 from ..check import check
+from ..client import bearer
 from ..document import ABSENT, Document, Operation, fill
 from ..routes import BY_NAME, route_of
 from ..shapes import validate
@@ -40,8 +41,9 @@ def _takes_key_in(probe: Probe, document: Document) -> list[str]:
 def expect_withheld(operation: Operation, target: Target) -> None:
     """With no body and no real id, so that nothing would change even if the request were let through."""
     path = fill(operation.path)
-    validate(target.call(operation.method, path, credentials={}).expect_status(401), target.document)
-    validate(target.call(operation.method, path).expect_status(403), target.document)
+    for credentials, status in (({}, 401), (bearer(target.options.key), 403)):
+        answer = target.call(operation.method, path, credentials=credentials)
+        validate(answer.expect_status(status), target.document)
 
 
 def _refusals(target: Target) -> list[Answer]:

@@ -30,9 +30,8 @@ def from_document(document: Document) -> list[Check]:
 def _try(operation: Operation, target: Target) -> None:
     if operation.withheld:
         expect_withheld(operation, target)
-        raise Skip(
-            f"needs {' and '.join(operation.withheld)}; it refuses this key, and nothing more was tried"
-        )
+        if not (target.options.operator_key and "manage" in target.options.allow):
+            raise Skip("needs --allow manage and --operator-key; it refuses a customer's key")
     if operation.id != MINT:
         Fuzzer(target).try_operation(operation)
         return

@@ -15,6 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from support.conformance import every_task_config
+from support.console import operator_of
 from support.encodings import fill_tiktoken_cache
 from support.gateway import Deployment, ThreadDeployment, eventually
 from support.tuning import TuningProvider
@@ -29,12 +30,12 @@ def conformance(*arguments, **environment):
     return subprocess.run(command, env=os.environ | environment).returncode
 
 
-def judge(deployment, name, *arguments):
+def judge(deployment, name, *arguments, **environment):
     reports = [
         f"--{kind}={REPORTS / name}.{kind.replace('junit', 'xml')}" for kind in ("junit", "json", "html")
     ]
-    key = deployment.customer().key
-    return conformance("--url", deployment.url, "--seed", SEED, *reports, *arguments, TOLLWAY_KEY=key)
+    environment["TOLLWAY_KEY"] = deployment.customer().key
+    return conformance("--url", deployment.url, "--seed", SEED, *reports, *arguments, **environment)
 
 
 def on_scripted_upstream(data):
@@ -47,7 +48,8 @@ def on_scripted_upstream(data):
             deployment,
             "scripted",
             "--profile=full",
-            *(f"--allow={name}" for name in ("mint", "drain", "train")),
+            *(f"--allow={name}" for name in ("mint", "drain", "train", "manage")),
+            TOLLWAY_OPERATOR_KEY=operator_of(deployment).key,
         )
 
 

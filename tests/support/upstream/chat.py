@@ -6,6 +6,7 @@ A protocol module has PATH (a pattern), `check`, `count`, `whole` and `events`, 
 import json
 import re
 
+from . import completions
 from .script import Refuse
 
 PATH = r".*/chat/completions"
@@ -118,7 +119,13 @@ def events(reply, body, tokens):
     yield "[DONE]"
 
 
+def _tokenize(upstream, seen):
+    if "messages" in seen.body:
+        return {"count": count(upstream, seen.body)}
+    return completions.tokenize(upstream, seen)
+
+
 SIDE_ROUTES = {
-    r"(/v1)?/tokenize": lambda upstream, seen: {"count": count(upstream, seen.body)},
+    r"(/v1)?/tokenize": _tokenize,
     r"/v1/chat/completions/input_tokens": lambda upstream, seen: {"input_tokens": count(upstream, seen.body)},
 }
