@@ -1,11 +1,8 @@
 """Server-sent events, read from bytes that may be split anywhere."""
 
-import re
-
 from ..errors import UpstreamFault
 
 MAX_EVENT_BYTES = 64 * 2**20
-_ONE_EVENT = re.compile(rb"data: (\{[^\r\n]*\})\n\n")
 
 
 class EventReader:
@@ -18,9 +15,6 @@ class EventReader:
         self._after_carriage_return = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        if not self._size and (event := _ONE_EVENT.fullmatch(chunk)):  # as nearly every read is
-            self._after_carriage_return = False
-            return [event[1]]
         if self._after_carriage_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_carriage_return = chunk.endswith(b"\r")
