@@ -37,7 +37,7 @@ class Destination:
     @property
     def window(self) -> Window:
         config = self.model.config
-        sizes = [size for size in (config.context_window, self.route.discovered_window) if size]
+        sizes = filter(None, (config.context_window, self.route.discovered_window))
         return Window(
             min(sizes, default=None),
             config.safety_margin,

@@ -76,6 +76,7 @@ class App:
         self._life = running(config, site, document)
         self._file = file
         self._serving: set[asyncio.Task[Any]] = set()
+        self._remembered: dict[tuple[str, str], contract.Operation] = {}  # routes that have no parameters
         # Path prefixes, by which a request that matches no operation is still refused in its own dialect.
         self._dialects = {
             path: self._operations[spec["operationId"]].dialect
@@ -91,14 +92,24 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            scope["app"] = self  # makes the router raise its 405, where it would send plain text
-            # It is served after the router has returned, so that no wait resumes through its dozen frames.
-            routed: list[tuple[contract.Operation, Scope]] = []
-            await self._stack({**scope, "routed": routed}, receive, send)
-            if routed:
-                await self._serve(*routed[0], receive, send)
+            scope["path_params"] = {}
+            operation = self._remembered.get((scope["method"], scope["path"]))
+            if operation or (operation := await self._route(scope, receive, send)):
+                await self._serve(operation, scope, receive, send)
         elif scope["type"] == "lifespan":
             await self._live(receive, send)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> contract.Operation | None:
+        """Fills in the path's parameters. None if there is no such route, and the refusal has been sent."""
+        routed: list[tuple[contract.Operation, Json]] = []
+        # With an `app`, the router raises its 405, where it would send plain text.
+        await self._stack({**scope, "app": self, "routed": routed}, receive, send)
+        if not routed:
+            return None
+        operation, scope["path_params"] = routed[0]
+        if not scope["path_params"]:
+            self._remembered[scope["method"], scope["path"]] = operation
+        return operation
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -124,7 +135,7 @@ class App:
         operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
         if operation is None:
             raise HTTPException(404)
-        scope.pop("routed").append((operation, scope))
+        scope.pop("routed").append((operation, scope["path_params"]))
 
     async def _serve(self, operation: contract.Operation, scope: Scope, receive: Receive, send: Send) -> None:
         trail.current.set(None)  # a connection may hand on the context of its last request

@@ -36,6 +36,8 @@ class RateCard:
     def __init__(self, rates: Mapping[str, str]) -> None:
         self.rates = dict(rates)
         self._picodollars = {name: picodollars(rate) for name, rate in rates.items()}
+        inputs = ("input", "cached_input", "cache_write")
+        self._dearest_input = max(inputs, key=lambda name: self._picodollars.get(name, 0))
 
     @classmethod
     def of(cls, price: PriceConfig) -> Self:
@@ -50,9 +52,10 @@ class RateCard:
         return RateCard({name: dollars(int(rate * share)) for name, rate in self._picodollars.items()})
 
     def cost(self, usage: Mapping[str, int]) -> int:
-        return sum(
-            quantity * self._picodollars.get(name, 0) // RATE_UNITS[name] for name, quantity in usage.items()
-        )
+        cost = 0
+        for name, quantity in usage.items():
+            cost += quantity * self._picodollars.get(name, 0) // RATE_UNITS[name]
+        return cost
 
     def worst_prompt_cost(self, tokens: int) -> int:
-        return max(self.cost({name: tokens}) for name in ("input", "cached_input", "cache_write"))
+        return self.cost({self._dearest_input: tokens})

@@ -79,22 +79,31 @@ class ChatCaller(CallerCodec):
         return write_failure(refusal)
 
     def _choice(self, index: int, choice: Choice) -> wire.ChatChoice:
-        texts = [part for part in choice.parts if isinstance(part, Text)]
-        thoughts = [part for part in choice.parts if isinstance(part, Reasoning)]
-        calls = [part for part in choice.parts if isinstance(part, ToolCall)]
-        content = "".join(part.text for part in texts) if texts or not calls else None
+        texts, thoughts, calls = [], [], []
+        logprobs: list[Logprob] = []
+        details: list[wire.ChatReasoningDetail] = []
+        for part in choice.parts:
+            if isinstance(part, Text):
+                texts.append(part.text)
+                logprobs += part.logprobs or ()
+            elif isinstance(part, Reasoning):
+                thoughts.append(part.text)
+                if part.seal:
+                    details.append(_detail(len(details), part))
+            else:
+                calls.append(part)
+        content = "".join(texts) if texts or not calls else None
         message: wire.ChatMessage = {"role": "assistant", "content": content}
-        if reasoning := "".join(part.text for part in thoughts):
+        if reasoning := "".join(thoughts):
             message["reasoning_content"] = reasoning
-        if sealed := [part for part in thoughts if part.seal]:
-            message["reasoning_details"] = [_detail(place, part) for place, part in enumerate(sealed)]
+        if details:
+            message["reasoning_details"] = details
         if calls and self._uses_functions:
             # `function_call` holds one call. Should the model make more, they go as `tool_calls`.
             first = calls.pop(0)
             message["function_call"] = {"name": first.name, "arguments": first.arguments}
         if calls:
             message["tool_calls"] = [self._call(call) for call in calls]
-        logprobs = [logprob for part in texts for logprob in part.logprobs or ()]
         return {
             "index": index,
             "message": message,

@@ -71,11 +71,13 @@ class ReplyReader:
             if details and (text or calls or reason or whole):
                 seal = Seal(self._issuer, {"reasoning_details": _joined(self._details.pop(index))})
                 fragments.append(ReasoningFragment(index, "", seal))
-        tokens = (choice.get("logprobs") or {}).get("content")
+        tokens = logprobs.get("content") if (logprobs := choice.get("logprobs")) else None
         if text or (tokens and not (reasoning or calls)):
             fragments.append(TextFragment(index, text, [_logprob(one) for one in tokens] if tokens else None))
-        for place, call in enumerate(calls):
-            fragments.append(_call(index, place if whole else call.get("index"), call))
+        if calls:
+            fragments += [
+                _call(index, at if whole else call.get("index"), call) for at, call in enumerate(calls)
+            ]
         if reason or whole:
             finish = _FINISHES.get(reason, "content_filter" if index in self._refused else "stop")
             # vLLM's and SGLang's names. A number there is a token's id.
@@ -94,6 +96,8 @@ def _string(value: object) -> str:
 def _texts(message: Json) -> tuple[str, str]:
     """The text and the reasoning. An engine that spells reasoning in several ways repeats it in each."""
     content = message.get("content")
+    if type(content) is str and len(message) == 1:  # as in nearly every chunk
+        return content, ""
     reasoning = _string(message.get("reasoning_content") or message.get("reasoning"))
     if not reasoning and (details := message.get("reasoning_details")):
         reasoning = "".join(detail.get("text") or detail.get("summary") or "" for detail in details)
