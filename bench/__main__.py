@@ -26,7 +26,7 @@ PEERS = {"litellm": installs.litellm, "portkey": installs.portkey}
 @click.option("--gateway", "-g", "gateways", multiple=True, type=click.Choice(list(servers.GATEWAYS)))
 @click.option("--workload", "-w", "chosen", multiple=True, type=click.Choice([*COMPARED, *TRIALS]))
 @click.option("--rounds", default=3, show_default=True, type=click.IntRange(1, 15))
-@click.option("--seconds", default=5, show_default=True, type=click.IntRange(1, 60), help="Of one run.")
+@click.option("--seconds", default=10, show_default=True, type=click.IntRange(1, 60), help="Of one run.")
 def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, seconds: int) -> None:
     gateways, chosen = gateways or tuple(servers.GATEWAYS), chosen or (*COMPARED, *TRIALS)
     workloads = [make() for name, make in COMPARED.items() if name in chosen]

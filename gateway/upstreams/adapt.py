@@ -26,7 +26,7 @@ CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
 FORCED_CALL = "tool_call_arguments"
 _ODD_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 _NAME_LIMIT = 64
-_FIELDS_OF = attrgetter(*(field.name for field in fields(Request)))  # copies five times as fast as `replace`
+_FIELDS_OF = attrgetter(*(field.name for field in fields(Request)))  # copies four times as fast as `replace`
 
 
 def media_in(request: Request) -> Iterator[Media]:
