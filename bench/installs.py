@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def litellm() -> Path:
         options = ["--compile-bytecode", f"--python={folder / 'bin/python'}"]
         subprocess.run([*uv, "pip", "install", *options, f"litellm[proxy]=={LITELLM}"], check=True)
 
-    return _installed(f"litellm-{LITELLM}", install) / "bin/litellm"
+    python = zlib.crc32(sys.version.encode())  # builds differ in speed, so it must run on the same as Tollway
+    return _installed(f"litellm-{LITELLM}-{python:08x}", install) / "bin/litellm"
 
 
 def portkey() -> Path:
