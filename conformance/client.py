@@ -1,6 +1,7 @@
 """The one way out to the network. It keeps to the given URLs, the budget and Retry-After."""
 
 import json
+import re
 from decimal import Decimal
 from time import monotonic, sleep
 from typing import Any
@@ -17,6 +18,7 @@ from .verdicts import Unable
 
 TRIES = 3
 MOST_BYTES = 32 * 2**20
+_MINTED = re.compile(r"sk-tw-\w{24,}")  # a whole key, not its hint
 # The operations that cost money and have no row in ROUTES, each with the task of the model that works.
 # Most are charged later, unseen, so their worst case stays on the books.
 _OTHER_WORK = {
@@ -82,6 +84,8 @@ class Client:
             answer = Answer(request, operation, *self._exchange(request))
             self.spent += (_charge(answer, model, worst) if paid else 0) - worst
             self.history.append(answer)
+            if operation and operation.withheld:
+                self.secrets |= dict.fromkeys(_MINTED.findall(answer.text), "MINTED_KEY")
             if (delay := _retry_after(answer)) is None or not tries_left:
                 break
             if delay > self._options.timeout:

@@ -61,5 +61,7 @@ def validate(answer: Answer, document: Document) -> Answer:
     """Holds any answer to its operation's statuses, content types, headers, schemas and events."""
     assert answer.operation
     answer.expect(answer.status < 500 or answer.status == 503, f"the server failed with {answer.status}")
-    hold_to(_SHAPE, answer, schema_of(document)[answer.operation.path][answer.operation.method].Case())
+    source = schema_of(document)[answer.operation.path][answer.operation.method]
+    # Schemathesis cannot describe a failure without some value for each of the path's parameters.
+    hold_to(_SHAPE, answer, source.Case(path_parameters=dict.fromkeys(answer.operation.parameters, "id")))
     return answer

@@ -165,7 +165,7 @@ class Exchange:
 
     async def _send_stream(self, stream: Stream) -> None:
         """The server does not tell a sender that the client has left, so a watcher ends the stream."""
-        hang_up = asyncio.timeout(None)
+        hang_up, watcher = asyncio.timeout(None), None
         try:
             async with aclosing(stream.chunks) as chunks, hang_up:
                 watcher = asyncio.create_task(self._watch(hang_up))
@@ -188,6 +188,8 @@ class Exchange:
                 raise
         else:
             await self._send({"type": "http.response.body"})
+        finally:
+            del hang_up, watcher  # they lead to this task, whose refusal would lead back here, in a cycle
 
     async def _watch(self, hang_up: asyncio.Timeout) -> None:
         """A client that has stopped reading has left too, or it could keep a hold for ever."""

@@ -13,6 +13,7 @@ from tollway.conformance import runner, samples
 from tollway.conformance.options import Options
 from tollway.conformance.resources import Resources
 from tollway.conformance.shapes import validate
+from tollway.gateway.billing import records
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
@@ -119,6 +120,15 @@ def test_managing_changes_only_the_teams_that_the_suite_made(owner):
     assert (owner.account(), owner.http.get("/v1/models").status_code) == (before, 200)
     keys = json.loads(owner.deployment.run("keys", "list", "--json").splitlines()[-1])
     assert keys["state"] == "revoked"
+
+
+def test_a_wrong_key_record_is_a_violation_that_shows_no_key(owner, monkeypatch):
+    operator, of_key = operator_of(owner.deployment), records.of_key
+    monkeypatch.setattr(records, "of_key", lambda key: of_key(key) | {"spent": 5})
+    result = judge(owner.url, owner.key, "schema.createTeamKey", operator_key=operator.key, allow=("manage",))
+    assert (result.outcome, '5 is not of type "string"' in result.reason) == ("fail", True)
+    assert "$MINTED_KEY" in result.details
+    assert not re.search("sk-tw-[0-9a-f]{48}", result.details)
 
 
 def test_a_declared_redirect_and_a_refusal_as_a_page_are_no_violations(owner):

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.gateway import eventually
 from tollway.gateway.config import RoutingConfig
 from tollway.gateway.errors import ContextOverflow, RateLimited, Refusal
 from tollway.gateway.failover import fail_over
+from tollway.gateway.inference import Generation
 from tollway.gateway.store.database import Store
 
 
@@ -47,5 +49,20 @@ def test_a_refused_prompt_is_freed_without_the_collector(refused, tmp_path):
         asyncio.run(request(prompt))
         del prompt
         assert still_there() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_refusal_over_http_leaves_no_generation_behind(serve, monkeypatch, stream):
+    customer, made, make = serve(context_window=200), [], Generation.__init__
+    monkeypatch.setattr(
+        Generation, "__init__", lambda *given: made.append(weakref.ref(given[0])) or make(*given)
+    )
+    gc.disable()
+    try:
+        assert customer.ask("chat", "word " * 2000, stream=stream).status_code == 400
+        (generation,) = made
+        eventually(lambda: generation() is None, patience=5)
     finally:
         gc.enable()
