@@ -64,8 +64,7 @@ class Client:
         """Sends the key unless `credentials` is given. Bytes go as they are, a body with a file as a form."""
         operation = self._document.match(method, path.partition("?")[0])
         if credentials is None:
-            manages = operation and operation.withheld and "manage" in self._options.allow
-            key = (manages and self._options.operator_key) or self._options.key
+            key = (operation and operation.withheld and self._options.managing_key) or self._options.key
             credentials = bearer(key) if operation and operation.keyed else {}
         media_type, content = _encoded(body)
         fields = httpx.Headers({} if body is None else {"content-type": media_type})

@@ -23,3 +23,8 @@ class Options:
     max_spend: Decimal = Decimal("0.50")
     timeout: float = 120
     operator_key: str | None = field(default=None, repr=False)
+
+    @property
+    def managing_key(self) -> str | None:
+        """The operator's key, if the run may use it."""
+        return self.operator_key if "manage" in self.allow else None

@@ -30,7 +30,7 @@ def from_document(document: Document) -> list[Check]:
 def _try(operation: Operation, target: Target) -> None:
     if operation.withheld:
         expect_withheld(operation, target)
-        if not (target.options.operator_key and "manage" in target.options.allow):
+        if not target.options.managing_key:
             raise Skip("needs --allow manage and --operator-key; it refuses a customer's key")
     if operation.id != MINT:
         Fuzzer(target).try_operation(operation)

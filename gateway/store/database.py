@@ -102,9 +102,9 @@ class Store:
 
         They had all arrived before it began, so none of them sees anything stale.
         """
+        if self.backend.dialect != "sqlite":  # its reads outlast the turn
+            return await self.read(work, argument)
         if (work, argument) not in self._shared:
-            if self.backend.dialect != "sqlite":
-                return await self.read(work, argument)
             if not self._shared:
                 asyncio.get_running_loop().call_soon(self._shared.clear)
             self._shared[work, argument] = await self.read(work, argument)

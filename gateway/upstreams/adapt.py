@@ -127,23 +127,21 @@ def _results_behind_calls(messages: list[Message]) -> list[Message]:
     """
     if all(message.role != "tool" for message in messages):
         return messages
+    behind: list[list[Part]] = [[] for _ in messages]
+    awaited: dict[str, list[Part]] = {}  # by the latest call with that id: engines reuse ids
+    for message, results in zip(messages, behind, strict=True):
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                awaited[part.id] = results
+            elif isinstance(part, ToolResult):
+                awaited.get(part.call_id, results).append(part)
     placed: list[Message] = []
-    awaited: dict[str, Message] = {}  # by the latest call with that id: engines reuse ids
-    for message in messages:
+    for message, results in zip(messages, behind, strict=True):
         if message.role != "tool":
             placed.append(message)
-        results = None
-        for part in message.parts:
-            if type(part) is ToolResult and part.call_id in awaited:
-                awaited[part.call_id].parts.append(part)
-            elif type(part) is ToolCall or type(part) is ToolResult:
-                if results is None:
-                    placed.append(results := Message("tool", []))
-                if type(part) is ToolCall:
-                    awaited[part.id] = results
-                else:
-                    results.parts.append(part)
-    return [message for message in placed if message.parts or message.role != "tool"]
+        if results:
+            placed.append(Message("tool", results))
+    return placed
 
 
 def _plain(name: str, limit: int | None) -> str:

@@ -83,8 +83,7 @@ class Reply:
         if self._ended:
             return None
         try:
-            with self._deadline:
-                chunk = await anext(self._chunks, None)
+            chunk = await self.next_chunk()
         except NETWORK_FAILURES:
             if self._done:
                 return None
