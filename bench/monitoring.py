@@ -6,7 +6,8 @@ import time
 import timeit
 from pathlib import Path
 
-from tollway.gateway import logs, request_trace
+from tollway.gateway import logs
+from tollway.gateway import trace as request_trace
 from tollway.gateway.config import parse_config
 from tollway.gateway.models.catalog import Catalog
 from tollway.gateway.monitoring.monitor import Monitor

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from tollway.gateway.config import Config
-from tollway.gateway.config_prices import PriceConfig, Rates
+from tollway.gateway.config.prices import PriceConfig, Rates
 from tollway.server.cli import main as cli
 
 from .generate import ROOT

@@ -3,9 +3,10 @@
 from collections.abc import AsyncGenerator
 from functools import partial
 
-from ..gateway.billing import accounts, explanations, records
-from ..gateway.billing.spreadsheets import BYTE_ORDER_MARK, as_csv
+from ..gateway.accounts import accounts
 from ..gateway.rates import RATES
+from ..gateway.reports import explanations, records
+from ..gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
 from ..gateway.store import log
 from ..gateway.store.database import Store
 from ..gateway.store.log import LogFilter

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..gateway.billing import accounts, explanations
+from ..gateway.accounts import accounts
 from ..gateway.billing.money import RateCard, picodollars
 from ..gateway.rates import RATES
+from ..gateway.reports import explanations
 from ..gateway.store import log
 from ..gateway.store.log import LogFilter
 from ..gateway.store.management import Page

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ..gateway.billing import accounts, dates, usage
+from ..gateway.accounts import accounts
+from ..gateway.billing import dates, usage
 from ..gateway.store.log import NONE
 from ..gateway.store.rows import Key, Team
 from ..gateway.store.transaction import Transaction

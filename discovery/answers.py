@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from ..gateway.billing import trials
+from ..gateway.accounts import trials
 from ..gateway.billing.money import RateCard, dollars
-from ..gateway.config_prices import STANDARD_TIERS
+from ..gateway.config.prices import STANDARD_TIERS
 from ..gateway.deployment import Deployment
 from ..gateway.errors import BadRequest, StoreUnavailable, Unavailable
 from ..gateway.models.catalog import Model

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from . import request_trace
+from . import trace as request_trace
 
 log = logging.getLogger(__name__)
 requests = logging.getLogger(f"{__name__}.requests")

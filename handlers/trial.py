@@ -2,7 +2,7 @@
 
 import time
 
-from ..gateway.billing import trials
+from ..gateway.accounts import trials
 from ..generated import operations as op
 from ..generated.models import AgentKey, AgentKeyOffer
 from .call import Call, handles

@@ -1,1 +1,1 @@
-"""Teams, keys, prices, holds, limits and the request log."""
+"""Prices, holds, rate limits and the sums of what was spent."""

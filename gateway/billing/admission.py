@@ -5,16 +5,16 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from ..caller import Caller
 from ..errors import Refusal, StoreUnavailable
 from ..store.ledger_batch import rows_for_hold, rows_for_settlement
 from ..store.rows import Key
 from . import holds
-from .caller import Caller
 from .claim import Claim
 from .credit_queue import Waiter
 from .holds import Blocked, Grant, Undecided
 from .ledger import POLL_INTERVAL, Ledger, Recount, Settlement
-from .limits import MINUTE, limited_ids
+from .rate_limits import MINUTE, limited_ids
 
 RECOUNT_TIMEOUT = 5  # seconds that a request waits for loose holds in its way to be counted
 

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..accounts.accounts import refusal_if_stopped
 from ..errors import CallerLeft
 from ..store.database import Store
 from ..store.rows import Key
-from .accounts import refusal_if_stopped
 from .holds import funds_of
 
 MAX_WAITING = 1000  # of one team, in one worker

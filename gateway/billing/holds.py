@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from ..accounts.accounts import refusal_if_stopped
+from ..accounts.trials import is_trial
 from ..errors import BadRequest, OutOfCredit, RateLimited
 from ..rates import TOKEN_RATES, total
 from ..store.rows import Entry, Hold, Key
 from ..store.transaction import Transaction
-from .accounts import refusal_if_stopped
 from .claim import LARGE_SHARE, LEAST_GROWTH, Claim, OutputLimit
-from .limits import LastMinute, traffic_id
 from .money import dollars
-from .trials import is_trial
+from .rate_limits import LastMinute, traffic_id
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,19 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from ..accounts import trials
 from ..errors import StoreUnavailable
 from ..logs import log_failure
-from ..request_trace import RequestTrace
 from ..store import recent_prompts
 from ..store.database import Store
 from ..store.ledger_batch import rows_for_settlement
 from ..store.rows import Entry
 from ..store.transaction import Transaction
-from . import holds, renewals, stops, trials
+from ..trace import RequestTrace
+from . import holds, renewals, stops
 from .claim import Claim
 from .credit_queue import CreditQueue
 from .holds import Receipt
-from .limits import MINUTE, Quotas, RefusalSampler
+from .rate_limits import MINUTE, Quotas, RefusalSampler
 
 HEARTBEAT = 4
 PRESUMED_DEAD = 20

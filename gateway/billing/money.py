@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 
-from ..config_prices import AboveConfig, PriceConfig, Rates
+from ..config.prices import AboveConfig, PriceConfig, Rates
 from ..rates import MILLION, PROMPT_RATES, RATES, TOKEN_RATES, total
 
 PICO = 10**12

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from ..errors import Refusal
-from ..request_trace import RequestTrace
 from ..store.rows import Entry, Labels, LoweredBy
+from ..trace import RequestTrace
 from .claim import Claim
 from .field_names import loggable
 from .holds import Grant, funds_of

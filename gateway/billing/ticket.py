@@ -10,13 +10,13 @@ from enum import Enum
 from types import TracebackType
 from typing import Self
 
+from ..caller import Caller
 from ..errors import CallerLeft, RateLimited, Refusal, StoreUnavailable
 from ..logs import log_failure
-from ..request_trace import RequestTrace, current
 from ..store.rows import Entry, Key, Outcome, UsageSource
 from ..store.transaction import Transaction
+from ..trace import RequestTrace, current
 from .admission import Admission
-from .caller import Caller
 from .claim import Claim
 from .holds import Grant, Receipt, shrink
 from .ledger import Ledger, Recount, Settlement

@@ -8,8 +8,9 @@ from typing import Literal
 import orjson
 
 from ..conversation import Json, Media, RawPrompts, Request, ToolCall
-from ..json_limits import huge_tally
 from ..json_pieces import pieces_of
+from ..limits.json_text import huge_tally
+from ..limits.limiter import is_heavy, off_loop, off_loop_if_heavy
 from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
@@ -18,7 +19,6 @@ from .calibration import Calibration, Features, OutlierFilter
 from .estimate import RATES, PromptFeatures, guess_tokens, measure, overhead_features
 from .media import media_tokens, most_tokens
 from .raw import Size, bounds, by_estimate, by_vocabulary
-from .turns import is_heavy, off_loop, off_loop_if_heavy
 from .vocabulary import TextCounter, general_vocabulary, model_vocabulary
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from ..conversation import Json, Reasoning, Request, Text, ToolCall, ToolResult
-from ..json_limits import dump_json
+from ..limits.json_text import dump_json
 from .calibration import Features, Rate
 from .vocabulary import TextCounter
 

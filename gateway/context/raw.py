@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ..conversation import Message, RawPrompts, Request, Text
 from ..json_pieces import PIECE, utf8_size
+from ..limits.limiter import off_loop
 from .calibration import Calibration
 from .estimate import measure
-from .turns import off_loop
 from .vocabulary import TextCounter
 
 SPECIAL_TOKENS = 2  # that an engine may put round text, such as the start of a document

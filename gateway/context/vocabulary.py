@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .turns import in_turns
+from ..limits.limiter import in_turns
 
 if TYPE_CHECKING:
     from .template import ChatTemplate

@@ -8,7 +8,7 @@ import base64
 import orjson
 
 from ..conversation import Reasoning, Seal
-from ..json_limits import load_embedded
+from ..limits.json_text import load_embedded
 
 _MAGIC = b"tollway1"
 

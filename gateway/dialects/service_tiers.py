@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..config_prices import STANDARD, STANDARD_TIERS
+from ..config.prices import STANDARD, STANDARD_TIERS
 from ..conversation import Json
 from ..errors import BadRequest, Unsupported
 from .usage import table

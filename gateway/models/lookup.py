@@ -2,7 +2,7 @@
 
 import time
 
-from ..billing.trials import is_trial
+from ..accounts.trials import is_trial
 from ..config import TaskName, suggestion
 from ..errors import BadRequest, ModelNotAllowed, WrongTask
 from ..store.rows import Key

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from ..billing.money import RateCard, dollars, picodollars
 from ..config import UpstreamConfig
-from ..config_prices import STANDARD_TIERS
+from ..config.prices import STANDARD_TIERS
 from ..rates import RATES, TASK_RATES, TOKEN_RATES
 from ..upstreams.providers.registry import PROVIDERS
 

@@ -8,8 +8,8 @@ from collections import defaultdict
 
 from ..models.catalog import Catalog
 from ..rates import TOKEN_RATES
-from ..request_trace import RequestTrace
 from ..store.rows import Entry
+from ..trace import RequestTrace
 
 # A family's name, then its labels' values. In a histogram, last comes a bucket's position or SUM.
 Series = tuple[str | int, ...]

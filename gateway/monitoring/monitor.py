@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from .. import logs
-from ..billing import trials
-from ..billing.accounts import OPERATORS
+from ..accounts import trials
+from ..accounts.accounts import OPERATORS
 from ..billing.money import dollars
 from ..config import Config
 from ..errors import StoreUnavailable, Unavailable
 from ..models.catalog import Catalog
-from ..request_trace import RequestTrace
 from ..store import balances
 from ..store.database import Store
 from ..store.rows import Entry
+from ..trace import RequestTrace
 from ..upstreams.health import Health
 from .metrics import MetricsRecorder, overhead
 from .shared_metrics import SharedMetrics, Snapshot

@@ -13,8 +13,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from ..billing.money import dollars
 from ..config import Config
 from ..rates import CACHED_RATES, OUTPUT_RATES, PROMPT_RATES, total
-from ..request_trace import RequestTrace
 from ..store.rows import Entry
+from ..trace import RequestTrace
 
 # The conventions' names, where they differ from ours.
 _PROVIDERS = {

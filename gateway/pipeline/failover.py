@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from .. import request_trace
-from ..billing.trials import is_trial
+from .. import trace as request_trace
+from ..accounts.trials import is_trial
 from ..config import RoutingConfig
 from ..errors import (
     ContextOverflow,

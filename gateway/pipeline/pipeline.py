@@ -8,20 +8,20 @@ from contextlib import aclosing
 from functools import partial
 from typing import Generic, TypeVar
 
-from ..billing.accounts import refusal_if_stopped
+from ..accounts.accounts import refusal_if_stopped
 from ..billing.claim import Claim
 from ..billing.money import RateCard
 from ..billing.ticket import State, Ticket
-from ..context.turns import is_heavy, off_loop
 from ..deployment import Deployment
 from ..errors import CallerLeft, Refusal, Unavailable, UpstreamFault
+from ..limits.limiter import is_heavy, off_loop
+from ..limits.pool import Slots
 from ..models.balancing import Load
 from ..models.catalog import Destination, Model
 from ..models.lookup import require
 from ..store.rows import UsageSource
 from ..store.transaction import Transaction
 from ..upstreams.providers.errors import EngineOverflow
-from ..upstreams.slots import Slots
 from ..upstreams.workarounds import WorkaroundNeeded
 from .failover import fail_over, note_fault
 from .queueing import RouteFull, take_any

@@ -3,10 +3,10 @@
 import asyncio
 from typing import Any
 
-from ..billing.caller import Caller
+from ..caller import Caller
 from ..config import RoutingConfig
 from ..errors import CallerLeft, RateLimited
-from ..upstreams.slots import Slots, Waiter
+from ..limits.pool import Slots, Waiter
 
 
 class RouteFull(Exception):

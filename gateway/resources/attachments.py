@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from ..conversation import Media, Request
 from ..errors import BadRequest, Unsupported
-from ..json_limits import note_stored
+from ..limits.json_text import note_stored
 from ..models.catalog import Model
 from ..store.disk import temporary_file
 from ..upstreams.adapt import media_in

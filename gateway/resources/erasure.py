@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from ..billing import trials
+from ..accounts import trials
 from ..deployment import Deployment
 from ..errors import StoreUnavailable
 from ..logs import log_failure

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
-from ..billing import accounts
+from ..accounts import accounts
 from ..billing.ticket import Ticket
-from ..context.turns import Requester, requester
 from ..deployment import Deployment
 from ..errors import StoreUnavailable, Unauthorized
+from ..limits.limiter import Requester, requester
 from ..logs import log_failure
 from ..store import jobs
 from ..store.jobs import Lease

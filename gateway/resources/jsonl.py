@@ -9,7 +9,7 @@ import orjson
 
 from ..conversation import Json
 from ..errors import BadRequest, TooLarge
-from ..json_limits import JsonTally, line_limits
+from ..limits.json_text import JsonTally, line_limits
 
 MAX_LINE = 16 * 2**20  # characters
 

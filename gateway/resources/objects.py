@@ -9,7 +9,7 @@ from operator import methodcaller
 from typing import IO, Any, Generic, TypeVar
 
 from ...generated.models import Page
-from ..billing import trials
+from ..accounts import trials
 from ..deployment import Deployment
 from ..errors import BadRequest, NotFound, StoreUnavailable
 from ..store import jobs, objects

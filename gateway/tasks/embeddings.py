@@ -6,12 +6,12 @@ from typing import Any
 
 from ..billing.claim import Claim
 from ..billing.ticket import Ticket
-from ..context.turns import off_loop, off_loop_if_heavy
 from ..deployment import Deployment
 from ..dialects.embedding import Embedded, EmbedRequest, Input, Vector, read_vector, shortened
 from ..dialects.usage import count
 from ..errors import Unsupported, UpstreamFault
-from ..json_limits import dump_json
+from ..limits.json_text import dump_json
+from ..limits.limiter import off_loop, off_loop_if_heavy
 from ..models.catalog import Destination, Model
 from ..pipeline.pipeline import perform
 from ..upstreams.controls import Source

@@ -10,11 +10,11 @@ import orjson
 
 from ..billing.claim import Claim
 from ..billing.money import RateCard
-from ..context.turns import off_loop
 from ..conversation import Json
 from ..dialects.codec import ReportedError, sse
 from ..dialects.refusals import for_openai
 from ..errors import BadRequest, Refusal, Unsupported
+from ..limits.limiter import off_loop
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..rates import TOKEN_RATES

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..billing.claim import Claim
 from ..billing.ticket import Ticket
-from ..context.turns import off_loop, off_loop_if_heavy
 from ..conversation import Json
 from ..deployment import Deployment
 from ..dialects.embedding import DOCUMENT, QUERY, EmbedRequest, Input, Vector
 from ..errors import Unsupported
-from ..json_limits import huge_tally
+from ..limits.json_text import huge_tally
+from ..limits.limiter import off_loop, off_loop_if_heavy
 from ..models.catalog import Catalog, Destination, Model
 from ..pipeline.pipeline import perform
 from ..pipeline.task import Measured, Task

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ..billing.claim import Claim
-from ..context.turns import off_loop, off_loop_if_heavy
 from ..conversation import Json
 from ..dialects.codec import ReportedError
 from ..dialects.embedding import Input
 from ..errors import BadRequest, ContextOverflow
-from ..json_limits import dump_json
+from ..limits.json_text import dump_json
+from ..limits.limiter import off_loop, off_loop_if_heavy
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..upstreams.controls import Source, added_size, with_extra_fields

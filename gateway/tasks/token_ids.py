@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..context.turns import off_loop
 from ..context.vocabulary import embedding_vocabulary
 from ..dialects.embedding import Input
 from ..errors import BadRequest, TooLarge, Unsupported
+from ..limits.limiter import off_loop
 
 MAX_TEXT_BYTES = 64 * 2**20  # as for a body, since a short id can stand for a long text
 SLICE = 4096  # ids decoded at a time

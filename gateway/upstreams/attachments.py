@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..conversation import Media, Message, Part, Request, Text, ToolResult
 from ..errors import BadRequest, Unsupported
-from ..json_limits import huge_tally
+from ..limits.json_text import huge_tally
 from .adapt import media_in
 from .providers.profiles import Profile
 

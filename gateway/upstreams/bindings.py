@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ..config_family import FamilyConfig
+from ..config.family import FamilyConfig
 from ..conversation import Media, Request
 from ..dialects.codec import ModelAbilities, Target, UpstreamCodec
 from ..dialects.completions.upstream import CompletionsUpstream

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from ..conversation import CacheMark, Media, Message, Part, Reasoning, Request, Text, Tool, ToolResult
-from ..request_trace import note_dropped
+from ..trace import note_dropped
 
 MOST_MARKS = 4
 OPENING = 1024  # characters of the first message that a derived key stands for

@@ -8,7 +8,7 @@ import orjson
 
 from ..conversation import Json, Request
 from ..errors import BadRequest
-from ..request_trace import note_dropped, note_passed
+from ..trace import note_dropped, note_passed
 from .providers.profiles import Profile
 
 Source = Mapping[str, Any]  # a caller's whole body

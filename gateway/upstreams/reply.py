@@ -9,14 +9,14 @@ import httpx
 import orjson
 
 from ...generated.models import UpstreamAttempt
-from .. import request_trace
+from .. import trace as request_trace
 from ..dialects.codec import ReportedError
 from ..errors import UpstreamFault
 from ..json_pieces import load_answer
+from ..limits.deadline import Deadline
 from . import attempts
 from .providers.echoes import mask_echoes
 from .providers.errors import UpstreamTimeout
-from .transport.deadline import Deadline
 from .transport.failures import MALFORMED, NETWORK_FAILURES
 from .transport.framing import Framing
 from .upstream import Payload, Upstream, read_body

@@ -12,7 +12,7 @@ import httpx
 import orjson
 
 from ..config import ModelConfig, RoutingConfig
-from ..config_family import FamilyConfig
+from ..config.family import FamilyConfig
 from ..conversation import Fragment, Json, Media, ReasoningFragment, Request, Usage
 from ..dialects import service_tiers
 from ..dialects.codec import Target, UpstreamCodec
@@ -20,8 +20,8 @@ from ..dialects.completions.quirks import TokenizeCall
 from ..dialects.protocols import CODECS
 from ..dialects.service_tiers import AskedTier, ServedTier
 from ..errors import BadRequest, Refusal
-from ..json_limits import dump_request
-from ..request_trace import note_passed
+from ..limits.json_text import dump_request
+from ..trace import note_passed
 from . import adapt, caching, workarounds
 from .attachments import with_files_as_text
 from .bindings import Binding, bind, choose

@@ -11,7 +11,7 @@ from ..conversation import Effort, Message, Reasoning, Request, Text, Thinking
 from ..dialects.codec import ModelAbilities
 from ..dialects.content import effort_for, is_client_default
 from ..errors import Unsupported
-from ..request_trace import note_dropped
+from ..trace import note_dropped
 from .providers.profiles import Profile
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"

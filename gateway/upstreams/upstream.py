@@ -15,11 +15,11 @@ import orjson
 from ..config import UpstreamConfig
 from ..conversation import Json
 from ..errors import SetupError, UpstreamFault
-from ..json_limits import dump_request, huge_tally
 from ..json_pieces import PIECE
+from ..limits.json_text import dump_request, huge_tally
+from ..limits.pool import Slots
 from .key_file import KeyFile
 from .providers.registry import provider_of
-from .slots import Slots
 from .transport.connections import Connections, authorities
 from .transport.proxies import proxy_for
 

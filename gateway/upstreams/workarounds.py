@@ -13,7 +13,7 @@ from ..conversation import Effort, Json, Request
 from ..dialects.chat.turns import strictly_alternating, without_system_role
 from ..dialects.content import effort_for
 from ..errors import BadRequest, Refusal
-from ..request_trace import note_dropped
+from ..trace import note_dropped
 from .providers.profiles import Profile
 from .settings import is_optional
 

@@ -2,9 +2,10 @@
 
 from typing import NotRequired, TypedDict
 
-from ...gateway.billing import accounts, credit, key_import, records, terms
-from ...gateway.billing.credit import Author, Change
+from ...gateway.accounts import accounts, credit, key_import, terms
+from ...gateway.accounts.credit import Author, Change
 from ...gateway.errors import Forbidden
+from ...gateway.reports import records
 from ...gateway.store.rows import Key
 from ...gateway.store.transaction import Transaction
 from ...generated.models import AdminKeyImport, AdminNewKey, AdminTeam

@@ -3,8 +3,9 @@
 import os
 import socket
 
-from ...gateway.billing import accounts, records
-from ...gateway.billing.credit import Change
+from ...gateway.accounts import accounts
+from ...gateway.accounts.credit import Change
+from ...gateway.reports import records
 from ...gateway.store import management
 from ...generated import operations as op
 from ...generated.models import (

@@ -1,6 +1,7 @@
 """Managing keys with an operator's key."""
 
-from ...gateway.billing import accounts, records
+from ...gateway.accounts import accounts
+from ...gateway.reports import records
 from ...gateway.store import management
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op

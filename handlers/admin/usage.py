@@ -2,10 +2,12 @@
 
 import asyncio
 
-from ...gateway.billing import accounts, dates, records, statement_records, usage
-from ...gateway.billing.log_filters import read_filter
+from ...gateway.accounts import accounts
+from ...gateway.billing import dates, usage
 from ...gateway.billing.money import dollars
 from ...gateway.errors import NotFound
+from ...gateway.reports import records, statement_records
+from ...gateway.reports.log_filters import read_filter
 from ...gateway.store import log
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op

@@ -4,7 +4,8 @@ import asyncio
 from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
-from ...gateway.billing import accounts, dates, sessions, statements
+from ...gateway.accounts import accounts, sessions
+from ...gateway.billing import dates, statements
 from ...gateway.billing.statements import Statement
 from ...gateway.errors import Forbidden, Refusal
 from ...gateway.store.rows import Team

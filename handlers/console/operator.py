@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
-from ...gateway.billing import accounts, terms
-from ...gateway.billing.credit import Change
+from ...gateway.accounts import accounts, terms
+from ...gateway.accounts.credit import Change
 from ...gateway.errors import BadRequest
 from ...gateway.store import management
 from ...gateway.store.transaction import Transaction

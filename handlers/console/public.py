@@ -2,7 +2,7 @@
 
 import re
 
-from ...gateway.billing import sessions
+from ...gateway.accounts import sessions
 from ...gateway.errors import BadRequest
 from ...generated import operations as op
 from ...generated.models import ConsoleForm, SignInForm

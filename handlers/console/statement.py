@@ -3,8 +3,9 @@
 import asyncio
 import re
 
-from ...gateway.billing import dates, statement_records, statements
+from ...gateway.billing import dates, statements
 from ...gateway.billing.statements import Statement
+from ...gateway.reports import statement_records
 from ...generated import operations as op
 from ...generated.models import AdminStatement
 from ..call import Call, Content, handles

@@ -1,8 +1,9 @@
 """A team's pages. An operator sees them for any team, or for all."""
 
-from ...gateway.billing import dates, log_filters
-from ...gateway.context.turns import off_loop_if_heavy
+from ...gateway.billing import dates
 from ...gateway.dialects.messages.caller_answer import MessagesCaller
+from ...gateway.limits.limiter import off_loop_if_heavy
+from ...gateway.reports import log_filters
 from ...generated import operations as op
 from ...generated.models import CountTokensRequest, Message, MessagesRequest, TokenCount
 from ..call import Call, Content, Stream, handles

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
-from ...gateway.context.turns import off_loop_if_heavy
 from ...gateway.conversation import Answer, Request
 from ...gateway.dialects.codec import CallerCodec
+from ...gateway.limits.limiter import off_loop_if_heavy
 from ...gateway.models.catalog import Model
 from ...gateway.pipeline.pipeline import perform, perform_stream
 from ...gateway.resources.attachments import attach_files

@@ -1,7 +1,7 @@
 """Generating in Cohere's dialect."""
 
-from ...gateway.context.turns import off_loop_if_heavy
 from ...gateway.dialects.cohere.caller_answer import CohereCaller
+from ...gateway.limits.limiter import off_loop_if_heavy
 from ...generated import operations as op
 from ...generated.models import CohereChatRequest, CohereChatResponse
 from ..call import Call, Stream, handles

@@ -1,7 +1,7 @@
 """Continuing raw prompts."""
 
-from ...gateway.context.turns import off_loop_if_heavy
 from ...gateway.dialects.completions.caller_answer import CompletionsCaller
+from ...gateway.limits.limiter import off_loop_if_heavy
 from ...generated import operations as op
 from ...generated.models import Completion, CompletionRequest
 from ..call import Call, Stream, handles

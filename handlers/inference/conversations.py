@@ -1,8 +1,8 @@
 """Generating and counting in the chat and Messages dialects."""
 
-from ...gateway.context.turns import off_loop_if_heavy
 from ...gateway.dialects.chat.caller_answer import ChatCaller
 from ...gateway.dialects.messages.caller_answer import MessagesCaller
+from ...gateway.limits.limiter import off_loop_if_heavy
 from ...generated import operations as op
 from ...generated.models import (
     ChatCompletion,

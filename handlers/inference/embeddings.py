@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar, cast
 
-from ...gateway.context.turns import is_heavy, off_loop, off_loop_if_heavy
 from ...gateway.dialects.chat import embeddings as openai
 from ...gateway.dialects.cohere import embeddings as cohere
 from ...gateway.dialects.embedding import Embedded, EmbedRequest
 from ...gateway.dialects.gemini import embeddings as google
 from ...gateway.json_pieces import LongJson
+from ...gateway.limits.limiter import is_heavy, off_loop, off_loop_if_heavy
 from ...gateway.pipeline.pipeline import perform
 from ...gateway.tasks.embeddings import EmbeddingTask
 from ...gateway.upstreams.controls import Source

@@ -2,9 +2,9 @@
 
 from typing import NotRequired, TypedDict
 
-from ...gateway.context.turns import off_loop_if_heavy
 from ...gateway.dialects.gemini.caller_answer import GeminiArrayCaller, GeminiCaller
 from ...gateway.dialects.gemini.caller_request import read_count_request
+from ...gateway.limits.limiter import off_loop_if_heavy
 from ...generated import operations as op
 from ...generated.models import GeminiAnswer, GeminiCountRequest, GeminiRequest, GeminiTokenCount
 from ..call import Call, Stream, handles

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from ...gateway.billing import accounts, credit, records, terms
+from ...gateway.accounts import accounts, credit, terms
 from ...gateway.billing.ledger import sweep
 from ...gateway.billing.money import dollars
+from ...gateway.reports import records
 from ...gateway.store import management
 from ...gateway.store.rows import Team
 from .output import json_option, show

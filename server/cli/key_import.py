@@ -4,8 +4,8 @@ from typing import TextIO
 
 import click
 
-from ...gateway.billing import terms
-from ...gateway.billing.key_import import import_keys
+from ...gateway.accounts import terms
+from ...gateway.accounts.key_import import import_keys
 from .places import Places, takes_places
 from .terms import model_ids
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from ...gateway.billing import accounts, records, terms
+from ...gateway.accounts import accounts, terms
+from ...gateway.reports import records
 from ...gateway.store import management
 from .output import json_option, show
 from .places import Places, takes_places

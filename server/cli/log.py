@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import click
 
-from ...gateway.billing import accounts, explanations, log_filters, records
+from ...gateway.accounts import accounts
 from ...gateway.billing.audit import differences
 from ...gateway.billing.money import dollars
 from ...gateway.errors import NotFound
+from ...gateway.reports import explanations, log_filters, records
 from ...gateway.store import log as stored_log
 from ...gateway.store.rows import Entry, Key
 from .output import json_option, show

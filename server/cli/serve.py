@@ -20,7 +20,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from ...gateway import logs
-from ...gateway.billing import accounts
+from ...gateway.accounts import accounts
 from ...gateway.billing.money import picodollars
 from ...gateway.config import Config
 from ...gateway.conversation import Json

@@ -2,9 +2,11 @@
 
 import click
 
-from ...gateway.billing import accounts, dates, statement_records, statements
+from ...gateway.accounts import accounts
+from ...gateway.billing import dates, statements
 from ...gateway.billing.money import dollars
 from ...gateway.billing.statements import Statement
+from ...gateway.reports import statement_records
 from .output import json_option, show
 from .places import Places, takes_places
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from ...gateway.billing import terms
+from ...gateway.accounts import terms
 from ...gateway.errors import BadRequest
 from ...gateway.store.rows import Period
 from .places import Places

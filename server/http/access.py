@@ -6,7 +6,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from secrets import compare_digest
 from urllib.parse import urlsplit
 
-from ...gateway.billing import accounts, holds, limits, sessions
+from ...gateway.accounts import accounts, sessions
+from ...gateway.billing import holds, rate_limits
 from ...gateway.config import ServerConfig
 from ...gateway.conversation import Json
 from ...gateway.errors import Forbidden, OutOfCredit, RateLimited, Unauthorized
@@ -71,7 +72,7 @@ def _is_same_origin(call: Call) -> bool:
     return origin is None or origin.partition("://")[2] in ours
 
 
-async def limit(call: Call, operation: Operation, policy: limits.Policy, peer: str) -> None:
+async def limit(call: Call, operation: Operation, policy: rate_limits.Policy, peer: str) -> None:
     deployment = call.deployment
     if operation.limited_per_team:
         caller = str(call.key.team.id)
@@ -89,9 +90,9 @@ async def limit(call: Call, operation: Operation, policy: limits.Policy, peer: s
 async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
     """These are counted apart from paid calls and from polls, so that no kind uses up another's limit."""
     if operation.is_polled:
-        policy = limits.Policy("polls", max(LEAST_POLLS, POLLS_A_REQUEST * rpm), limits.MINUTE)
+        policy = rate_limits.Policy("polls", max(LEAST_POLLS, POLLS_A_REQUEST * rpm), rate_limits.MINUTE)
     else:
-        policy = limits.Policy("free requests", rpm, limits.MINUTE)
+        policy = rate_limits.Policy("free requests", rpm, rate_limits.MINUTE)
     allowance = await call.deployment.ledger.quotas.use(policy, str(call.key.team.id))
     if not allowance.granted:
         message = f"the team's limit of {policy.quota} {policy.name} a minute is reached"
@@ -108,7 +109,7 @@ async def check_standing(call: Call) -> None:
         source = "the team's credit" if team.balance <= 0 else "the key's budget"
         raise OutOfCredit(f"{source} has $0 left, and no model is free")
     if team.rpm:
-        await deployment.store.read(lambda tx: limits.LastMinute(tx, team, time.time()).check_requests())
+        await deployment.store.read(lambda tx: rate_limits.LastMinute(tx, team, time.time()).check_requests())
 
 
 def caller_address(peer: str, forwarded_for: str, config: ServerConfig) -> str:

@@ -10,13 +10,13 @@ from typing import Any, cast
 from starlette.types import Receive, Scope, Send
 
 from ... import handlers
-from ...gateway import request_trace
+from ...gateway import trace as request_trace
 from ...gateway.billing.usage import keep_summing
 from ...gateway.config import Config
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment, Site, running
 from ...gateway.errors import InternalError, Refusal, SetupError, TollwayError, Unavailable
-from ...gateway.json_limits import body_tally
+from ...gateway.limits.json_text import body_tally
 from ...gateway.logs import log_failure
 from ...gateway.resources.erasure import keep_erasing_ended_teams
 from ...gateway.resources.jobs import JobScheduler

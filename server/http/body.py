@@ -14,7 +14,7 @@ from starlette.types import Receive
 from ...gateway.billing import labels
 from ...gateway.conversation import Json
 from ...gateway.errors import BadRequest, RequestTimeout, TooLarge
-from ...gateway.json_limits import SLICE, JsonTally, body_tally, is_plainly_light
+from ...gateway.limits.json_text import SLICE, JsonTally, body_tally, is_plainly_light
 from ...handlers.call import Call
 from . import access, multipart
 from .capacity import BodyCapacity, Reservation, trim_heap

@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from ...gateway.billing.limits import Policy
+from ...gateway.billing.rate_limits import Policy
 from ...gateway.conversation import Json
-from ...gateway.json_limits import JsonLimits
+from ...gateway.limits.json_text import JsonLimits
 from ...handlers.call import Notice
 from . import multipart
 from .unknown_names import ClosedValidator, refuse_unknown

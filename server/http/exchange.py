@@ -12,14 +12,14 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from ...gateway.billing import labels
-from ...gateway.billing.caller import Caller
 from ...gateway.billing.ticket import Ticket
-from ...gateway.context.turns import Requester, requester
+from ...gateway.caller import Caller
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment
 from ...gateway.dialects.refusals import body_for
 from ...gateway.errors import Refusal
 from ...gateway.json_pieces import LongJson, stream_pieces
+from ...gateway.limits.limiter import Requester, requester
 from ...handlers.call import Call, Content, Download, Redirect, Stream
 from ...handlers.console._pages import refusal_page
 from . import access, cors, headers

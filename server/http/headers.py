@@ -7,7 +7,7 @@ from urllib.parse import quote
 from ...gateway.billing.money import dollars
 from ...gateway.billing.ticket import Ticket
 from ...gateway.errors import Refusal
-from ...gateway.request_trace import RequestTrace
+from ...gateway.trace import RequestTrace
 from ...handlers.call import Call, Notice
 
 MAX_DROPPED_FIELDS = 20

@@ -11,7 +11,7 @@ from ...gateway.billing.ticket import Ticket
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment
 from ...gateway.errors import Refusal, Unsupported
-from ...gateway.json_limits import JsonTally, body_tally
+from ...gateway.limits.json_text import JsonTally, body_tally
 from ...handlers.call import Call
 from .body import SMALL
 from .contract import Operation

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...gateway.conversation import Json
 from ...gateway.errors import BadRequest
-from ...gateway.json_limits import JsonLimits, JsonTally
+from ...gateway.limits.json_text import JsonLimits, JsonTally
 from ...gateway.uploads import Upload
 from .starlette_parsers import Part
 from .validation import Validator, parse_json

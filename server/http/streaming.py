@@ -7,7 +7,7 @@ from functools import partial
 
 from starlette.types import Receive, Send
 
-from ...gateway.billing.caller import Caller
+from ...gateway.caller import Caller
 from ...gateway.errors import Refusal
 
 SEND_TIMEOUT = 120

@@ -12,7 +12,7 @@ from jsonschema_rs import ValidationError
 
 from ...gateway.conversation import Json
 from ...gateway.errors import BadRequest
-from ...gateway.json_limits import too_deep
+from ...gateway.limits.json_text import too_deep
 
 _MAX_MESSAGE = 300
 _MAX_HALVINGS = 200

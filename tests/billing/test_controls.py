@@ -12,7 +12,7 @@ from support.assistants import Desk, quiet_sdk
 from support.console import Visitor, field, log_request, operator_of, words
 from support.gateway import Customer, config_for, eventually, generation
 from support.upstream import Reply, Tokens
-from tollway.gateway.billing import accounts
+from tollway.gateway.accounts import accounts
 from tollway.gateway.billing.ledger import sweep
 from tollway.gateway.billing.renewals import period_around, renew_due
 from tollway.gateway.billing.retention import prune

@@ -10,7 +10,7 @@ import pytest
 from support.gateway import GENERATIONS, config_for, eventually
 from support.money import chunk, hung_up_on, leave_after, noticed_the_hang_up, usage
 from support.upstream import Reply, Tokens
-from tollway.gateway import request_trace
+from tollway.gateway import trace as request_trace
 from tollway.gateway.tasks.chat import prompt_cache
 
 PRICE = {"input": "1.75", "cached_input": "0.175", "output": "14"}

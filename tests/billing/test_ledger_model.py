@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from support.stores import database_of
-from tollway.gateway.billing import accounts, credit, holds
+from tollway.gateway.accounts import accounts, credit
+from tollway.gateway.billing import holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.claim import Claim, OutputLimit
 from tollway.gateway.billing.ledger import PRESUMED_DEAD, sweep

@@ -7,7 +7,8 @@ import pytest
 from support.crowd import Crowd
 from support.gateway import GENERATIONS, Customer, Deployment, config_for, eventually, generation
 from support.upstream import Reply, Tokens
-from tollway.gateway.billing import accounts, limits
+from tollway.gateway.accounts import accounts
+from tollway.gateway.billing import rate_limits
 from tollway.gateway.billing.ledger import sweep
 from tollway.server.http.contract import read_json
 
@@ -70,7 +71,7 @@ def test_retry_after_is_when_enough_has_left_the_window(tmp_path, tokens, wait):
         team = accounts.create_team(tx, "team", 0, tpm=1000)
         for second, used in [(940, 999), (950, 600), (990, 300)]:
             tx.add_traffic(team.id, second, used, 1)
-        refusal = limits.LastMinute(tx, team, 1000.5).refusal_of(tokens)
+        refusal = rate_limits.LastMinute(tx, team, 1000.5).refusal_of(tokens)
     assert (refusal and refusal.retry_after) == wait
 
 
@@ -114,9 +115,13 @@ def test_behind_a_trusted_proxy_the_caller_is_the_nearest_other_address(
 
 
 def test_callers_are_forgotten_when_their_window_ends(tmp_path):
-    policy = limits.Policy("public", 1, 60)
+    policy = rate_limits.Policy("public", 1, 60)
     with Deployment(tmp_path, None).transaction() as tx:
-        assert [limits.use_quota(tx, policy, "a", now).granted for now in (0, 59, 60)] == [True, False, True]
+        assert [rate_limits.use_quota(tx, policy, "a", now).granted for now in (0, 59, 60)] == [
+            True,
+            False,
+            True,
+        ]
         sweep(tx, 120)
         assert tx.use_quota("public", "a", 60, 61) == (1, 121)
 

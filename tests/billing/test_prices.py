@@ -13,7 +13,7 @@ from support.upstream import Reply, Tokens
 from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.money import RateCard, picodollars
 from tollway.gateway.config import parse_config
-from tollway.gateway.config_prices import PriceConfig
+from tollway.gateway.config.prices import PriceConfig
 from tollway.gateway.errors import SetupError
 
 PRICE = {

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from support.stores import database_of
-from tollway.gateway.billing import accounts, holds
+from tollway.gateway.accounts import accounts
+from tollway.gateway.billing import holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.ledger import Ledger

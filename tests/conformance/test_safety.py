@@ -13,7 +13,7 @@ from tollway.conformance import runner, samples
 from tollway.conformance.options import Options
 from tollway.conformance.resources import Resources
 from tollway.conformance.validation import validate
-from tollway.gateway.billing import records
+from tollway.gateway.reports import records
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 

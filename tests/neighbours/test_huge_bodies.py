@@ -8,11 +8,12 @@ import pytest
 
 from support.documents import embedding_config
 from support.gateway import GENERATIONS, PROMPT, generation
-from tollway.gateway import json_limits, json_pieces
+from tollway.gateway import json_pieces
 from tollway.gateway.context import estimate
 from tollway.gateway.conversation import Message, Request, Text
 from tollway.gateway.errors import TooLarge
-from tollway.gateway.json_limits import HUGE_WEIGHT, JsonTally, line_limits
+from tollway.gateway.limits import json_text as json_limits
+from tollway.gateway.limits.json_text import HUGE_WEIGHT, JsonTally, line_limits
 from tollway.gateway.resources.responses import segments
 from tollway.gateway.upstreams.providers import echoes
 from tollway.server.http import validation

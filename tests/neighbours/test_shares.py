@@ -12,8 +12,9 @@ from support import batches
 from support.documents import embed_topics, embedding_config
 from support.gateway import PROMPT, config_for, eventually
 from support.upstream import Reply
-from tollway.gateway.billing.limits import LOGGED_REFUSALS
-from tollway.gateway.context import counter, turns, vocabulary
+from tollway.gateway.billing.rate_limits import LOGGED_REFUSALS
+from tollway.gateway.context import counter, vocabulary
+from tollway.gateway.limits import limiter as turns
 from tollway.gateway.resources.registry import RUNNERS
 
 COUNT = "/v1/messages/count_tokens"

@@ -16,7 +16,7 @@ from support.upstream import Reply
 from tollway.gateway.conversation import Reasoning, Request, Seal
 from tollway.gateway.dialects import seals
 from tollway.gateway.errors import TooLarge
-from tollway.gateway.json_limits import JsonLimits, JsonTally
+from tollway.gateway.limits.json_text import JsonLimits, JsonTally
 from tollway.gateway.resources import jsonl
 from tollway.gateway.upstreams.route import Route
 from tollway.server.http import body as body_reader

@@ -11,7 +11,8 @@ from support.documents import embed_topics, embedding_config
 from support.gateway import Customer, config_for, eventually
 from support.shop import LONG, SMALL, Shop, count
 from support.upstream import Reply
-from tollway.gateway.billing import accounts, ledger, trials
+from tollway.gateway.accounts import accounts, trials
+from tollway.gateway.billing import ledger
 from tollway.gateway.resources import erasure
 
 TABLES = ("objects", "jobs", "batch_lines", "chunks")

@@ -16,7 +16,7 @@ from tollway.console.charts import stacked
 from tollway.console.figures import usd
 from tollway.console.reference import Reference
 from tollway.console.rendering import render
-from tollway.gateway.billing import sessions
+from tollway.gateway.accounts import sessions
 from tollway.gateway.rates import RATES
 from tollway.server.http.contract import read_json
 

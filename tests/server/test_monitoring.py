@@ -24,9 +24,9 @@ from tollway.gateway.billing import holds, ledger
 from tollway.gateway.errors import StoreUnavailable
 from tollway.gateway.monitoring.metrics import MetricsRecorder
 from tollway.gateway.monitoring.shared_metrics import SharedMetrics, Snapshot
-from tollway.gateway.request_trace import RequestTrace
 from tollway.gateway.store.rows import Entry
 from tollway.gateway.tasks.chat.task import Chat
+from tollway.gateway.trace import RequestTrace
 
 PRIVATE = "my-private-words"
 ECHO = Reply(status=500, json={"error": {"message": PRIVATE, "code": PRIVATE}})

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.stores import database_of
-from tollway.gateway.billing import accounts, holds
+from tollway.gateway.accounts import accounts
+from tollway.gateway.billing import holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.money import RateCard

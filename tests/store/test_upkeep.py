@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from support.stores import database_of
-from tollway.gateway.billing import accounts, holds, ledger, usage
+from tollway.gateway.accounts import accounts
+from tollway.gateway.billing import holds, ledger, usage
 from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.money import RateCard
 from tollway.gateway.store import controls, writer

@@ -7,7 +7,8 @@ import time
 
 import httpx
 
-from tollway.gateway.billing import accounts, holds
+from tollway.gateway.accounts import accounts
+from tollway.gateway.billing import holds
 from tollway.gateway.billing.money import RateCard
 from tollway.gateway.store.rows import Entry
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tollway.gateway.upstreams.transport.deadline import Deadline
+from tollway.gateway.limits.deadline import Deadline
 
 NEVER = 3600
 

@@ -10,7 +10,7 @@ from support.upstream import Call, Reply, Tokens, anthropic, gemini, gpt
 from support.upstream.claude import BINDING_BETA
 from tollway.gateway.billing.claim import OutputLimit
 from tollway.gateway.billing.ticket import Ticket
-from tollway.gateway.config_family import FamilyConfig
+from tollway.gateway.config.family import FamilyConfig
 from tollway.gateway.errors import SetupError
 from tollway.gateway.tasks.moderation.native import CATEGORIES
 from tollway.gateway.upstreams.families.registry import configured_family, family_of

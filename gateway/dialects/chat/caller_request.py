@@ -18,7 +18,7 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import BadRequest, Unsupported
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import file_from_base64, media_from_url, refuse_fields, set_fields
 from ..messages.blocks import as_messages, read_blocks

@@ -6,7 +6,7 @@ from dataclasses import replace
 import orjson
 
 from ...conversation import Json, Message, OutputFormat, Request, Text, ToolCall
-from ...request_trace import note_dropped
+from ...trace import note_dropped
 from ..codec import Quirks
 from .turns import with_turn_after_results
 

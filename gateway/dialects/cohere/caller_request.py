@@ -18,7 +18,7 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import BadRequest, Unsupported
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import media_from_url, set_fields
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from ....generated import models as wire
 from ...conversation import Effort, Json, OutputFormat, Request, Thinking, Tool, ToolChoice
 from ...errors import BadRequest
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from ..content import refuse_fields
 from ..hosted_tools import omit_or_refuse
 from .contents import ContentsReader

@@ -9,7 +9,7 @@ from typing import Literal
 from ....generated import models as wire
 from ...conversation import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from ...errors import BadRequest
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from .. import seals
 from .spelling import fields, refuse, unsupported
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from ...conversation import Json
 from ...errors import Unsupported
-from ...json_limits import load_embedded
+from ...limits.json_text import load_embedded
 
 Shape = TypeVar("Shape", bound=Mapping[str, Any])
 

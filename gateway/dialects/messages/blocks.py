@@ -6,7 +6,7 @@ from typing import Literal
 from ....generated import models as wire
 from ...conversation import CacheMark, Media, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from ...errors import BadRequest, Unsupported
-from ...json_limits import huge_tally, json_as_text
+from ...limits.json_text import huge_tally, json_as_text
 from .. import seals
 from ..content import media_from_url
 from .client_tools import member_name

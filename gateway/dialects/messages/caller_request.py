@@ -19,7 +19,7 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import BadRequest
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from ..content import refuse_fields, set_fields
 from ..hosted_tools import omit_or_refuse
 from .blocks import as_messages, read_blocks, read_cache, unsupported

@@ -2,7 +2,7 @@
 
 from ...conversation import MAX_OUTPUT_TOKENS, Json, Request, Thinking
 from ...errors import Unsupported
-from ...request_trace import note_dropped
+from ...trace import note_dropped
 from ..codec import ModelAbilities
 from ..content import budget_for, effort_for, is_client_default
 

@@ -16,7 +16,7 @@ from ....generated.models import (
 )
 from ...conversation import Answer, Choice, Json, Usage
 from ...errors import ContextOverflow, Refusal
-from ...file_search import SearchCall
+from ..passages import SearchCall
 from ..service_tiers import openai_name
 from ..usage import input_details, output_details
 from .caller_request import conversation_id, read_request

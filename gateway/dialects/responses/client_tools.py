@@ -14,7 +14,7 @@ from ....generated.models import (
     ResponsesInputItem,
 )
 from ...conversation import Json, Tool
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from ..content import arguments_object
 
 _TEXT: Json = {"type": "string"}

@@ -4,7 +4,7 @@ import orjson
 
 from ....generated.models import ResponsesFileCitation, ResponsesFileSearchCall
 from ...conversation import Text, ToolCall, ToolResult
-from ...file_search import NOT_SHOWN, CitedText, Passage, SearchCall, show
+from ..passages import NOT_SHOWN, CitedText, Passage, SearchCall, show
 
 INCLUDE_RESULTS = "file_search_call.results"
 

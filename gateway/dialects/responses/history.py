@@ -12,7 +12,7 @@ from ....generated.models import (
 )
 from ...conversation import CacheMark, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from ...errors import BadRequest, Unsupported
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import PHASES, file_from_base64, media_from_url
 from . import summaries

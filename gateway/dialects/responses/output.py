@@ -12,9 +12,9 @@ from ....generated.models import (
     ResponsesReasoningItem,
 )
 from ...conversation import Logprob, OutputPart, Reasoning, Text, ToolCall
-from ...file_search import SearchCall
 from .. import seals
 from ..content import arguments_object
+from ..passages import SearchCall
 from .client_tools import CLIENT_TOOLS
 from .file_search import annotations, search_item
 from .tools import DeclaredTools, custom_input

@@ -6,8 +6,8 @@ import orjson
 
 from ....generated.models import Response
 from ...conversation import Event, Json, OutputPart, PartDelta, PartStart, Reasoning, Text, ToolCall
-from ...file_search import SearchCall
 from ..codec import DONE, sse
+from ..passages import SearchCall
 from .output import ItemWriter, Status, content_of, logprobs
 
 ENDINGS = frozenset({"response.completed", "response.incomplete", "response.failed"})

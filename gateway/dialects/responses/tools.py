@@ -18,9 +18,9 @@ from ....generated.models import (
 )
 from ...conversation import Json, Tool, ToolChoice
 from ...errors import BadRequest, Unsupported
-from ...file_search import TOOL, Passage
-from ...json_limits import json_as_text
+from ...limits.json_text import json_as_text
 from ..content import arguments_object
+from ..passages import TOOL, Passage
 from .client_tools import CLIENT_TOOLS
 
 Kind = Literal["function", "custom", "tool_search", "file_search", "built_in"]

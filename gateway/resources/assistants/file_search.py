@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ....generated.models import AssistantSearchOptions, Run, RunSearch, ThreadCitation
-from ...file_search import MARKER, NOT_SHOWN, Passage, labelled, show
+from ...dialects.passages import MARKER, NOT_SHOWN, Passage, labelled, show
+from ...generation.tools.loop import NotSearched, ToolLoop
 from ...models.catalog import Model
-from ...tool_loop.loop import NotSearched, ToolLoop
 from ..objects import Repository
 from ..vector_stores.search import search
 from ..vector_stores.vector_stores import live_store

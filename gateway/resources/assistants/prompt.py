@@ -7,7 +7,7 @@ from ....generated.models import Run, RunCut
 from ...context.truncation import longest_fit, prompt_room
 from ...conversation import Message, OutputFormat, Request, Text, Thinking, Tool, ToolChoice
 from ...dialects.content import set_fields
-from ...file_search import TOOL
+from ...dialects.passages import TOOL
 from ...models.catalog import Model
 from ..objects import Storage
 from . import file_search

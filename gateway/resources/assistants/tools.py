@@ -12,8 +12,8 @@ from ....generated.models import (
     VectorStoreRequest,
 )
 from ...deployment import Deployment
+from ...dialects.passages import TOOL
 from ...errors import BadRequest, Unsupported
-from ...file_search import TOOL
 from ..objects import Repository
 from ..vector_stores import vector_stores
 

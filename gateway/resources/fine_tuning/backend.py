@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Literal, Protocol, Unpack
 
-from ...billing.caller import Caller
+from ...caller import Caller
 from ...errors import BadRequest, NotFound, Refusal
 from ..files import open_file
 from ..objects import Repository

@@ -14,8 +14,8 @@ from ....generated.models import (
     FineTuningJobRequest,
     FineTuningMethod,
 )
-from ...billing import trials
-from ...billing.accounts import key_state
+from ...accounts import trials
+from ...accounts.accounts import key_state
 from ...billing.claim import Claim
 from ...billing.ticket import Ticket
 from ...deployment import Deployment

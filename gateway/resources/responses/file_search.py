@@ -4,8 +4,8 @@ from ....generated.models import ResponsesFileSearchTool, VectorStoreSearchResul
 from ...billing.ticket import Ticket
 from ...dialects.responses.tools import FILE_SEARCH, DeclaredTools
 from ...errors import BadRequest
+from ...generation.tools.steps import Searches
 from ...store.rows import Key
-from ...tool_loop.steps import Searches
 from ..objects import Storage
 from ..vector_stores.filters import compile_filter
 from ..vector_stores.search import WORD_WEIGHT, open_stores, search

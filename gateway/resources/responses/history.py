@@ -9,7 +9,7 @@ from ....generated.models import ResponsesRequest
 from ...dialects.responses.caller_request import conversation_id
 from ...dialects.responses.output import ID_PREFIX
 from ...errors import BadRequest, NotFound
-from ...json_limits import note_stored
+from ...limits.json_text import note_stored
 from ..objects import Repository, Storage
 from . import conversations, records, segments
 from .items import OWN_ID, Budget, Item, id_of, type_of

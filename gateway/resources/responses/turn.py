@@ -8,23 +8,23 @@ from typing import NamedTuple
 
 from ....generated.models import Response, ResponsesRequest
 from ...billing.ticket import Ticket
-from ...context.turns import off_loop_if_heavy
 from ...conversation import Answer, Choice, Json, PartDelta, Request
 from ...dialects.responses.caller_answer import ResponsesCaller
 from ...dialects.responses.caller_request import input_items
 from ...errors import BadRequest, ContextOverflow, DiskFull, OutOfCredit, Refusal, Unsupported
+from ...generation.tools.steps import Searches, Steps
+from ...generation.window import Truncation
+from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Model
 from ...pipeline.pipeline import perform, perform_stream
 from ...store.rows import Team
 from ...store.transaction import Transaction
 from ...tasks.chat.task import AnswerEnd, AnswerStart, Chat, StreamedChat, StreamEvent
-from ...tool_loop.steps import Searches, Steps
 from ..objects import Repository, Storage
 from . import policy, progress, records, segments
 from .file_search import open_searches
 from .history import Input, Remembered, gather
 from .items import Item
-from .truncation import Truncation
 
 
 class Keeping(NamedTuple):

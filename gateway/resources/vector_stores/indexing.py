@@ -10,7 +10,6 @@ from typing import Any
 
 from ....generated.models import UsedChunking
 from ... import extras
-from ...context.turns import off_loop
 from ...dialects.embedding import DOCUMENT
 from ...errors import (
     BadRequest,
@@ -22,6 +21,7 @@ from ...errors import (
     Unauthorized,
     UpstreamAuthFailed,
 )
+from ...limits.limiter import off_loop
 from ...models.catalog import Model
 from ...store import jobs
 from ...store.objects import Stored

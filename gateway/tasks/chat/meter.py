@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ...billing.ticket import Ticket
 from ...context.counter import Counter
-from ...context.turns import off_loop
 from ...context.vocabulary import TextCounter
 from ...conversation import CallFragment, Finish, Fragment, TextFragment, Usage
+from ...limits.limiter import off_loop
 
 
 def text_of(fragment: Fragment) -> str:

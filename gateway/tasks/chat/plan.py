@@ -8,9 +8,9 @@ from ...billing.holds import Grant
 from ...context import fitting
 from ...context.counter import Count
 from ...context.fitting import Window
-from ...context.turns import off_loop_if_heavy
 from ...conversation import Request
 from ...errors import BadRequest, OutOfCredit
+from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Destination
 from ...upstreams.providers.errors import EngineOverflow
 from ...upstreams.workarounds import NO_STREAM, WorkaroundNeeded

@@ -1,7 +1,7 @@
 """Which of a model's rates one conversation can incur, and which service tier it is charged at."""
 
 from ...billing.money import RateCard
-from ...config_prices import STANDARD
+from ...config.prices import STANDARD
 from ...dialects.service_tiers import AskedTier
 from ...models.catalog import Destination
 from ...upstreams.route import Prompt

@@ -12,10 +12,10 @@ from functools import partial
 import orjson
 
 from ...billing.ticket import Ticket
-from ...context.turns import off_loop_if_heavy
 from ...errors import StoreUnavailable
-from ...json_limits import huge_tally
 from ...json_pieces import pieces_of
+from ...limits.json_text import huge_tally
+from ...limits.limiter import off_loop_if_heavy
 from ...store import recent_prompts
 from .plan import Plan
 

@@ -9,10 +9,10 @@ from ...billing.claim import Claim
 from ...billing.holds import Grant
 from ...billing.money import RateCard, picodollars
 from ...billing.ticket import Ticket
-from ...config_prices import STANDARD
-from ...context.turns import off_loop_if_heavy
+from ...config.prices import STANDARD
 from ...conversation import Answer, Choice, Event, Request
 from ...errors import Unsupported
+from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.providers.errors import EngineOverflow

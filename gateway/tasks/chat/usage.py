@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ...context.turns import off_loop
 from ...conversation import Answer, Reasoning, ToolCall, Usage
+from ...limits.limiter import off_loop
 from ...rates import OUTPUT_RATES
 from .plan import Plan
 

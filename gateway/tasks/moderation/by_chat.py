@@ -9,10 +9,10 @@ from ....generated.models import ModerationResult
 from ...billing.claim import Claim
 from ...billing.holds import Grant
 from ...context.fitting import Window
-from ...context.turns import off_loop_if_heavy
 from ...conversation import Answer, Choice, Message, OutputFormat, Part, Request, Text, Usage
 from ...errors import ContextOverflow, Unavailable
-from ...json_limits import body_tally
+from ...limits.json_text import body_tally
+from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...store.rows import UsageSource

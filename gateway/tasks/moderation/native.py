@@ -9,11 +9,11 @@ import orjson
 from ....generated.models import ModerationRequest, ModerationResult
 from ...billing.claim import Claim
 from ...context.media import media_tokens, most_tokens
-from ...context.turns import off_loop
 from ...conversation import Json, Media, Text, Usage
 from ...dialects.codec import ReportedError
 from ...dialects.content import media_from_url, media_url
 from ...errors import Unsupported
+from ...limits.limiter import off_loop
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.controls import Source, with_extra_fields

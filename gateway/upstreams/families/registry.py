@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...config_family import FamilyConfig
+from ...config.family import FamilyConfig
 from ...dialects.codec import ModelAbilities
 from ...errors import SetupError
 from . import claude, gemini, openai

@@ -13,7 +13,7 @@ import httpx
 from ... import extras
 from ...config import UpstreamConfig
 from ...errors import SetupError
-from ...json_limits import huge_tally
+from ...limits.json_text import huge_tally
 from ..transport.connections import authorities
 from .signing import SIGN_IN_TIMEOUT, RenewingSigner
 

@@ -7,7 +7,7 @@ from urllib.request import getproxies_environment
 import httpx
 
 from ...config import UpstreamConfig
-from ...config_values import proxy_address
+from ...config.values import proxy_address
 from ...errors import SetupError
 
 

@@ -10,7 +10,7 @@ from support.assistants import SEARCH, STOCK, Desk, checked_events, quiet_sdk
 from support.documents import embed_topics, pdf
 from support.gateway import ThreadDeployment, config_for, eventually
 from support.upstream import Call, Reply
-from tollway.gateway.tool_loop import loop
+from tollway.gateway.generation.tools import loop
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
 pytestmark = quiet_sdk

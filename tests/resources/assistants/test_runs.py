@@ -10,7 +10,7 @@ import pytest
 from support.assistants import STOCK, Desk, checked_events, paired, quiet_sdk
 from support.gateway import Customer, config_for, eventually
 from support.upstream import Call, Reply, Tokens
-from tollway.gateway.billing.caller import Caller
+from tollway.gateway.caller import Caller
 from tollway.gateway.resources import jobs, objects
 from tollway.gateway.resources.assistants import feed, runs
 

@@ -17,9 +17,9 @@ from support.money import hung_up_on, noticed_the_hang_up
 from support.responses import STOCK, both_ways, replayed, respond, result
 from support.upstream import Call, Reply, Tokens
 from tollway.gateway.conversation import PartDelta, PartEnd, PartStart, Text
-from tollway.gateway.file_search import Passage
-from tollway.gateway.tool_loop.citations import CitationReader
-from tollway.gateway.tool_loop.loop import MAX_ROUNDS
+from tollway.gateway.dialects.passages import Passage
+from tollway.gateway.generation.tools.citations import CitationReader
+from tollway.gateway.generation.tools.loop import MAX_ROUNDS
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
 RESULTS = ["file_search_call.results"]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from .config_values import Positive, Rate, Section
-from .rates import RATES, TASK_RATES, RateKind
+from ..rates import RATES, TASK_RATES, RateKind
+from .values import Positive, Rate, Section
 
 STANDARD = "standard"  # the service tier that needs no entry in `tiers`
 STANDARD_TIERS = (STANDARD, "auto", "default", "standard_only", "on_demand", "provisioned_throughput")

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...generated.models import VectorStoreSearchResult
-from ..conversation import Request, ToolChoice
-from ..dialects.content import arguments_object
-from ..file_search import Passage
-from ..models.catalog import Model
+from ....generated.models import VectorStoreSearchResult
+from ...conversation import Request, ToolChoice
+from ...dialects.content import arguments_object
+from ...dialects.passages import Passage
+from ...models.catalog import Model
 
 MAX_ROUNDS = 5  # steps with searches, one after another
 MAX_SEARCHES = 8  # in one step

@@ -11,7 +11,7 @@ from contextvars import ContextVar, copy_context
 from functools import lru_cache, partial
 from typing import NamedTuple, ParamSpec, TypeVar
 
-from ..json_limits import body_tally
+from .json_text import body_tally
 
 T = TypeVar("T")
 P = ParamSpec("P")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import cast
 
 from ...generated.models import AdminStatement, AdminStatementLine
+from ..billing.dates import date_of
+from ..billing.money import dollars
+from ..billing.statements import Group, Statement
 from ..store.usage import Sums
 from . import records
-from .dates import date_of
-from .money import dollars
 from .spreadsheets import BYTE_ORDER_MARK, as_csv
-from .statements import Group, Statement
 
 _SUMS = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost")
 

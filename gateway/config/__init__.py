@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, IPvAnyNetwork, StrictBool, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
 
-from .config_family import FamilyConfig, FamilyOrId
-from .config_prices import PriceConfig
-from .config_values import (
+from ..errors import SetupError
+from .family import FamilyConfig, FamilyOrId
+from .prices import PriceConfig
+from .values import (
     KIND_KEYS,
     Dollars,
     Headers,
@@ -26,7 +27,6 @@ from .config_values import (
     Variable,
     Whole,
 )
-from .errors import SetupError
 
 DEFAULT_KIND = "openai-compatible"
 PARTIAL = "partial"  # a validation context, in which names need not resolve

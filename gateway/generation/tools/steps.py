@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from ...generated.models import VectorStoreSearchResult
-from ..billing.ticket import Ticket
-from ..conversation import (
+from ....generated.models import VectorStoreSearchResult
+from ...billing.ticket import Ticket
+from ...conversation import (
     Answer,
     Choice,
     Event,
@@ -24,12 +24,12 @@ from ..conversation import (
     ToolCall,
     ToolResult,
 )
-from ..deployment import Deployment
-from ..errors import CallerLeft, OutOfCredit, RateLimited, Refusal, StoreUnavailable, UpstreamFault
-from ..file_search import Passage, SearchCall, labelled, show
-from ..models.catalog import Model
-from ..pipeline.pipeline import perform, perform_stream
-from ..tasks.chat.task import AnswerEnd, AnswerStart, Chat, StreamedChat, StreamEvent
+from ...deployment import Deployment
+from ...dialects.passages import Passage, SearchCall, labelled, show
+from ...errors import CallerLeft, OutOfCredit, RateLimited, Refusal, StoreUnavailable, UpstreamFault
+from ...models.catalog import Model
+from ...pipeline.pipeline import perform, perform_stream
+from ...tasks.chat.task import AnswerEnd, AnswerStart, Chat, StreamedChat, StreamEvent
 from .citations import CitationReader
 from .loop import NotSearched, ToolLoop
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import cast
 
 from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp
+from ..accounts.accounts import grace_end, key_state, team_state
+from ..billing.money import dollars
 from ..store.management import TopUp
 from ..store.rows import Entry, Key, Team
-from .accounts import grace_end, key_state, team_state
-from .money import dollars
 
 _LOGGED = [field.name for field in fields(Entry) if field.name not in ("team_id", "end_user")]
 

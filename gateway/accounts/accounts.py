@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import cache
 from typing import Unpack
 
+from ..billing.renewals import pay_allowance, period_around
 from ..config import suggestion
 from ..errors import BadRequest, NotFound, Suspended, Unauthorized
 from ..store import controls, management
 from ..store.database import Store
 from ..store.rows import Key, Team
 from ..store.transaction import KEY_BY_HASH, Transaction, key_from
-from .renewals import pay_allowance, period_around
 from .terms import KeyTerms, TeamTerms, check_name
 
 CUSTOMER_GRANT = "llm_api"

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ..errors import Refusal
+from .errors import Refusal
 
 
 class Caller:

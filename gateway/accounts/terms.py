@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypedDict, cast, get_args
 
+from ..billing.money import picodollars
 from ..config import suggestion
 from ..errors import BadRequest
 from ..store.rows import Period, StorePolicy
-from .money import picodollars
 
 MAX_NAME_LENGTH = 100
 MAX_LIMIT = 10**12

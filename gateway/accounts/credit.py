@@ -3,14 +3,14 @@
 import time
 from dataclasses import dataclass
 
+from ..billing.money import dollars
+from ..billing.renewals import period_around
 from ..errors import BadRequest
 from ..store import controls, log, management
 from ..store.management import TopUp
 from ..store.rows import Entry, Key, Team
 from ..store.transaction import Transaction
 from .accounts import find_live_team
-from .money import dollars
-from .renewals import period_around
 from .terms import check_name
 
 MAX_NOTE_LENGTH = 500

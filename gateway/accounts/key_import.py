@@ -13,12 +13,12 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from ..billing.renewals import period_around
 from ..errors import BadRequest
 from ..store import controls
 from ..store.rows import Period, Team
 from ..store.transaction import Transaction
 from . import accounts, terms
-from .renewals import period_around
 
 MAX_PROBLEMS = 20
 _PERIODS: dict[str, Period] = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..conversation import Event, PartDelta, PartEnd, PartStart, Text
-from ..file_search import MARKER, MARKER_START, Citation, CitedText, Passage
+from ...conversation import Event, PartDelta, PartEnd, PartStart, Text
+from ...dialects.passages import MARKER, MARKER_START, Citation, CitedText, Passage
 
 
 class CitationReader:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import get_args
 
+from ..accounts import accounts
+from ..billing import dates
 from ..errors import BadRequest, NotFound
 from ..store.log import LogFilter
 from ..store.rows import Outcome, Team
 from ..store.transaction import Transaction
-from . import accounts, dates
 
 NAMES = ("from", "to", "outcome", "model", "key", "user", "tag")
 OUTCOMES = {"errors": ("refused", "failed", "lost")} | {name: (name,) for name in get_args(Outcome)}

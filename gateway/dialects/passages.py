@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .conversation import Json, Text, Tool, ToolCall
+from ..conversation import Json, Text, Tool, ToolCall
 
 TOOL = Tool(
     "file_search",

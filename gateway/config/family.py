@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
-from .config_values import Section
+from .values import Section
 
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 

@@ -15,8 +15,8 @@ from typing import Any, Self
 
 import orjson
 
-from .errors import BadRequest, TooLarge
-from .json_pieces import LONGEST_UNCUT, NoPlaceToCut, PieceReader, dump_in_pieces, pieces_of
+from ..errors import BadRequest, TooLarge
+from ..json_pieces import LONGEST_UNCUT, NoPlaceToCut, PieceReader, dump_in_pieces, pieces_of
 
 SLICE = 256 * 1024  # bytes scanned at a time, so that no step holds the GIL for long
 HEAVY_WEIGHT = 2**21
@@ -49,7 +49,7 @@ class JsonLimits:
 @cache
 def line_limits() -> JsonLimits:
     """For a line of a file, whose operation is not known until it is parsed."""
-    document = orjson.loads((Path(__file__).parents[1] / "openapi.json").read_text(encoding="utf-8-sig"))
+    document = orjson.loads((Path(__file__).parents[2] / "openapi.json").read_text(encoding="utf-8-sig"))
     return JsonLimits.of(document, takes_token_ids=True)
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from itertools import accumulate
 
-from ...context.truncation import longest_fit, prompt_room
-from ...conversation import Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
-from ...models.catalog import Model
+from ..context.truncation import longest_fit, prompt_room
+from ..conversation import Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
+from ..models.catalog import Model
 
 MEDIA_WEIGHT = 4000  # characters; weights only guide the search for a cut, and counts decide it
 

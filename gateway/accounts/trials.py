@@ -3,13 +3,13 @@
 import secrets
 
 from ...generated.models import AgentKeyOffer, TrialTerms
+from ..billing.money import PICO, picodollars
 from ..config import TrialConfig
 from ..errors import Unavailable
 from ..store import management, objects
 from ..store.rows import Team
 from ..store.transaction import Transaction
 from .accounts import create_key, create_team
-from .money import PICO, picodollars
 
 BUDGET = picodollars("0.01")
 HOURS = 24

@@ -1,0 +1,1 @@
+"""Teams, their keys and their credit, as an operator manages them."""

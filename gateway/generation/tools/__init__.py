@@ -1,0 +1,1 @@
+"""Tools that the gateway runs itself, between the steps of a model."""

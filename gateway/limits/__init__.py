@@ -1,0 +1,1 @@
+"""What one request may hold, and how a worker is shared between teams."""

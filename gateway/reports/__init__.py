@@ -1,0 +1,1 @@
+"""The books as people and programs read them: records, statements and the log."""
