@@ -7,11 +7,11 @@ import timeit
 from pathlib import Path
 
 from tollway.gateway import logs
-from tollway.gateway import trace as request_trace
 from tollway.gateway.config import parse_config
 from tollway.gateway.models.catalog import Catalog
 from tollway.gateway.monitoring.monitor import Monitor
 from tollway.gateway.store.rows import Entry
+from tollway.gateway.trace import Trace
 
 CONFIG = {
     "upstreams": {"gpu": {"base_url": "http://127.0.0.1:1/v1"}},
@@ -38,14 +38,11 @@ def microseconds(**log):
     monitor = Monitor(config, Catalog(config), None)
 
     def every_hook():
-        request_trace.current.set(None)
-        own = request_trace.RequestTrace(ENTRY.inference_id)
-        request_trace.current.set(own)
+        own = Trace(ENTRY.inference_id)
         own.join({})
-        request_trace.note_sent()
-        request_trace.note_answered()
+        own.note_sent({"upstream": "gpu"})
+        own.note_answered()
         monitor.record(ENTRY, own)
-        request_trace.current.set(None)
 
     return min(timeit.repeat(every_hook, timer=time.process_time, number=500, repeat=20)) / 500 * 1e6
 

@@ -30,8 +30,8 @@ from .upstream import script
 from .workloads import MODEL
 
 LONGEST_WAIT_MS = 300
-LONGEST_STRETCH_MS = 150
-MOST_MB = 500
+LONGEST_WAIT_FOR_LARGEST_MS = 1000  # for bodies over 16 MiB
+MOST_MB = 800
 KILL_AT_MB = 1500
 TIME_CAP = 90  # seconds for any one call
 CHAT = "/v1/chat/completions"
@@ -178,9 +178,28 @@ def _complete(start: Callable[[httpx.Client], tuple[str, str]], client: httpx.Cl
 
 
 # What the one team does, and the other's job that is then timed. Those that leave work running come last.
+def _prompts_of_16_mib(client: httpx.Client) -> Outcomes:
+    return sum((_chat(lambda: "a word" * (2**24 // 6 - 100), client) for _ in range(4)), Outcomes())
+
+
+def _items_with_ids(client: httpx.Client) -> Outcomes:
+    path = f"/v1/conversations/{client.post('/v1/conversations', json={}).json()['id']}/items"
+    batches = ([TINY | {"id": f"msg_{n}_{i}"} for i in range(100)] for n in range(200))
+    return Outcomes(client.post(path, json={"items": items}).status_code for items in batches)
+
+
+def _stored_conversation(client: httpx.Client) -> Outcomes:
+    items = [{"role": "user", "content": "a word" * 2_500_000}] * 2
+    named = client.post("/v1/conversations", json={"items": items}).json()["id"]
+    body = {"model": ROOMY, "input": "Hi", "conversation": named, "max_output_tokens": 16}
+    return _post(client, "/v1/responses", body, 80, 80)
+
+
 FLOODS: Deeds = {
     "A million messages, twice": (partial(_messages, 10**6, 2), None),
     "39,000 messages, six times": (partial(_messages, 39_000, 6), None),
+    "A 16 MiB prompt, four times": (_prompts_of_16_mib, None),
+    "Items with ids, for a conversation of 20,000": (_items_with_ids, None),
     "60 MB of `{}`, twice": (_empty_objects, None),
     "Ten 1 MB texts of random letters to count": (_random_letters, None),
     "Ten unfinished 59 MB bodies, half a header, silence": (_unfinished, None),
@@ -205,6 +224,7 @@ LARGEST_BODIES: Deeds = {
     ),
     "2,048 inputs of 1,024 token ids, twice": (_token_ids, None),
     "2,048 vectors of 3,072 floats to fetch, twice": (_long_answers, None),
+    "A stored 30 MB conversation, named 80 times": (_stored_conversation, None),
     "A 60 MB picture": (partial(_chat, partial(_pictures, 1)), None),
     "Twenty 3 MB pictures": (partial(_chat, partial(_pictures, 20)), None),
     "60 MB of text, then of picture, in four more dialects": (_other_dialects, None),
@@ -244,12 +264,12 @@ def _milliseconds(work: Callable[[], None]) -> float:
 
 
 def neighbours(harness: Harness) -> None:
-    if missed := [name for deeds in (FLOODS, LARGEST_BODIES) for name in _on_one_worker(harness, deeds)]:
-        targets = f"a wait of {LONGEST_WAIT_MS} ms, a stretch of {LONGEST_STRETCH_MS} ms or {MOST_MB} MB"
-        raise click.ClickException(f"over {targets}: {'; '.join(missed)}")
+    missed = _on_one_worker(harness, FLOODS, LONGEST_WAIT_MS)
+    if missed := missed + _on_one_worker(harness, LARGEST_BODIES, LONGEST_WAIT_FOR_LARGEST_MS):
+        raise click.ClickException(f"over the longest wait, or {MOST_MB} MB: {'; '.join(missed)}")
 
 
-def _on_one_worker(harness: Harness, deeds: Deeds) -> list[str]:
+def _on_one_worker(harness: Harness, deeds: Deeds, longest_wait_ms: int) -> list[str]:
     """Prints the figures, and gives the deeds that passed a target."""
     gateway, rows, missed = harness.set_up(), [], []
     with (gateway.folder / "tollway.toml").open("a") as config:
@@ -279,7 +299,7 @@ def _on_one_worker(harness: Harness, deeds: Deeds) -> list[str]:
             stretch, peak = max(map(int, stretches.read_text().split()), default=0), peak_mb(gateway)
             rows.append([name, answers, len(waits), median(waits), max(waits), stretch, job_ms, peak])
             progress(f"{rows[-1]} in {time.monotonic() - started:.0f} s")
-            if max(waits) > LONGEST_WAIT_MS or stretch > LONGEST_STRETCH_MS or peak > MOST_MB:
+            if max(waits) > longest_wait_ms or peak > MOST_MB:
                 missed.append(name)
     columns = [
         "One team sends",

@@ -7,8 +7,8 @@ from ..gateway.accounts import accounts
 from ..gateway.rates import RATES
 from ..gateway.reports import explanations, records
 from ..gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
+from ..gateway.scope import Scope
 from ..gateway.store import log
-from ..gateway.store.database import Store
 from ..gateway.store.log import LogFilter
 from ..gateway.store.rows import Entry, Key
 from ..gateway.store.transaction import Transaction
@@ -34,7 +34,7 @@ _COLUMNS = (
 )
 
 
-async def log_as_csv(store: Store, wanted: LogFilter, for_operator: bool) -> AsyncGenerator[bytes]:
+async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> AsyncGenerator[bytes]:
     columns = (*_COLUMNS, "upstream", "provider_cost") if for_operator else _COLUMNS
 
     def read(after: str | None, tx: Transaction) -> tuple[bytes, str | None]:
@@ -42,10 +42,10 @@ async def log_as_csv(store: Store, wanted: LogFilter, for_operator: bool) -> Asy
         rows = (map(_cells(entry, key(entry.key_id), for_operator).get, columns) for entry in page.rows)
         return as_csv(rows), page.rows[-1].inference_id if page.has_more else None
 
-    chunk, after = await store.scan(partial(read, None))
+    chunk, after = await scope.scan(partial(read, None))
     yield BYTE_ORDER_MARK + as_csv([columns]) + chunk
     while after:
-        chunk, after = await store.scan(partial(read, after))
+        chunk, after = await scope.scan(partial(read, after))
         yield chunk
 
 

@@ -9,9 +9,10 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ..gateway.accounts.accounts import OPERATOR_GRANT, OPERATORS, grace_end, key_state, team_state
+from ..gateway.accounts.accounts import OPERATOR_GRANT, OPERATORS, grace_end, team_state
 from ..gateway.billing.dates import date_of
 from ..gateway.billing.money import dollars, picodollars
+from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
 from . import figures
 from .files import static_file

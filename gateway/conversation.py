@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .errors import Refusal
+from .trace import FieldNotes
 from .usage import Usage as Usage
 
 Json = dict[str, Any]
@@ -195,6 +196,9 @@ class Request:
     team_id: int | None = None  # keeps teams' cache keys apart
     is_internal: bool = False  # the gateway wrote it, so a model may do without its sampling values
     protocol: str | None = None  # the one chosen for it, on a route that has two
+    notes: FieldNotes = field(
+        default_factory=FieldNotes, compare=False
+    )  # of the route that it is written for
 
     def __post_init__(self) -> None:
         # JSON Schema lets 5.0 and 1e30 pass as integers.
@@ -257,7 +261,22 @@ class PartEnd:
     part: OutputPart  # whole
 
 
+@dataclass(slots=True)
+class AnswerStart:
+    """The answer begins. Only its `id`, `model` and `created` are final."""
+
+    answer: Answer
+
+
+@dataclass(slots=True)
+class AnswerEnd:
+    """The answer is whole, and has been charged for."""
+
+    answer: Answer
+
+
 Event = PartStart | PartDelta | PartEnd
+StreamEvent = AnswerStart | Event | AnswerEnd
 
 
 # Fragments, as upstreams give them: in any order. The assembler makes events of them.

@@ -1,27 +1,23 @@
 """All that one running worker holds."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .billing.ledger import Ledger
-from .billing.retention import prune_log
 from .config import Config
 from .conversation import Json
-from .errors import StoreUnavailable
+from .limits.limiter import Limiter
 from .models.catalog import Catalog
 from .models.lookup import ModelLookup
 from .models.tuned import TunedModels
 from .monitoring.monitor import Monitor
 from .private_files import load_metrics_key
 from .store.blobs import Blobs, blobs_for
+from .store.changes import Changes
 from .store.database import Store
 from .store.replicas import Replicas
-
-PRUNE_EVERY = 600
-REMOVE_PARTIAL_EVERY = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +45,9 @@ class Deployment:
     monitor: Monitor
     replicas: Replicas
     metrics_key: str | None
-    jobs_changed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the job runner
+    limiter: Limiter
+    changes: Changes = field(default_factory=Changes)
+    running_jobs: set[str] = field(default_factory=set)  # the ids of their objects
 
     @property
     def public_url(self) -> str:
@@ -60,24 +58,12 @@ class Deployment:
         await self.catalog.reload(config)
         self.config = self.monitor.config = self.models.tuned.config = config
         self.ledger.credit_wait = config.server.credit_wait_seconds
-
-    async def keep_removing_partial_blobs(self) -> None:
-        while True:
-            with suppress(OSError):
-                await self.blobs.remove_partial()
-            await asyncio.sleep(REMOVE_PARTIAL_EVERY)
-
-    async def keep_log_short(self) -> None:
-        while True:
-            if days := self.config.log.retention_days:
-                with suppress(StoreUnavailable):
-                    await prune_log(self.store, days)
-            await asyncio.sleep(PRUNE_EVERY)
+        self.limiter.memory.resize(config.server.body_memory_mb * 2**20)
 
 
 @asynccontextmanager
 async def running(config: Config, site: Site, document: Json) -> AsyncIterator[Deployment]:
-    with closing(Store(site.database)) as store:
+    with closing(Store(site.database, is_served=True)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with (
             Catalog(config) as catalog,
@@ -87,6 +73,18 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
             blobs = blobs_for(config.storage, site.data)
             models = ModelLookup(catalog, TunedModels(config, catalog, store, blobs))
             replicas, metrics_key = Replicas(store, blobs), load_metrics_key(site.data)
+            limiter = Limiter(config.server.body_memory_mb * 2**20)
             yield Deployment(
-                config, site, document, store, ledger, catalog, models, blobs, monitor, replicas, metrics_key
+                config,
+                site,
+                document,
+                store,
+                ledger,
+                catalog,
+                models,
+                blobs,
+                monitor,
+                replicas,
+                metrics_key,
+                limiter,
             )

@@ -7,14 +7,17 @@ from typing import Any
 
 import orjson
 
-from . import trace as request_trace
-
 log = logging.getLogger(__name__)
 requests = logging.getLogger(f"{__name__}.requests")
 
 
-def log_failure(subject: str, error: BaseException) -> None:
-    log.error("%s failed with %s", subject, _without_message(error))
+def log_failure(subject: str, error: BaseException, inference_id: str | None = None) -> None:
+    log.error("%s failed with %s", subject, _without_message(error), extra=about(inference_id))
+
+
+def about(inference_id: str | None) -> dict[str, Any]:
+    """The `extra` of a line that belongs to a paid request."""
+    return {"fields": {"inference_id": inference_id} if inference_id else {}}
 
 
 def _without_message(error: BaseException) -> str:
@@ -22,8 +25,7 @@ def _without_message(error: BaseException) -> str:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    during = request_trace.current.get()
-    return getattr(record, "fields", {"inference_id": during.inference_id} if during else {})
+    return getattr(record, "fields", {})
 
 
 class TextFormatter(logging.Formatter):

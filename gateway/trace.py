@@ -1,45 +1,39 @@
-"""What a paid request leaves for monitoring, beside its entry in the ledger."""
+"""What a paid request leaves for its headers and for monitoring, beside its entry in the ledger."""
 
 import time
 from collections.abc import Mapping
-from contextvars import ContextVar
+from dataclasses import dataclass
 
 from ..generated.models import UpstreamAttempt
 
 MAX_LOGGED_ATTEMPTS = 32
 
 
-class RequestTrace:
+@dataclass(slots=True)
+class FieldNotes:
+    """How a route treats a request's fields, for `X-Dropped-Fields`."""
+
+    dropped: tuple[str, ...] = ()  # known ones that it is not sent
+    passed: tuple[str, ...] = ()  # unknown ones that it is sent
+
+    def drop(self, *fields: str) -> None:
+        self.dropped += fields
+
+
+class Trace:
     """When a request began, reached a model and ended, by the monotonic clock, and which attempts failed."""
 
-    __slots__ = (
-        "answered",
-        "attempts",
-        "dropped",
-        "faults",
-        "inference_id",
-        "is_accepted",
-        "parent",
-        "passed",
-        "sent",
-        "started",
-    )
+    __slots__ = ("answered", "attempts", "faults", "fields", "inference_id", "parent", "sent", "started")
 
-    def __init__(self, inference_id: str) -> None:
+    def __init__(self, inference_id: str = "") -> None:
         self.inference_id = inference_id
         self.started = time.monotonic()
         self.sent: float | None = None  # when its first call to a model began
         self.answered: float | None = None  # when its last one ended
-        self.is_accepted = False  # the upstream has answered the current attempt with a 200
         self.faults: list[tuple[str, str, float]] = []  # each failed attempt's model, upstream and time
         self.attempts: list[UpstreamAttempt] = []  # each call to an upstream, for the log
         self.parent: dict[str, str] = {}
-        # Of the current attempt: known fields that its route leaves out, and unknown ones that it is sent.
-        self.dropped: tuple[str, ...] = ()
-        self.passed: tuple[str, ...] = ()
-
-    def begin_attempt(self) -> None:
-        self.dropped = self.passed = ()
+        self.fields = FieldNotes()  # of the current attempt
 
     @property
     def elapsed_ms(self) -> int:
@@ -55,42 +49,15 @@ class RequestTrace:
         if "traceparent" in headers:
             self.parent = {name: headers[name] for name in ("traceparent", "tracestate") if name in headers}
 
+    def note_sent(self, attempt: UpstreamAttempt) -> None:
+        """Whoever sends it goes on filling `attempt` in."""
+        self.attempts.append(attempt)
+        self.sent = self.sent or time.monotonic()
 
-current: ContextVar[RequestTrace | None] = ContextVar("trace", default=None)
+    def note_answered(self) -> None:
+        self.answered = time.monotonic()
 
-
-def note_dropped(*fields: str) -> None:
-    """Names, in `X-Dropped-Fields`, fields of the request that this attempt's route is not sent."""
-    if trace := current.get():
-        trace.dropped += fields
-
-
-def note_passed(*fields: str) -> None:
-    """Keeps fields that the document does not know out of that header, since the route is sent them."""
-    if trace := current.get():
-        trace.passed += fields
-
-
-def note_sent(attempt: UpstreamAttempt) -> None:
-    """Whoever sends it goes on filling `attempt` in."""
-    if trace := current.get():
-        trace.attempts.append(attempt)
-        if trace.sent is None:
-            trace.sent = time.monotonic()
-
-
-def note_accepted() -> None:
-    if trace := current.get():
-        trace.is_accepted = True
-
-
-def note_answered() -> None:
-    if trace := current.get():
-        trace.answered = time.monotonic()
-
-
-def note_fault(model: str, upstream: str) -> None:
-    if trace := current.get():
-        trace.faults.append((model, upstream, time.monotonic()))
-        if trace.attempts and (last := trace.attempts[-1]).get("status") == 200:
+    def note_fault(self, model: str, upstream: str) -> None:
+        self.faults.append((model, upstream, time.monotonic()))
+        if self.attempts and (last := self.attempts[-1]).get("status") == 200:
             last.setdefault("cause", "incomplete or unusable answer")

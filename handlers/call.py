@@ -8,13 +8,14 @@ from typing import IO, Generic, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
-from ..gateway.billing.ticket import Ticket
+from ..gateway.caller import Caller
 from ..gateway.config import TaskName
 from ..gateway.deployment import Deployment
 from ..gateway.errors import Refusal, SetupError
+from ..gateway.limits.limiter import Share
 from ..gateway.models.catalog import Model
 from ..gateway.resources.responses.memory import ConnectionMemory
-from ..gateway.store.rows import Key
+from ..gateway.scope import Scope
 from ..generated.operations import EventStream, OtherMedia, SeeOther, Signature
 
 Answer = TypeVar("Answer", default=object)
@@ -30,20 +31,18 @@ class Notice:
     sunset_at: datetime | None
 
 
-class Call(Generic[Body, Parameters]):
-    """A request that has passed the document's checks.
+class Call(Scope, Generic[Body, Parameters]):
+    """The scope of a request that has passed the document's checks.
 
     A helper names only the body and the parameters that it reads. A bare `Call` can read neither.
     """
 
     body: Body
     parameters: Parameters  # of the path and the query
-    key: Key  # on keyed routes, and on a public page that is seen in a session
-    ticket: Ticket  # on inference routes
     memory: ConnectionMemory | None = None  # if it came as a message on a WebSocket
 
-    def __init__(self, deployment: Deployment, headers: dict[str, str]) -> None:
-        self.deployment = deployment
+    def __init__(self, deployment: Deployment, headers: dict[str, str], caller: Caller) -> None:
+        super().__init__(deployment, Share(deployment.limiter, is_free=True), caller)
         self.headers = headers
         self.permissions: frozenset[str] = frozenset()  # of the key
         self.session: str | None = None  # its token, if the key was found by a cookie
@@ -75,11 +74,13 @@ class Call(Generic[Body, Parameters]):
 
 @dataclass(slots=True)
 class Stream(EventStream, OtherMedia):
-    """The status and headers wait for the first chunk, so a refusal before it is an ordinary one."""
+    """An answer in chunks. The status waits for the first, so an early refusal is an ordinary one."""
 
     media_type: str | Callable[[], str]  # a function, if only the first chunk tells
     chunks: AsyncGenerator[bytes]
-    write_error: Callable[[Refusal], bytes] | None = None  # its last event, should the server cut it off
+    # Its last bytes, if it is refused after its status was sent. Without them, it is left unfinished.
+    write_error: Callable[[Refusal], bytes] | None = None
+    keep_alive: bytes = b""  # that its clients pass over, if its format has any such
 
 
 @dataclass(slots=True)

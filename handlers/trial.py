@@ -1,7 +1,6 @@
 """The trial offer."""
 
-import time
-
+from ..gateway import clock
 from ..gateway.accounts import trials
 from ..generated import operations as op
 from ..generated.models import AgentKey, AgentKeyOffer
@@ -17,6 +16,6 @@ async def describe_agent_key(call: Call[None]) -> AgentKeyOffer:
 @handles(op.create_agent_key)
 async def create_agent_key(call: Call[None]) -> AgentKey:
     deployment = call.deployment
-    key = await deployment.store.write(trials.mint, deployment.config.trial, time.time())
+    key = await deployment.store.write(trials.mint, deployment.config.trial, clock.now())
     call.reply_headers["cache-control"] = "no-store"
     return {**trials.terms(deployment.public_url), "key": key}

@@ -1,6 +1,5 @@
 """Reloading a changed config file while serving."""
 
-import asyncio
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 from ..gateway.config import Config, load_config
 from ..gateway.deployment import Deployment
 from ..gateway.errors import SetupError
-from ..gateway.logs import log_failure
 from ..gateway.models.prices import warn_of_prices
 from .cli import startup
 
@@ -51,32 +49,37 @@ class ConfigFile:
                 upstreams[name] = self.completed.upstreams[name]
         return config.model_copy(update={"upstreams": upstreams, "models": models | config.models})
 
-    async def watch(self, deployment: Deployment) -> None:
-        """Every worker watches for itself. The file is read only once it has stopped changing."""
-        seen = applied = None
-        while True:
-            await asyncio.sleep(POLL_INTERVAL)
-            earlier, seen = seen, self._version()
-            if seen != earlier or seen == applied:
-                continue
-            applied = seen
-            try:
-                config = self.load()
-                if config != deployment.config:
-                    await deployment.reload(config)
-                    log.warning("%s has changed, and is now in force", self.path)
-                    warn_of_prices(config)
-                deployment.monitor.reload_refused = False
-            except SetupError as error:
-                deployment.monitor.reload_refused = True
-                log.error("%s; the config from before stays in force", error)
-            except Exception as error:
-                deployment.monitor.reload_refused = True
-                log_failure(f"reloading {self.path}", error)
+
+class Reloader:
+    """Every worker watches for itself. The file is read only once it has stopped changing."""
+
+    _seen: tuple[int, ...] | None = None
+    _applied: tuple[int, ...] | None = None
+
+    def __init__(self, file: ConfigFile, deployment: Deployment) -> None:
+        self._file, self._deployment = file, deployment
+
+    async def check(self) -> None:
+        deployment, earlier, self._seen = self._deployment, self._seen, self._version()
+        if self._seen != earlier or self._seen == self._applied:
+            return
+        self._applied = self._seen
+        try:
+            config = self._file.load()
+            if config != deployment.config:
+                await deployment.reload(config)
+                log.warning("%s has changed, and is now in force", self._file.path)
+                warn_of_prices(config)
+            deployment.monitor.reload_refused = False
+        except Exception as error:
+            deployment.monitor.reload_refused = True
+            if not isinstance(error, SetupError):
+                raise
+            log.error("%s; the config from before stays in force", error)
 
     def _version(self) -> tuple[int, ...]:
         try:
-            status = self.path.stat()
+            status = self._file.path.stat()
         except OSError:
             return ()
         return status.st_ino, status.st_mtime_ns, status.st_size

@@ -12,6 +12,7 @@ from support.encodings import fill_tiktoken_cache
 from support.gateway import ThreadDeployment, config_for
 from support.process import ProcessDeployment
 from support.upstream import Reply, ScriptedUpstream
+from tollway.gateway import clock
 from tollway.gateway.billing.credit_queue import CreditQueue
 from tollway.gateway.upstreams import reply
 
@@ -32,11 +33,18 @@ def _environment(tmp_path_factory):
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
 
 
-@pytest.fixture(autouse=True)
-def _clear_of_midnight():
-    """Days, weeks and months all begin at midnight UTC, so a test does not start just before it."""
-    if (left := -time.time() % 86400) < 120:
-        time.sleep(left + 1)
+@pytest.fixture(scope="module")
+def midday():
+    """Sets the clock of this process to noon, far from where days, weeks and months begin."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "offset", 43_200 - time.time() % 86_400)
+        yield
+
+
+@pytest.fixture
+def move_clock(monkeypatch):
+    """Puts the clock of this process ahead by so many seconds, or back."""
+    return lambda seconds: monkeypatch.setattr(clock, "offset", clock.offset + seconds)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -3,15 +3,16 @@
 import hashlib
 import re
 import secrets
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Unpack
 
+from .. import clock
 from ..billing.renewals import pay_allowance, period_around
+from ..billing.standing import key_state, refusal_if_stopped
 from ..config import suggestion
-from ..errors import BadRequest, NotFound, Suspended, Unauthorized
+from ..errors import BadRequest, NotFound, Unauthorized
 from ..store import controls, management
 from ..store.database import Store
 from ..store.rows import Key, Team
@@ -42,9 +43,9 @@ def create_team(tx: Transaction, name: str, credit: int, **terms: Unpack[TeamTer
     if earlier := tx.team_named(name):
         deleted = ", which was deleted; its books keep the name" if earlier.deleted_at else ""
         raise BadRequest(f"there is already a team {name!r}{deleted}", code="team_exists")
-    team = tx.add_team(name, time.time())
-    tx.add_top_up(team, credit, time.time())
-    return _set_terms(tx, team, terms, time.time()) if terms else team
+    team = tx.add_team(name, clock.now())
+    tx.add_top_up(team, credit, clock.now())
+    return _set_terms(tx, team, terms, clock.now()) if terms else team
 
 
 def find_team(tx: Transaction, name: str) -> Team:
@@ -71,7 +72,7 @@ def team_state(team: Team) -> str:
 
 
 def set_limits(tx: Transaction, name: str, terms: TeamTerms, now: float | None = None) -> Team:
-    return _set_terms(tx, find_live_team(tx, name), terms, now or time.time())
+    return _set_terms(tx, find_live_team(tx, name), terms, now or clock.now())
 
 
 def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> Team:
@@ -89,16 +90,16 @@ def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> T
 
 def set_suspended(tx: Transaction, name: str, suspended: bool) -> Team:
     team = _stoppable(find_live_team(tx, name))
-    team.suspended_at = (team.suspended_at or time.time()) if suspended else None
+    team.suspended_at = (team.suspended_at or clock.now()) if suspended else None
     controls.save_team(tx, team)
-    pay_allowance(tx, team, time.time())
+    pay_allowance(tx, team, clock.now())
     return team
 
 
 def delete_team(tx: Transaction, name: str) -> Team:
     """Ends its keys and its allowance. Workers then remove what it has stored."""
     team = _stoppable(find_team(tx, name))
-    team.deleted_at = team.deleted_at or time.time()
+    team.deleted_at = team.deleted_at or clock.now()
     team.allowance = team.period = None
     controls.save_team(tx, team)
     controls.revoke_keys_of(tx, team, team.deleted_at)
@@ -131,7 +132,7 @@ def create_key(
             raise BadRequest(message, code="reference_reused", param="reference")
     secret = secret or new_secret()
     key = controls.add_key(
-        tx, _live(team), digest(secret), secret[:HINT_LENGTH], grant, time.time(), reference
+        tx, _live(team), digest(secret), secret[:HINT_LENGTH], grant, clock.now(), reference
     )
     set_key_terms(tx, key, terms)
     return secret
@@ -152,7 +153,7 @@ def set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | No
     if key.budget is None:
         key.period = None
     if key.period != before.period:
-        key.renews_at = period_around(key.period, now or time.time())[1] if key.period else None
+        key.renews_at = period_around(key.period, now or clock.now())[1] if key.period else None
         if before.period is None:
             key.uncounted = key.spent  # its first period begins now
     added = [name for name in key.models or () if name not in (before.models or ())]
@@ -168,7 +169,7 @@ def rotate_key(tx: Transaction, key: Key, grace: int, secret: str | None = None)
     _check_usable(key)
     if not (secret and _key_with(tx, secret)):
         secret = secret or new_secret()
-        controls.replace_secret(tx, key, digest(secret), secret[:HINT_LENGTH], time.time() + grace)
+        controls.replace_secret(tx, key, digest(secret), secret[:HINT_LENGTH], clock.now() + grace)
     return secret
 
 
@@ -203,29 +204,14 @@ def key_finder(tx: Transaction) -> Callable[[int], Key]:
 
 def revoke_key(tx: Transaction, reference: str) -> Key:
     key = find_key(tx, reference)
-    key.revoked_at = key.revoked_at or time.time()
+    key.revoked_at = key.revoked_at or clock.now()
     controls.save_key(tx, key)
     return key
 
 
-def key_state(key: Key) -> str:
-    if key.revoked_at is not None:
-        return "revoked"
-    if key.expires_at is not None and key.expires_at <= time.time():
-        return "expired"
-    return "suspended" if key.team.suspended_at else "active"
-
-
 def grace_end(key: Key) -> float | None:
     """When the secret from before its last rotation stops working; None if none works."""
-    return key.old_expires_at if (key.old_expires_at or 0) > time.time() else None
-
-
-def refusal_if_stopped(key: Key) -> Unauthorized | None:
-    """For a request that is under way. An expiry lets it finish."""
-    if key.revoked_at is not None:
-        return Unauthorized("the API key is revoked")
-    return Suspended("the API key's team is suspended") if key.team.suspended_at else None
+    return key.old_expires_at if (key.old_expires_at or 0) > clock.now() else None
 
 
 async def find_caller(store: Store, offered: Sequence[str]) -> Key:

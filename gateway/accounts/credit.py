@@ -1,8 +1,8 @@
 """An operator's changes to a team's credit: top-ups, adjustments and refunds."""
 
-import time
 from dataclasses import dataclass
 
+from .. import clock
 from ..billing.money import dollars
 from ..billing.renewals import period_around
 from ..errors import BadRequest
@@ -42,7 +42,7 @@ def top_up(tx: Transaction, name: str, amount: int, reference: str | None, by: A
     if earlier := _earlier(tx, reference, team, "top_up", amount, None):
         return Change(earlier, repeated=True)
     record = management.add_top_up(
-        tx, team, amount, time.time(), reference=reference, key_id=by.key_id, author=by.name
+        tx, team, amount, clock.now(), reference=reference, key_id=by.key_id, author=by.name
     )
     return Change(record, repeated=False)
 
@@ -74,7 +74,7 @@ def adjust(
             param="amount",
         )
     details = {"reference": reference, "author": by.name, "note": note, "inference_id": inference_id}
-    record = management.add_top_up(tx, team, amount, time.time(), kind=kind, key_id=by.key_id, **details)
+    record = management.add_top_up(tx, team, amount, clock.now(), kind=kind, key_id=by.key_id, **details)
     return Change(record, repeated=False)
 
 

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from .. import clock
 from ..billing.renewals import period_around
 from ..errors import BadRequest
 from ..store import controls
@@ -120,7 +120,7 @@ def _add(
     tx: Transaction, row: Row, name: str | None, credit: int | None, ids: terms.ModelIds, done: Imported
 ) -> list[str]:
     """Gives notes on what is not carried over."""
-    digest, now = row.get("token", "").lower(), time.time()
+    digest, now = row.get("token", "").lower(), clock.now()
     if not re.fullmatch("[0-9a-f]{64}", digest):  # never quoted, since it may be the key itself
         raise BadRequest("token should be the key's SHA-256 hash, as 64 hexadecimal digits")
     if tx.key_with_hash(digest) or controls.key_with_old_hash(tx, digest):
@@ -158,9 +158,9 @@ def _add_team(tx: Transaction, row: Row, name: str, credit: int | None, ids: ter
     team = accounts.create_team(tx, name, opening)
     team.tpm, team.rpm = _limits(row, "team_")
     team.models = _models(row, "team_models", ids)
-    team.suspended_at = time.time() if _is_set(row, "team_blocked") else None
+    team.suspended_at = clock.now() if _is_set(row, "team_blocked") else None
     if period:
-        team.allowance, team.period, team.renews_at = budget, period, period_around(period, time.time())[1]
+        team.allowance, team.period, team.renews_at = budget, period, period_around(period, clock.now())[1]
     controls.save_team(tx, team)
     return team
 

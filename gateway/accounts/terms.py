@@ -1,12 +1,12 @@
 """What an operator may set on a team or a key, read from JSON, a form or the command line alike."""
 
 import re
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypedDict, cast, get_args
 
+from .. import clock
 from ..billing.money import picodollars
 from ..config import suggestion
 from ..errors import BadRequest
@@ -115,7 +115,7 @@ def grace(text: str) -> int:
 
 
 def expiry(text: str, param: str = "expires") -> float:
-    now, moment = time.time(), None
+    now, moment = clock.now(), None
     if (seconds := _seconds_in(text)) is not None:
         moment = now + seconds
     with suppress(ValueError):

@@ -4,14 +4,13 @@ import secrets
 
 from ...generated.models import AgentKeyOffer, TrialTerms
 from ..billing.money import PICO, picodollars
+from ..billing.standing import TRIAL_CREDIT, is_trial
 from ..config import TrialConfig
 from ..errors import Unavailable
 from ..store import management, objects
-from ..store.rows import Team
 from ..store.transaction import Transaction
 from .accounts import create_key, create_team
 
-BUDGET = picodollars("0.01")
 HOURS = 24
 RPM = 6
 TPM = 30_000
@@ -20,23 +19,18 @@ STORAGE_BYTES = 5 * 2**20
 _DRAWN = "trial_pool_drawn"
 
 
-def is_trial(team: Team) -> bool:
-    """A top-up makes a customer of the team."""
-    return team.has_trial and team.credit <= BUDGET
-
-
 def check_open(tx: Transaction, config: TrialConfig) -> None:
     if not config.enabled:
         raise Unavailable("this deployment offers no trial keys", code="trials_disabled", final=True)
-    if tx.total(_DRAWN) + BUDGET > picodollars(config.pool):
+    if tx.total(_DRAWN) + TRIAL_CREDIT > picodollars(config.pool):
         raise Unavailable("the pool of trial credit is spent", code="trial_pool_spent", final=True)
 
 
 def mint(tx: Transaction, config: TrialConfig, now: float) -> str:
     check_open(tx, config)
-    team = create_team(tx, f"{NAME_PREFIX}{secrets.token_hex(8)}", BUDGET, tpm=TPM, rpm=RPM)
+    team = create_team(tx, f"{NAME_PREFIX}{secrets.token_hex(8)}", TRIAL_CREDIT, tpm=TPM, rpm=RPM)
     expires_at = now + HOURS * 3600
-    tx.add_to_total(_DRAWN, BUDGET)
+    tx.add_to_total(_DRAWN, TRIAL_CREDIT)
     tx.add_trial(team, expires_at)
     return create_key(tx, team, expires_at=expires_at)
 
@@ -71,7 +65,7 @@ def close_expired(tx: Transaction, now: float) -> None:
 def terms(public_url: str) -> TrialTerms:
     return {
         "baseUrl": f"{public_url}/v1",
-        "budgetUsd": BUDGET / PICO,
+        "budgetUsd": TRIAL_CREDIT / PICO,
         "docs": f"{public_url}/openapi.json",
         "expiresInHours": HOURS,
         "rpmLimit": RPM,

@@ -1,10 +1,10 @@
 """Placing and growing one ticket's hold, and waiting while other holds are in its way."""
 
-import asyncio
 import time
 from dataclasses import replace
 from functools import partial
 
+from .. import clock
 from ..caller import Caller
 from ..errors import Refusal, StoreUnavailable
 from ..store.ledger_batch import rows_for_hold, rows_for_settlement
@@ -20,7 +20,7 @@ RECOUNT_TIMEOUT = 5  # seconds that a request waits for loose holds in its way t
 
 
 class Admission:
-    """Background work does not queue for credit here, since each job has its own way to try again."""
+    """One ticket's hold. Unless it `waits`, it is refused at once: a job is postponed instead."""
 
     _claim: Claim
     _held = 0  # output tokens
@@ -67,20 +67,20 @@ class Admission:
                     ledger.loose[entry.inference_id] = self._claim, verdict, self._recount
                 return self._held
             waiter = Waiter(entry.key_id, verdict.needed, used_up=self._claim.cost(self._held))
-            if not (
-                wait and await ledger.queue.wait(entry.team_id, waiter, give_up_at - time.monotonic(), None)
-            ):
+            # It waits for a caller who has left too, since the upstream is at work.
+            left = give_up_at - time.monotonic() if wait else 0
+            if not await ledger.queue.wait(entry.team_id, waiter, left, Caller()):
                 return self._held
 
     def close(self) -> None:
-        self._recount = None  # it leads to the task, and so back to the ticket
+        self._recount = None  # it leads to the prompt
         self._ledger.loose.pop(self._settlement.entry.inference_id, None)
         self._ledger.stops.running.pop(self._settlement.entry.inference_id, None)
 
     async def _admit(self, claim: Claim) -> Grant | Undecided | Blocked:
         ledger, settlement = self._ledger, self._settlement
         again, settlement.may_hold = settlement.may_hold, True
-        entry, now = settlement.entry, time.time()
+        entry, now = settlement.entry, clock.now()
         admit = partial(holds.admit, entry=entry, claim=claim, worker_id=ledger.id, now=now, again=again)
         try:
             if again:  # the earlier hold is taken before any refusal, which must then undo that
@@ -98,9 +98,9 @@ class Admission:
         """True if it is worth trying again."""
         ledger, entry = self._ledger, self._settlement.entry
         if blocked.needed and self._waits and waited < ledger.credit_wait:
-            waiter, disconnect = Waiter(entry.key_id, blocked.needed), self._caller.wait_for_disconnect
-            return await ledger.queue.wait(entry.team_id, waiter, ledger.credit_wait - waited, disconnect)
+            waiter = Waiter(entry.key_id, blocked.needed)
+            return await ledger.queue.wait(entry.team_id, waiter, ledger.credit_wait - waited, self._caller)
         if blocked.contested and waited < RECOUNT_TIMEOUT:
-            await asyncio.sleep(POLL_INTERVAL)
+            await self._caller.wait(POLL_INTERVAL)
             return True
         return False

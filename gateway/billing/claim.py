@@ -14,7 +14,7 @@ _RECORDING_RATES = (
     "audio_input",
     "cached_audio_input",
     "video_input",
-)  # an allowance stands for their tokens
+)  # a guess stands for their tokens
 
 
 class OutputLimit(Enum):
@@ -40,7 +40,7 @@ class Claim:
     batched: bool = False
     owed: int = 0  # for earlier steps of the same work: held until it commits, but as good as spent
     margin: int = 0  # how many of `prompt_tokens` allow for an estimate's error
-    allowance: int = 0  # how many more of them are a guess at files and recordings
+    file_guess: int = 0  # how many more of them are a guess at files and recordings
     kinds: tuple[str, ...] = ()  # the token rates that it can incur, beside those of text
     service_tier: str | None = None  # the one asked for; the provider may serve the standard one instead
     limited_by: LoweredBy = "window"  # why `output_tokens` is less than was asked for, if it is
@@ -56,7 +56,7 @@ class Claim:
 
     def tokens(self, output_tokens: int) -> int:
         """What counts against a minute's limit: of the output, only a limit that the caller set."""
-        prompt_tokens = self.prompt_tokens - self.margin - self.allowance
+        prompt_tokens = self.prompt_tokens - self.margin - self.file_guess
         return prompt_tokens + (output_tokens * self.choices if self.limit is OutputLimit.ASKED else 0)
 
     def affordable_output(self, funds: int) -> int:
@@ -72,10 +72,10 @@ class Claim:
         A margin counts only while the funds cover it, and never takes the prompt into a dearer tier.
         """
         claim = self
-        if claim.allowance:
+        if claim.file_guess:
             kinds = tuple(name for name in claim.kinds if name not in _RECORDING_RATES)
             claim = replace(
-                claim, prompt_tokens=claim.prompt_tokens - claim.allowance, allowance=0, kinds=kinds
+                claim, prompt_tokens=claim.prompt_tokens - claim.file_guess, file_guess=0, kinds=kinds
             )
         if claim.margin and (claim.cost(1) > funds or claim._margin_changes_tier()):
             claim = replace(claim, prompt_tokens=claim.prompt_tokens - claim.margin, margin=0)

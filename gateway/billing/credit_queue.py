@@ -1,15 +1,13 @@
 """Requests that wait for other requests' holds to be freed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..accounts.accounts import refusal_if_stopped
-from ..errors import CallerLeft
+from ..caller import Caller
 from ..store.database import Store
 from ..store.rows import Key
 from .holds import funds_of
+from .standing import refusal_if_stopped
 
 MAX_WAITING = 1000  # of one team, in one worker
 
@@ -34,23 +32,16 @@ class CreditQueue:
     def has_waiters(self, team_id: int) -> bool:
         return team_id in self._teams
 
-    async def wait(
-        self, team_id: int, waiter: Waiter, timeout: float, disconnect: Callable[[], Awaitable[None]] | None
-    ) -> bool:
+    async def wait(self, team_id: int, waiter: Waiter, timeout: float, caller: Caller) -> bool:
         """True when it is worth trying again; False if waiting is in vain, or has taken too long."""
         if timeout <= 0 or len(self._teams.get(team_id, ())) >= MAX_WAITING:
             return False
         waiters = self._teams.setdefault(team_id, [])
         waiters.append(waiter)
-        ends: list[asyncio.Future[Any]] = [asyncio.ensure_future(disconnect())] if disconnect else []
         try:
-            await asyncio.wait([waiter.turn, *ends], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            if any(end.done() for end in ends):
-                raise CallerLeft("the caller left while the request waited for credit")
+            await caller.wait(timeout, waiter.turn)
             return waiter.turn.done() and waiter.turn.result()
         finally:
-            for end in ends:
-                end.cancel()
             waiters.remove(waiter)
             if not waiters:
                 del self._teams[team_id]

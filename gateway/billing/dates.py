@@ -1,10 +1,10 @@
 """Days as the sums number them, from 1970 in UTC, and as people write them."""
 
 import re
-import time
 from contextlib import suppress
 from datetime import date, timedelta
 
+from .. import clock
 from ..errors import BadRequest
 from ..store.usage import DAY
 
@@ -13,7 +13,7 @@ ALL_DAYS = range((date(9999, 1, 1) - _EPOCH).days)
 
 
 def today() -> int:
-    return int(time.time() // DAY)
+    return int(clock.now() // DAY)
 
 
 def last_days(count: int) -> range:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from ..accounts.accounts import refusal_if_stopped
-from ..accounts.trials import is_trial
 from ..errors import BadRequest, OutOfCredit, RateLimited
 from ..rates import TOKEN_RATES, total
 from ..store.rows import Entry, Hold, Key
@@ -12,6 +10,7 @@ from ..store.transaction import Transaction
 from .claim import LARGE_SHARE, LEAST_GROWTH, Claim, OutputLimit
 from .money import dollars
 from .rate_limits import LastMinute, traffic_id
+from .standing import is_trial, refusal_if_stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,6 +225,10 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
     tx.save_spending(key)
     tx.add_entry(entry)
     return Receipt(entry.cost if entry.rates else None, key.spent)
+
+
+def is_settled(tx: Transaction, inference_id: str) -> bool:
+    return (entry := tx.entry(inference_id)) is not None and entry.outcome != "lost"
 
 
 def free_orphans(tx: Transaction, silent_since: float, now: float) -> None:

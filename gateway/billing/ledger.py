@@ -5,20 +5,22 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..accounts import trials
-from ..errors import StoreUnavailable
+from .. import clock
+from ..background import Background
+from ..errors import CallerLeft, DiskFull, Refusal, StoreUnavailable
 from ..logs import log_failure
-from ..store import recent_prompts
+from ..store import jobs, recent_prompts
 from ..store.database import Store
 from ..store.ledger_batch import rows_for_settlement
 from ..store.rows import Entry
+from ..store.skew import bring_back
 from ..store.transaction import Transaction
-from ..trace import RequestTrace
+from ..trace import Trace
 from . import holds, renewals, stops
 from .claim import Claim
 from .credit_queue import CreditQueue
@@ -33,21 +35,23 @@ _WORKERS = -2  # a scope that is no team's, so that a heartbeat holds up no requ
 SETTLE_TIMEOUT = 8  # with the last attempt's own wait, a caller has its 503 within 10 seconds
 
 Recount = Callable[[], Awaitable[int]]
+Record = Callable[[Transaction], object]
 log = logging.getLogger(__name__)
 
 
 def sweep(tx: Transaction, now: float) -> None:
     holds.free_orphans(tx, now - PRESUMED_DEAD, now)
-    trials.close_expired(tx, now)
     renewals.renew_due(tx, now)
     recent_prompts.forget_old(tx, now)
     tx.forget_workers(now - PRESUMED_DEAD)
+    jobs.forget_stopped(tx, now)
+    bring_back(tx, now)
     tx.forget_old_windows(now, now - 2 * MINUTE)
 
 
 def sweep_is_due(tx: Transaction, now: float) -> bool:
     """A sweep shuts out every other writer, so a read comes first."""
-    return bool(tx.orphaned_holds(now - PRESUMED_DEAD) or tx.expired_trials(now) or renewals.any_due(tx, now))
+    return bool(tx.orphaned_holds(now - PRESUMED_DEAD) or renewals.any_due(tx, now))
 
 
 @dataclass(slots=True, eq=False)
@@ -55,22 +59,20 @@ class Settlement:
     """What a ticket hands to the ledger when it ends."""
 
     entry: Entry
-    trace: RequestTrace
+    trace: Trace
     receipt: Receipt
     due: int = 0
     is_written_off: bool = False  # the operator bears what is due
     may_hold: bool = False  # a hold has been written, or may have been
 
     def write(self, tx: Transaction) -> Receipt:
-        return holds.settle(tx, self.entry, self.due, time.time(), self.is_written_off)
+        return holds.settle(tx, self.entry, self.due, clock.now(), self.is_written_off)
 
 
 class Ledger:
     """Writes settlements, through outages of the store, and frees the holds of workers that have died."""
 
-    def __init__(
-        self, store: Store, report: Callable[[Entry, RequestTrace], None], credit_wait: float = 0
-    ) -> None:
+    def __init__(self, store: Store, report: Callable[[Entry, Trace], None], credit_wait: float = 0) -> None:
         self.store = store
         self.credit_wait = credit_wait  # seconds for which a request waits for other holds
         self.queue = CreditQueue(store)
@@ -83,75 +85,70 @@ class Ledger:
         # Bounded: only a request with a hold gets here, and no hold is placed while the store is down.
         self._owed: list[Settlement] = []
         self._last_outage = self._last_sweep = -math.inf
-        self._background: set[asyncio.Task[None]] = set()
+        self.background = Background()  # shutdown waits for what it starts
 
-    async def settle(self, settlement: Settlement, *, is_delivered: bool) -> None:
-        """`is_delivered` says that the caller has the answer already, as at the end of a stream."""
-        entry = settlement.entry
-        reached_no_model = entry.outcome != "completed" and not settlement.may_hold and entry.usage is None
-        if reached_no_model and not self._refusals.keeps(entry):
-            self.report(entry, settlement.trace)
-            return
-        reads = rows_for_settlement(entry.key_id, entry.inference_id, is_held=settlement.may_hold)
-        # A finished answer is worth keeping while the store comes back. Settling twice changes nothing.
-        give_up_at = time.monotonic() + (SETTLE_TIMEOUT if entry.outcome == "completed" else 0)
-        try:
-            while True:
-                written = self.store.post(entry.team_id, settlement.write, reads)
-                try:
-                    settlement.receipt = await asyncio.shield(written)
-                    break
-                except StoreUnavailable:
-                    if time.monotonic() >= give_up_at:
-                        raise
-                await asyncio.sleep(POLL_INTERVAL)
-        except BaseException as error:
-            is_delivered &= isinstance(error, asyncio.CancelledError)
-            written.add_done_callback(lambda _: self._conclude(written, [settlement], is_delivered))
-            raise
-        self._report_settled(settlement)
-
-    async def settle_with(
-        self, record: Callable[[Transaction], object], settlements: list[Settlement]
+    async def settle(
+        self, settlements: list[Settlement], records: Sequence[Record] = (), *, is_delivered: bool = False
     ) -> None:
-        """Settles in the transaction that stores the result."""
+        """Writes a request's settlements, its own last, in one transaction with the records they pay for.
+
+        `is_delivered` says that the caller has the answer already, as at the end of a stream.
+        """
+        last = settlements[-1]
+        entry, is_alone = last.entry, len(settlements) == 1 and not records
+        reached_no_model = entry.outcome != "completed" and not last.may_hold and entry.usage is None
+        if is_alone and reached_no_model and not self._refusals.keeps(entry):
+            self.report(entry, last.trace)
+            return
+        is_retry = False
 
         def write(tx: Transaction) -> list[Receipt]:
-            record(tx)
-            return [settlement.write(tx) for settlement in settlements]
+            # A commit that seemed to fail may have been made, and only settling is safe to repeat.
+            if records and not (is_retry and holds.is_settled(tx, entry.inference_id)):
+                for record in records:
+                    record(tx)
+            return [each.write(tx) for each in settlements]
 
-        written = self.store.write_within(settlements[0].entry.team_id, write)
+        # A finished answer is worth keeping while the store comes back.
+        give_up_at = time.monotonic() + (SETTLE_TIMEOUT if records or entry.outcome == "completed" else 0)
+        reads = rows_for_settlement(entry.key_id, entry.inference_id, is_held=last.may_hold)
         try:
-            receipts = await asyncio.shield(written)
-        except BaseException:
-            written.add_done_callback(lambda _: self._conclude(written, settlements, False))
+            while True:
+                if is_alone:
+                    written = self.store.post(entry.team_id, write, reads)
+                else:
+                    written = self.store.write_within(entry.team_id, write)
+                try:
+                    receipts = await asyncio.shield(written)
+                    break
+                except StoreUnavailable as outage:
+                    if isinstance(outage, DiskFull) or time.monotonic() >= give_up_at:
+                        raise
+                is_retry = True
+                await asyncio.sleep(POLL_INTERVAL)
+        except BaseException as error:
+            if records and isinstance(error, Refusal) and error.status < 500:
+                # The team has deleted the result's place, or has no room for it. It still owes the work.
+                if isinstance(error, CallerLeft):
+                    entry.status, entry.outcome = error.status, "abandoned"
+                await self.settle(settlements)
+                raise
+            is_delivered &= isinstance(error, asyncio.CancelledError)
+            written.add_done_callback(lambda _: self._conclude(written, settlements, is_delivered))
             raise
         for settlement, receipt in zip(settlements, receipts, strict=True):
             settlement.receipt = receipt
             self._report_settled(settlement)
 
-    def run_in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        """For work that must outlive its request. Shutdown waits for it."""
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-
     async def __aenter__(self) -> Self:
         await self._beat()
-        self._loops = [
-            asyncio.create_task(self._repeat(step, pause))
-            for step, pause in (
-                (self._beat, HEARTBEAT),
-                (self._catch_up, POLL_INTERVAL),
-                (self.stops.poll, stops.POLL_EVERY),
-            )
-        ]
+        self.background.repeat("the ledger's heartbeat", self._beat, HEARTBEAT)
+        self.background.repeat("the ledger's upkeep", self._catch_up, POLL_INTERVAL)
+        self.background.repeat("looking for stopped keys", self.stops.poll, stops.POLL_EVERY)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for loop in self._loops:
-            loop.cancel()
-        await asyncio.gather(*self._loops, *self._background, return_exceptions=True)
+        await self.background.close()
         with suppress(StoreUnavailable):
             await self._pay_owed()
         for settlement in self._owed:
@@ -162,45 +159,34 @@ class Ledger:
         self.report(entry, settlement.trace)
         # At once, or the caller's next request would take the credit from those that have waited.
         if settlement.may_hold and self.queue.has_waiters(entry.team_id):
-            self.run_in_background(self._wake(entry.team_id))
-
-    async def _wake(self, team_id: int) -> None:
-        with suppress(StoreUnavailable):
-            await self.queue.wake(team_id)
+            self.background.start("waking those who wait for credit", self.queue.wake(entry.team_id))
 
     def _conclude(
         self, written: "asyncio.Future[Any]", settlements: list[Settlement], delivered: bool
     ) -> None:
         """Follows up a write that its request did not see succeed."""
-        failed = written.exception() is not None
+        failed, may_hold = written.exception() is not None, any(each.may_hold for each in settlements)
         for settlement in settlements:
             entry = settlement.entry
             if failed and entry.outcome == "completed" and not delivered:
                 # The caller gets an error and will ask again, so the operator bears its cost.
                 entry.status, entry.outcome, entry.error_code = 503, "failed", "not_recorded"
-            if failed and settlement.may_hold:
+            if failed and may_hold:
                 self._owed.append(settlement)
             else:
                 self.report(entry, settlement.trace)
 
-    async def _repeat(self, step: Callable[[], Awaitable[None]], pause: float) -> None:
-        while True:
-            await asyncio.sleep(pause)
-            try:
-                await step()
-            except StoreUnavailable:
-                self._last_outage = time.monotonic()
-                await asyncio.sleep(1)
-            except Exception as error:
-                log_failure("the ledger's upkeep", error)
-
     async def _beat(self) -> None:
-        await self.store.write_within(_WORKERS, Transaction.mark_alive, self.id, time.time())
+        try:
+            await self.store.write_within(_WORKERS, Transaction.mark_alive, self.id, clock.now())
+        except StoreUnavailable:
+            self._last_outage = time.monotonic()
+            raise
         # After an outage every worker looks dead, until the others have had time to show themselves.
         if (now := time.monotonic()) - self._last_outage > 2 * HEARTBEAT and (
-            now - self._last_sweep > SWEEP_EVERY or await self.store.read(sweep_is_due, time.time())
+            now - self._last_sweep > SWEEP_EVERY or await self.store.read(sweep_is_due, clock.now())
         ):
-            await self.store.write(sweep, time.time())
+            await self.store.write(sweep, clock.now())
             self._last_sweep = now
 
     async def _catch_up(self) -> None:
@@ -209,13 +195,12 @@ class Ledger:
         if self.loose:
             for inference_id in await self.store.read(Transaction.contested_holds, self.id):
                 if loose := self.loose.pop(inference_id, None):
-                    self.run_in_background(self._tighten(inference_id, *loose))
+                    self.background.start(f"counting {inference_id}", self._tighten(inference_id, *loose))
 
     async def _tighten(self, inference_id: str, claim: Claim, held: int, recount: Recount) -> None:
         claim = replace(claim, output_tokens=held)
         counted = replace(claim, prompt_tokens=await recount())
-        with suppress(StoreUnavailable):
-            await self.store.write(holds.tighten, inference_id, claim, counted)
+        await self.store.write(holds.tighten, inference_id, claim, counted)
 
     async def _pay_owed(self) -> None:
         while self._owed:

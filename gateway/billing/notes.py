@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..errors import Refusal
 from ..store.rows import Entry, Labels, LoweredBy
-from ..trace import RequestTrace
+from ..trace import FieldNotes, Trace
 from .claim import Claim
 from .field_names import loggable
 from .holds import Grant, funds_of
@@ -13,7 +13,7 @@ from .holds import Grant, funds_of
 class Notes:
     """The part of a ticket that explains a request. Nothing here changes a hold or a charge."""
 
-    trace: RequestTrace
+    trace: Trace
     _entry: Entry
     _grant: Grant | None = None  # the latest
 
@@ -39,7 +39,7 @@ class Notes:
     def note_route(self, model: str, upstream: str) -> None:
         self._entry.model, self._entry.upstream = model, upstream
         self._entry.finish_reason = self._entry.lowered_by = None
-        self.trace.begin_attempt()
+        self.trace.fields = FieldNotes()
 
     def note_provider_cost(self, cost: int | None) -> None:
         self._entry.provider_cost = cost
@@ -57,7 +57,7 @@ class Notes:
             step._entry.granted_max_tokens,
             step._entry.lowered_by,
         )
-        self.trace.dropped, self.trace.passed = step.trace.dropped, step.trace.passed
+        self.trace.fields = step.trace.fields
 
     def _note_grant(self, claim: Claim, grant: Grant) -> None:
         entry, self._grant = self._entry, grant

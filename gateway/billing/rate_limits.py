@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
+from .. import clock
 from ..errors import RateLimited
 from ..store.database import Store
 from ..store.rows import Entry, Key, Team
@@ -84,16 +85,18 @@ class Policy:
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class QuotaUse:
+    """What one request has found of its quota."""
+
     granted: bool
     remaining: int
     resets_in: int
 
 
-def use_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> Allowance:
+def use_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> QuotaUse:
     used, resets_at = tx.use_quota(policy.name, caller, policy.window, now)
     resets_in = min(policy.window, math.ceil(resets_at - now))
-    return Allowance(used <= policy.quota, max(0, policy.quota - used), resets_in)
+    return QuotaUse(used <= policy.quota, max(0, policy.quota - used), resets_in)
 
 
 class Quotas:
@@ -103,18 +106,23 @@ class Quotas:
         self._store = store
         self._used_up: dict[tuple[Policy, str], float] = {}  # until when; in the order of their refusals
 
-    async def use(self, policy: Policy, caller: str) -> Allowance:
-        now, used_up = time.time(), self._used_up
-        if (left := used_up.get((policy, caller), 0) - now) > 1:
-            return Allowance(False, 0, min(policy.window, math.ceil(left)))
+    async def require(self, policy: Policy, caller: str) -> None:
+        if not (use := await self.use(policy, caller)).granted:
+            message = f"the limit of {policy.quota} {policy.name} a minute is reached"
+            raise RateLimited(message, retry_after=use.resets_in)
+
+    async def use(self, policy: Policy, caller: str) -> QuotaUse:
+        now, used_up = clock.now(), self._used_up
+        if 1 < (left := used_up.get((policy, caller), 0) - now) <= policy.window:
+            return QuotaUse(False, 0, math.ceil(left))
         scope = -zlib.crc32(caller.encode())  # negative, so that no team's paid calls wait for it
-        allowance = await self._store.write_within(scope, use_quota, policy, caller, now)
-        if not allowance.granted:
+        use = await self._store.write_within(scope, use_quota, policy, caller, now)
+        if not use.granted:
             while used_up and used_up[oldest := next(iter(used_up))] < now:
                 del used_up[oldest]
             used_up.pop((policy, caller), None)
-            used_up[policy, caller] = now + allowance.resets_in
-        return allowance
+            used_up[policy, caller] = now + use.resets_in
+        return use
 
 
 class RefusalSampler:

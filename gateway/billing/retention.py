@@ -1,8 +1,8 @@
 """Forgetting old log rows. Their cost is carried forward by key, so that balances stay auditable."""
 
-import time
 from collections import Counter
 
+from .. import clock
 from ..store.database import Store
 from ..store.transaction import Transaction
 from .audit import carried_total
@@ -24,5 +24,5 @@ def prune(tx: Transaction, before: float) -> int:
 
 async def prune_log(store: Store, days: int) -> None:
     """In small transactions, between which requests go on."""
-    while await store.write(prune, time.time() - days * 86400):
+    while await store.write(prune, clock.now() - days * 86400):
         pass

@@ -1,9 +1,9 @@
 """Stopping the running requests of a key that is revoked, or of a team that is suspended, on any worker."""
 
-from ..accounts.accounts import refusal_if_stopped
 from ..caller import Caller
 from ..store import controls
 from ..store.database import Store
+from .standing import refusal_if_stopped
 
 POLL_EVERY = 0.5
 

@@ -1,8 +1,6 @@
 """One request's record in the ledger, from its hold to its settlement."""
 
 import secrets
-import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -10,16 +8,15 @@ from enum import Enum
 from types import TracebackType
 from typing import Self
 
+from .. import clock
 from ..caller import Caller
 from ..errors import CallerLeft, RateLimited, Refusal, StoreUnavailable
-from ..logs import log_failure
 from ..store.rows import Entry, Key, Outcome, UsageSource
-from ..store.transaction import Transaction
-from ..trace import RequestTrace, current
+from ..trace import Trace
 from .admission import Admission
 from .claim import Claim
 from .holds import Grant, Receipt, shrink
-from .ledger import Ledger, Recount, Settlement
+from .ledger import Ledger, Record, Recount, Settlement
 from .money import RateCard
 from .notes import Notes
 
@@ -27,7 +24,6 @@ from .notes import Notes
 class State(Enum):
     OPEN = "open"  # nothing is held
     HELD = "held"
-    ABANDONED = "abandoned"  # the caller has left, and a background task will make the charge
     CHARGED = "charged"  # deferred, and waiting for `commit`
     SETTLED = "settled"
 
@@ -44,35 +40,35 @@ def _new_id(now: float) -> str:
 class Ticket(Notes):
     """Holds credit for one model call, and charges it once. However its `async with` block ends, it settles.
 
-    A deferred ticket settles in `commit`, in the transaction that stores the call's result.
+    A deferred ticket settles in `commit`, in the transaction that stores the result. A job's is deferred.
     Work of several calls takes a `child` for each.
     """
-
-    _expects_record = False
-    _record: Callable[[Transaction], object] | None = None
 
     def __init__(
         self,
         ledger: Ledger,
         key: Key,
         operation: str,
+        caller: Caller,
         *,
-        deferred: bool = False,
+        is_job: bool = False,
         parent: "Ticket | None" = None,
         inference_id: str | None = None,
     ) -> None:
-        self.created_at = now = time.time()
+        self.created_at = now = clock.now()
         self.id: str = f"{parent.id}.{len(parent._children) + 1}" if parent else inference_id or _new_id(now)
         self.key = key
         self.operation = operation
         self.state = State.OPEN
-        self.trace = RequestTrace(self.id)
-        self.caller: Caller = parent.caller if parent else Caller()
+        self.trace = Trace(self.id)
+        self.caller = caller
+        self.is_job = is_job
         self.ledger = ledger
         self._entry = Entry(self.id, now, key.team.id, key.id, operation)
         self._settlement = Settlement(self._entry, self.trace, Receipt(None, key.spent))
-        self._admission = Admission(ledger, self._settlement, key, self.caller, waits=not deferred)
-        self._deferred = deferred
+        self._admission = Admission(ledger, self._settlement, key, caller, waits=not is_job)
+        self._deferrals = int(is_job and not parent)  # how many commits it waits for
+        self._records: list[Record] = []
         self._waiver: Refusal | None = None
         self._batch_discount: Decimal | None = parent._batch_discount if parent else None
         self._parent = parent
@@ -94,13 +90,13 @@ class Ticket(Notes):
         return None if entry.granted_max_tokens == entry.asked_max_tokens else entry.granted_max_tokens
 
     @property
-    def is_deferred(self) -> bool:
-        return self._deferred
+    def _is_deferred(self) -> bool:
+        return bool(self._deferrals or (self._parent and self._parent._is_deferred))
 
     def child(self) -> "Ticket":
         """A ticket for one step, logged as this one's id, a dot and its number. It commits with this one."""
         self._expect("take a child", State.OPEN, State.HELD)
-        child = Ticket(self.ledger, self.key, self.operation, deferred=self._deferred, parent=self)
+        child = Ticket(self.ledger, self.key, self.operation, self.caller, is_job=self.is_job, parent=self)
         child.trace.parent = self.trace.parent
         child.note_labels(self.labels)
         self._children.append(child)
@@ -119,7 +115,7 @@ class Ticket(Notes):
         self._expect("hold", State.OPEN, State.HELD)
         if self._batch_discount is not None:
             claim = replace(claim, rates=self._discounted(claim.rates), batched=True)
-        if self._deferred and self._parent:
+        if self._parent:
             steps = self._parent._children
             claim = replace(claim, owed=sum(t._settlement.due for t in steps if t.state is State.CHARGED))
         grant = await self._admission.hold(claim, recount)
@@ -137,23 +133,25 @@ class Ticket(Notes):
     async def charge(self, rates: RateCard | None, usage: dict[str, int], source: UsageSource) -> None:
         """Returns once the charge is on disk; or at once, if the ticket defers it until `commit`."""
         if self.state is not State.OPEN or (rates and rates.cost(usage)):  # what is free needs no hold
-            self._expect("charge", State.HELD, State.ABANDONED)
+            self._expect("charge", State.HELD)
         self._note_usage(self._discounted(rates), usage, source)
+        is_cut_off = self.caller.is_gone and self._entry.streamed
+        if is_cut_off or self.caller.has_left:
+            self._entry.status, self._entry.outcome = CallerLeft.status, "abandoned"
         if self._waiver:
             await self._close_for(self._waiver)
-        elif self.caller.has_left or self.state is State.ABANDONED:
-            self._entry.status, self._entry.outcome = CallerLeft.status, "abandoned"
-            await self._settle()
-        elif self._deferred or self._expects_record:
-            self.state = State.CHARGED
-            if self._parent:  # or its worst case would be in the way of the next step's
-                await self.ledger.store.write_within(self.key.team.id, shrink, self.id, self._settlement.due)
         else:
-            await self._settle()
+            await (self._settle() if is_cut_off else self._conclude())
+
+    async def end_steps(self, failure: Refusal | None) -> None:
+        """In place of `charge`, for work whose children have made the calls."""
+        if failure:
+            self._note_refusal(failure)
+        await self._conclude()
 
     def write_off(self, rates: RateCard | None, usage: dict[str, int], source: UsageSource) -> None:
         """Notes what an upstream did in an attempt that failed. The team does not pay for it."""
-        self._expect("write off", State.HELD, State.ABANDONED)
+        self._expect("write off", State.HELD)
         self._note_usage(self._discounted(rates), usage, source)
 
     def waive(self, reason: Refusal) -> None:
@@ -171,57 +169,22 @@ class Ticket(Notes):
         entry.tier = entry.provider_cost = None
         await child._close(status, "failed", code)
 
-    def expect_record(self) -> None:
-        """Has the charge wait for `record`."""
-        self._expects_record = True
+    def defer(self) -> None:
+        """Has its charge, and its children's, wait for a `commit`."""
+        self._deferrals += 1
 
-    async def record(self, work: Callable[[Transaction], object]) -> None:
-        """Stores a result in the transaction of its charge: now, or when the ticket's job commits it."""
-        if self._deferred:
-            self._record = work
-        elif self.state is State.CHARGED:
-            await self.commit(work)
-        else:  # its children have been charged, each by itself
-            await self.ledger.store.write_within(self.key.team.id, work)
-
-    async def end_steps(self, failure: Refusal | None) -> None:
-        """Logs work whose children have paid for it, before its answer leaves. A deferred ticket waits."""
-        if not self._deferred:
-            await (self._close_for(failure) if failure else self._close(200, "completed", None))
-        elif failure:
-            self._note_refusal(failure)
-
-    async def commit(self, record: Callable[[Transaction], object]) -> None:
-        """Settles a deferred ticket in the transaction that records its result. If that fails, it is free."""
-        self._expect("commit", State.CHARGED, *((State.OPEN,) if self._deferred and self._children else ()))
-        waiting = [ticket for ticket in self._descendants() if ticket.state is State.CHARGED]
-        works = (self._record, record) if self._record else (record,)
-        await self.ledger.settle_with(
-            lambda tx: [work(tx) for work in works], [ticket._finish() for ticket in (*waiting, self)]
-        )
-
-    def abandon(self, charge: Callable[[], Awaitable[None]]) -> None:
-        """The caller has left, and its task is being cancelled, so `charge` runs in another."""
-
-        async def charge_in_background() -> None:
-            try:
-                await charge()
-                if self.state is not State.SETTLED:  # it made no charge, or only a write-off
-                    await self._close_for(self._waiver or CallerLeft("the caller left"))
-            except StoreUnavailable:
-                pass  # the ledger will write it when the store is back
-            except Exception as error:
-                log_failure(f"charging {self.id}", error)
-                if self.state is not State.SETTLED:
-                    await self._close(500, "failed", "internal_error")
-
-        if self.state in (State.OPEN, State.HELD):
-            self.state = State.ABANDONED
-            self.ledger.run_in_background(charge_in_background())
+    async def commit(self, record: Record) -> None:
+        """Ends one deferral. After the last, it settles with all the records; if that fails, it is free."""
+        self._expect("commit", State.CHARGED, *((State.OPEN,) if self._deferrals and self._children else ()))
+        self.state = State.CHARGED
+        self._records.append(record)
+        self._deferrals -= 1
+        if not self._deferrals:
+            await self._settle()
 
     async def refuse(self, refusal: Refusal) -> None:
         """Ends the ticket with no charge, unless it has ended already."""
-        if self.state in (State.ABANDONED, State.SETTLED):
+        if self.state is State.SETTLED:
             return
         # A batch waits for a limit and tries again, which is not worth a line in the log.
         waits = self._batch_discount is not None and isinstance(refusal, RateLimited) and not refusal.final
@@ -235,22 +198,18 @@ class Ticket(Notes):
 
     async def __aenter__(self) -> Self:
         self._expect("open", State.OPEN)
-        current.set(self.trace)
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        parent, self._parent = self._parent, None  # or the two would form a reference cycle
-        if error is None or isinstance(error, Refusal):  # a bug is yet to be logged, with this id
-            current.set(parent.trace if parent else None)
-        if parent and error is None and self.state is State.CHARGED:
+        if self._parent and error is None and self.state is State.CHARGED:
             return  # the parent commits it
-        for ticket in self._descendants():
-            if ticket.state is State.CHARGED and self.caller.has_left and not ticket._waiver:
-                await ticket._settle()  # a step that ended before the work was cancelled
+        for ticket in (*self._descendants(), self):
+            if ticket.state is State.CHARGED and self.caller.is_gone and not ticket._waiver:
+                with suppress(StoreUnavailable):
+                    await ticket._settle()  # it had ended before the work was cancelled
             await ticket._end(error)
-        await self._end(error)
 
     def _expect(self, step: str, *states: State) -> None:
         if self.state not in states:
@@ -272,7 +231,7 @@ class Ticket(Notes):
             entry.rates, entry.tier, self._settlement.due = card.applied(usage), card.name, card.cost(usage)
 
     async def _end(self, error: BaseException | None) -> None:
-        if self.state in (State.ABANDONED, State.SETTLED):
+        if self.state is State.SETTLED:
             return
         if isinstance(error, Refusal):
             await self.refuse(error)
@@ -280,7 +239,7 @@ class Ticket(Notes):
             await self._close(500, "failed", "internal_error")
         elif self.state is State.CHARGED:
             await self._close(503, "failed", "not_recorded")  # never committed, so it will be done again
-        elif error is None and self._children and not (self._deferred or self.caller.has_left):
+        elif error is None and self._children and not (self._is_deferred or self.caller.is_gone):
             await self._close(200, "completed", None)
         else:
             await self._close(CallerLeft.status, "abandoned", None)
@@ -298,8 +257,23 @@ class Ticket(Notes):
         with suppress(StoreUnavailable):
             await self._settle()
 
+    async def _conclude(self) -> None:
+        self.state = State.CHARGED
+        if not self._is_deferred:
+            await self._settle()
+        elif self._parent:  # or its worst case would be in the way of the next step's
+            await self.ledger.store.write_within(self.key.team.id, shrink, self.id, self._settlement.due)
+
     async def _settle(self) -> None:
-        await self.ledger.settle(self._finish(), is_delivered=self._entry.streamed and not self._deferred)
+        """With its records and its charged children, unless it has failed: those then end by themselves."""
+        is_paid = self.state is State.CHARGED and not (self._settlement.is_written_off or self._deferrals)
+        children = [each for each in self._descendants() if each.state is State.CHARGED] if is_paid else []
+        records, self._records = self._records, []
+        await self.ledger.settle(
+            [ticket._finish() for ticket in (*children, self)],
+            records if is_paid else (),
+            is_delivered=self._entry.streamed and not records,
+        )
 
     def _finish(self) -> Settlement:
         self.state = State.SETTLED

@@ -1,13 +1,10 @@
 """Usage by day, key, model and label. It is summed after the fact, so that no request waits for it."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 
-from ..errors import StoreUnavailable
 from ..store import usage
 from ..store.database import Store
 from ..store.rows import Team
@@ -67,12 +64,9 @@ def sum_some(tx: Transaction, oldest: int = _AT_A_TIME) -> None:
     usage.add(tx, LABELLED, _merged((bounded(each), sums) for each, sums in taken if each.is_labelled))
 
 
-async def keep_summing(store: Store) -> None:
+async def sum_all(store: Store) -> None:
     """In small transactions, between which requests go on."""
-    while True:
-        with suppress(StoreUnavailable):
-            at_least = 1
-            while await store.read(usage.any_unsummed, at_least):
-                await store.write_within(_SCOPE, sum_some)
-                at_least = _AT_A_TIME  # or steady traffic would be summed a few rows at a time, without rest
-        await asyncio.sleep(SUM_EVERY)
+    at_least = 1
+    while await store.read(usage.any_unsummed, at_least):
+        await store.write_within(_SCOPE, sum_some)
+        at_least = _AT_A_TIME  # or steady traffic would be summed a few rows at a time, without rest

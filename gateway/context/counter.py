@@ -8,9 +8,7 @@ from typing import Literal
 import orjson
 
 from ..conversation import Json, Media, RawPrompts, Request, ToolCall
-from ..json_pieces import pieces_of
-from ..limits.json_text import huge_tally
-from ..limits.limiter import is_heavy, off_loop, off_loop_if_heavy
+from ..limits.limiter import HEAVY, Share
 from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
@@ -29,7 +27,7 @@ SETTINGS_SIZE = 512  # bytes by which two bodies with the same prompt may differ
 SHORT_BODY = 2048  # bytes; the usage of so short a body shows the template's overhead without tokenising
 SAMPLE_FIRST, SAMPLE_EVERY = 32, 64  # which short bodies are learned from
 OUTLIER_EXCESS = 1024  # tokens past the bound, beyond which a single report is ignored
-LONGEST_RENDERED = 2**24  # characters; a template copies its text many times
+LONGEST_RENDERED = 2**24  # bytes; a template copies its text many times
 TRUNCATED_BELOW = 0.7  # of our own count; a smaller report means that the engine cut the prompt
 
 # Fields of a body, in any protocol, that steer the output and leave the prompt as it is.
@@ -57,13 +55,13 @@ class Count:
     # Of several raw prompts, the figures above are the longest one's, and these are for all the others.
     others: int = 0
     likely_others: int = 0
-    media_allowance: int = 0  # how many of the tokens are a guess at media
-    file_allowance: int = 0  # how many of those are for files and recordings, whose size says little
+    media_guess: int = 0  # how many of the tokens are a guess at media
+    file_guess: int = 0  # how many of those are for files and recordings, whose size says little
 
     @property
     def billable(self) -> int:
         """No allowance is billed as usage."""
-        return max(1, self.likely - self.media_allowance) + self.likely_others
+        return max(1, self.likely - self.media_guess) + self.likely_others
 
 
 class Counter:
@@ -95,11 +93,15 @@ class Counter:
         raw = prompt.request.raw
         return sum(sorted(self._raw_bounds(raw))[:-1]) if raw else 0
 
-    async def count(self, prompt: Prompt) -> Count:
+    async def count(self, share: Share, prompt: Prompt) -> Count:
         if raw := prompt.request.raw:
-            return await self._count_raw(raw)
-        size, fingerprint = await off_loop_if_heavy(_size_and_hash, prompt.body)
-        count = await self._ask_engine(prompt) or await self._render(prompt) or await self._estimate(prompt)
+            return await self._count_raw(share, raw)
+        size, fingerprint = await share.run_if_heavy(_size_and_hash, prompt.body)
+        count = (
+            await self._ask_engine(share, prompt)
+            or await self._render(share, prompt)
+            or await self._estimate(share, prompt)
+        )
         if count.measured > self.bound(prompt):
             self._calibrate(prompt, None, count.measured)
         count = replace(self._capped(count, prompt, size), fingerprint=fingerprint)
@@ -108,24 +110,24 @@ class Counter:
             del self._recent[next(iter(self._recent))]
         return count
 
-    async def breakdown(self, prompt: Prompt, count: Count) -> Breakdown:
+    async def breakdown(self, share: Share, prompt: Prompt, count: Count) -> Breakdown:
         method = {"engine": self._ask_engine, "template": self._render, "estimate": self._estimate}
 
         async def recount(request: Request) -> int:
-            reduced = await off_loop_if_heavy(self._route.prepare, request, prompt.workarounds)
-            found = await method[count.source](reduced) or await self._estimate(reduced)
-            size, _ = await off_loop_if_heavy(_size_and_hash, reduced.body)
+            reduced = await share.run_if_heavy(self._route.prepare, request, prompt.workarounds)
+            found = await method[count.source](share, reduced) or await self._estimate(share, reduced)
+            size, _ = await share.run_if_heavy(_size_and_hash, reduced.body)
             return self._capped(found, reduced, size).tokens
 
         request = prompt.request
         no_images = no_tools = count.tokens
         if any(media.kind == "image" for media in prompt.media):
-            request = await off_loop_if_heavy(without_images, request)
+            request = await share.run_if_heavy(without_images, request)
             no_images = no_tools = await recount(request)
         if request.tools:
-            request = await off_loop_if_heavy(without_tools, request)
+            request = await share.run_if_heavy(without_tools, request)
             no_tools = await recount(request)
-        skeleton = await recount(await off_loop_if_heavy(skeleton_of, request)) - len(request.messages)
+        skeleton = await recount(await share.run_if_heavy(skeleton_of, request)) - len(request.messages)
         return Breakdown.by_difference(count.tokens, no_images, no_tools, skeleton)
 
     def learn(self, prompt: Prompt, count: Count | None, reported: int) -> None:
@@ -160,7 +162,7 @@ class Counter:
             raw, self._overhead(Request("", []), []) if self._route.profile.completions.templated else 0
         )
 
-    async def _count_raw(self, raw: RawPrompts) -> Count:
+    async def _count_raw(self, share: Share, raw: RawPrompts) -> Count:
         source: Source
         templated, limits = self._route.profile.completions.templated, self._raw_bounds(raw)
         # Token ids are their own count. No engine that can be asked takes a suffix.
@@ -168,11 +170,14 @@ class Counter:
             source = "engine" if raw.texts or not raw.suffix else "estimate"
             sizes = [Size(tokens, tokens) for tokens in counts]
         elif self._tokenizer and not templated and (own := await model_vocabulary(self._tokenizer).result()):
-            source, sizes = "template", await by_vocabulary(raw, own.count)
+            source, sizes = "template", await by_vocabulary(share, raw, own.count)
         else:
             general = await general_vocabulary().result()
             count = general.count if general else None
-            source, sizes = "estimate", await by_estimate(raw, count, self._estimates, templated=templated)
+            source, sizes = (
+                "estimate",
+                await by_estimate(share, raw, count, self._estimates, templated=templated),
+            )
             sizes = [
                 Size(min(s.high, most), min(s.likely, most)) for s, most in zip(sizes, limits, strict=True)
             ]
@@ -186,23 +191,23 @@ class Counter:
             likely_others=sum(size.likely for size in others),
         )
 
-    async def _ask_engine(self, prompt: Prompt) -> Count | None:
-        measured = await self._route.count(prompt)
+    async def _ask_engine(self, share: Share, prompt: Prompt) -> Count | None:
+        measured = await self._route.count(share, prompt)
         if not measured:
             return None
         exact = self._route.profile.counts_exactly and not self._agreement["engine"].drifting
         return self._corrected("engine", prompt.request, measured, exact)
 
-    async def _render(self, prompt: Prompt) -> Count | None:
+    async def _render(self, share: Share, prompt: Prompt) -> Count | None:
         if not self._tokenizer or self._route.profile.protocol != "chat":
             return None
-        if (tally := huge_tally()) and tally.characters > LONGEST_RENDERED:
+        if len(prompt.payload) - sum(len(each.data or "") for each in prompt.media) > LONGEST_RENDERED:
             return None
         vocabulary = await model_vocabulary(self._tokenizer).result()
         if not vocabulary or not (template := vocabulary.template):
             return None
         try:
-            measured = await off_loop(lambda: vocabulary.count(template.render(prompt.body)))
+            measured = await share.run(lambda: vocabulary.count(template.render(prompt.body)))
         except Exception as error:  # a template is a program, and may refuse a conversation in any way
             if not self._template_failed:
                 self._template_failed = True
@@ -211,14 +216,16 @@ class Counter:
             return None
         exact = not prompt.media and self._agreement["template"].proven(shape_of(prompt.request))
         count = self._corrected("template", prompt.request, measured, exact)
-        return await _with_media(count, prompt.media)
+        return await _with_media(share, count, prompt.media)
 
-    async def _estimate(self, prompt: Prompt) -> Count:
+    async def _estimate(self, share: Share, prompt: Prompt) -> Count:
         vocabulary = await general_vocabulary().result()
-        features = await off_loop(lambda: measure(prompt.request, vocabulary.count if vocabulary else None))
+        features = await share.run(lambda: measure(prompt.request, vocabulary.count if vocabulary else None))
         likely, high = self._estimates.predict(features.values, features.noise)
         high = max(high, int(features.values["tokens"]) + len(prompt.request.messages))
-        return await _with_media(Count(high, False, "estimate", likely, features=features), prompt.media)
+        return await _with_media(
+            share, Count(high, False, "estimate", likely, features=features), prompt.media
+        )
 
     def _corrected(self, source: Source, request: Request, measured: int, exact: bool) -> Count:
         agreement = self._agreement[source]
@@ -258,7 +265,7 @@ class Counter:
 
     def _recent_count(self, prompt: Prompt) -> Count | None:
         size = len(prompt.payload)
-        if is_heavy() or not any(abs(size - other) <= SETTINGS_SIZE for other, _ in self._recent.values()):
+        if size > HEAVY or not any(abs(size - other) <= SETTINGS_SIZE for other, _ in self._recent.values()):
             return None
         found = self._recent.get(_size_and_hash(prompt.body)[1])
         return found[1] if found else None
@@ -270,8 +277,6 @@ def _size_and_hash(body: Json) -> tuple[int, int]:
     for name in ("generationConfig", "inferenceConfig", "thinking"):
         if isinstance(group := kept.pop(name, None), dict) and group.keys() - SETTINGS:
             kept[name] = {key: value for key, value in group.items() if key not in SETTINGS}
-    if huge_tally():  # no heavy body is looked up by its hash
-        return sum(map(len, pieces_of(kept))), 0
     bare = orjson.dumps(kept)
     return len(bare), hash(bare)
 
@@ -285,14 +290,14 @@ def _correction_features(request: Request, measured: int) -> Features:
     }
 
 
-async def _with_media(count: Count, media: list[Media]) -> Count:
+async def _with_media(share: Share, count: Count, media: list[Media]) -> Count:
     if not media:
         return count
-    sizes = await off_loop(lambda: list(map(media_tokens, media)))
+    sizes = await share.run(lambda: list(map(media_tokens, media)))
     return replace(
         count,
         tokens=count.tokens + sum(sizes),
         likely=count.likely + sum(sizes),
-        media_allowance=sum(sizes),
-        file_allowance=sum(size for size, each in zip(sizes, media, strict=True) if each.kind != "image"),
+        media_guess=sum(sizes),
+        file_guess=sum(size for size, each in zip(sizes, media, strict=True) if each.kind != "image"),
     )

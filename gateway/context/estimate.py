@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+import orjson
+
 from ..conversation import Json, Reasoning, Request, Text, ToolCall, ToolResult
-from ..limits.json_text import dump_json
 from .calibration import Features, Rate
 from .vocabulary import TextCounter
 
@@ -67,7 +68,7 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
                 texts += [item.text for item in part.content if isinstance(item, Text)]
             elif isinstance(part, Reasoning):
                 thoughts.append(part.text)
-                sealed += len(dump_json(part.seal.data)) if part.seal else 0
+                sealed += len(orjson.dumps(part.seal.data)) if part.seal else 0
     for tool in request.tools:
         texts += [tool.name, tool.description or "", *_schema_texts(tool.parameters or {})]
     if request.output_format and request.output_format.schema:
@@ -84,7 +85,7 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
 
 
 def _schema_texts(schema: Json) -> list[str]:
-    text = dump_json(schema)
+    text = orjson.dumps(schema)
     return [text[start : start + RUN].decode(errors="ignore") for start in range(0, len(text), RUN)]
 
 

@@ -41,17 +41,17 @@ class Window:
 
     def with_room_for(self, count: Count, asked: int | None) -> Count:
         """The count, with no more allowance for files than leaves the grant as it would be without them."""
-        if not (count.file_allowance and self.size):
+        if not (count.file_guess and self.size):
             return count
-        rest = count.tokens - count.file_allowance
+        rest = count.tokens - count.file_guess
         output = (self.grant(rest, asked) if self.shared else None) or 1
-        excess = min(count.file_allowance, max(0, count.tokens + self.margin + output - self.size))
+        excess = min(count.file_guess, max(0, count.tokens + self.margin + output - self.size))
         return replace(
             count,
             tokens=count.tokens - excess,
             likely=count.likely - excess,
-            media_allowance=count.media_allowance - excess,
-            file_allowance=count.file_allowance - excess,
+            media_guess=count.media_guess - excess,
+            file_guess=count.file_guess - excess,
         )
 
     def narrowed_by(self, overflow: EngineOverflow) -> "Window":

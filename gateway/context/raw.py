@@ -4,8 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from ..conversation import Message, RawPrompts, Request, Text
-from ..json_pieces import PIECE, utf8_size
-from ..limits.limiter import off_loop
+from ..limits.limiter import HEAVY, Share
 from .calibration import Calibration
 from .estimate import measure
 from .vocabulary import TextCounter
@@ -24,11 +23,15 @@ class Size:
 
 
 def bounds(raw: RawPrompts, scaffolding: int) -> list[int]:
-    size = utf8_size if len(raw.suffix) + sum(map(len, raw.texts)) <= PIECE else _most_bytes
+    size = _utf8_size if len(raw.suffix) + sum(map(len, raw.texts)) <= HEAVY else _most_bytes
     extra = _markers(raw) + size(raw.suffix) + scaffolding
     if isinstance(raw.prompts[0], list):
         return [len(ids) + (extra if raw.suffix else 0) for ids in raw.prompts]
     return [size(text) + extra for text in raw.texts]
+
+
+def _utf8_size(text: str) -> int:
+    return len(text.encode())
 
 
 def _most_bytes(text: str) -> int:
@@ -36,17 +39,17 @@ def _most_bytes(text: str) -> int:
     return len(text) * (1 if text.isascii() else 4)
 
 
-async def by_vocabulary(raw: RawPrompts, count: TextCounter) -> list[Size]:
-    counts = await off_loop(lambda: [count(text + raw.suffix) for text in raw.texts])
+async def by_vocabulary(share: Share, raw: RawPrompts, count: TextCounter) -> list[Size]:
+    counts = await share.run(lambda: [count(text + raw.suffix) for text in raw.texts])
     return [Size(tokens + _markers(raw), tokens) for tokens in counts]
 
 
 async def by_estimate(
-    raw: RawPrompts, count: TextCounter | None, calibration: Calibration, *, templated: bool
+    share: Share, raw: RawPrompts, count: TextCounter | None, calibration: Calibration, *, templated: bool
 ) -> list[Size]:
     turns = (Request("", [Message("user", [Text(text + raw.suffix)])]) for text in raw.texts)
     sizes = []
-    for features in await off_loop(lambda: [measure(turn, count) for turn in turns]):
+    for features in await share.run(lambda: [measure(turn, count) for turn in turns]):
         values = features.values if templated else {**features.values, **_TEMPLATE_FEATURES}
         likely, high = calibration.predict(values, features.noise)
         sizes.append(Size(max(high, int(values["tokens"])) + _markers(raw), likely))

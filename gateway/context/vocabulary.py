@@ -12,8 +12,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..limits.limiter import in_turns
-
 if TYPE_CHECKING:
     from .template import ChatTemplate
 
@@ -122,7 +120,7 @@ def _load_model(source: str) -> Vocabulary:
 
 
 def _count_in_pieces(count: TextCounter, text: str) -> int:
-    """Keeps time linear and memory flat, whatever the text, and lets others take a turn between pieces.
+    """Keeps time linear and memory flat, whatever the text.
 
     Each piece is counted as what it adds to the text just before it, so a cut inside a word costs nothing.
     """
@@ -132,7 +130,7 @@ def _count_in_pieces(count: TextCounter, text: str) -> int:
             return count(text[:PIECE])
         return count(text[cut - OVERLAP : cut + PIECE]) - count(text[cut - OVERLAP : cut])
 
-    return sum(in_turns(partial(added_from, cut) for cut in range(0, len(text) or 1, PIECE)))
+    return sum(map(added_from, range(0, len(text) or 1, PIECE)))
 
 
 def _one_line(error: BaseException) -> str:

@@ -11,6 +11,8 @@ import orjson
 from ..conversation import Answer, Event, Fragment, Json, Request
 from ..errors import Refusal, UpstreamFault
 
+KEEP_ALIVE = b": keep-alive\n\n"
+
 
 class StreamWriter(ABC):
     """Writes an answer as it comes."""
@@ -41,6 +43,7 @@ class CallerCodec(StreamWriter):
     request: Request
     omitted_tools: Sequence[str] = ()  # hosted tools, which were left out
     stream_type = "text/event-stream"
+    keep_alive = KEEP_ALIVE
 
     @abstractmethod
     def whole(self, answer: Answer) -> Mapping[str, Any]:

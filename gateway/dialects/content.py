@@ -9,6 +9,7 @@ import orjson
 
 from ..conversation import Effort, Json, Media, Phase, Thinking
 from ..errors import BadRequest, Unsupported
+from ..limits.json_text import loads
 
 PHASES: dict[str | None, Phase] = {phase: phase for phase in get_args(Phase)}
 _PDF_START, _ZIP_START = "JVBERi", "UEsDB"  # in base64
@@ -61,7 +62,7 @@ def media_url(media: Media) -> str:
 def arguments_object(arguments: str) -> Json:
     """A call's arguments, for dialects that demand an object. What is not one is kept under a key."""
     try:
-        parsed = orjson.loads(arguments.strip() or "{}")
+        parsed = loads((arguments.strip() or "{}").encode(), is_tools=True)
         if len(arguments) > _SURELY_SHALLOW:
             orjson.dumps([[[[[[[[parsed]]]]]]]])  # it reads deeper nesting than it can write back into a body
     except (ValueError, orjson.JSONEncodeError):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, cast
 
 from ..conversation import Json
-from ..json_pieces import utf8_size
 
 Vector: TypeAlias = "array[float]"  # 32-bit, an eighth of the memory of a list
 Side = Literal["start", "end"]
@@ -31,7 +30,7 @@ class Input:
     size: int = field(init=False)  # its tokens at most, special ones aside: none is shorter than a byte
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", len(self.tokens) or utf8_size(self.titled_text))
+        object.__setattr__(self, "size", len(self.tokens) or len(self.titled_text.encode()))
 
     @property
     def titled_text(self) -> str:

@@ -1,4 +1,4 @@
-"""The tool that the gateway runs itself, in no dialect: its definition, its results and their citations."""
+"""`file_search` in no dialect: its definition, the passages that it finds, and their citations."""
 
 import re
 from collections.abc import Iterable

@@ -1,41 +1,59 @@
-"""`truncation: "auto"`: leaves out the oldest turns until the prompt has room."""
+"""Leaving out the oldest turns until the prompt has room, for a caller who has asked for that."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 from ..context.truncation import longest_fit, prompt_room
-from ..conversation import Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
+from ..conversation import Media, Message, Part, Request, ToolCall, ToolResult
 from ..models.catalog import Model
+from ..scope import Scope
 
-MEDIA_WEIGHT = 4000  # characters; weights only guide the search for a cut, and counts decide it
+# Weights only guide the search for a cut, and counts decide it.
+MESSAGE_WEIGHT = 16
+MEDIA_WEIGHT = 2048
 
 
 class Truncation:
-    """A turn runs from one user's message to the next. The last turn and all system messages always stay."""
+    """A request, and how much of it is kept. The last turn and all system messages always stay.
 
-    def __init__(self, request: Request) -> None:
+    A turn runs from one user's message to the next.
+    """
+
+    def __init__(self, request: Request, starts: Sequence[int] | None = None) -> None:
+        """`starts` are the indexes of the messages at which a prompt may begin, the latest first."""
         self._whole = request
-        self._starts = _turn_starts(request.messages)[::-1]
+        self._starts = starts or _turn_starts(request.messages)[::-1]
         self._cut = len(self._starts) - 1  # an index into `_starts`
+        self._is_fitted = False
 
     @property
     def request(self) -> Request:
         return self._from(self._cut)
 
-    async def fit(self, model: Model) -> None:
-        whole, destination = self._whole, model.preferred
+    async def fit(self, scope: Scope, model: Model, most: int | None = None) -> bool:
+        """Cuts it, once, to its share of the window and to `most` tokens. False if it stays above `most`."""
+        whole, destination, share = self._whole, model.preferred, scope.share
+        was_fitted, self._is_fitted = self._is_fitted, True
         room = prompt_room(await destination.checked_window(), whole.max_tokens)
-        if not (room and self._cut) or destination.counter.bound(destination.route.prepare(whole)) <= room:
-            return
+        if was_fitted or not (most or (room and self._cut)):
+            return True
+        prepare, budget = destination.route.prepare, min(filter(None, (most, room)))
+        if destination.counter.bound(await share.run_if_heavy(prepare, whole)) <= budget:
+            return True
 
         async def count(cut: int) -> int:
-            return (await destination.counter.count(destination.route.prepare(self._from(cut)))).tokens
+            prompt = await share.run_if_heavy(prepare, self._from(cut))
+            return (await destination.counter.count(share, prompt)).tokens
 
-        before = [0, *accumulate(1 + sum(map(_weight, message.parts)) for message in whole.messages)]
-        self._cut, _ = await longest_fit([before[-1] - before[start] for start in self._starts], room, count)
+        before = [0, *accumulate(map(weight_of, whole.messages))]
+        self._cut, size = await longest_fit(
+            [before[-1] - before[start] for start in self._starts], budget, count
+        )
+        return size <= (most or size)
 
     def halve(self) -> bool:
-        """For an engine whose window was unknown, or that counts more than we do. False if nothing can go."""
+        """Drops half of the turns, after the engine has refused the prompt. False if none can go."""
         had_more, self._cut = self._cut > 0, self._cut // 2
         return had_more
 
@@ -63,9 +81,14 @@ def _turn_starts(messages: list[Message]) -> list[int]:
     return [0, *starts]
 
 
+def weight_of(message: Message) -> int:
+    """In characters of about as many tokens."""
+    return MESSAGE_WEIGHT + sum(map(_weight, message.parts))
+
+
 def _weight(part: Part) -> int:
-    if isinstance(part, Text | Reasoning):
-        return len(part.text)
     if isinstance(part, ToolResult):
-        return sum(map(_weight, part.content))
-    return len(part.arguments) if isinstance(part, ToolCall) else MEDIA_WEIGHT
+        return MESSAGE_WEIGHT + sum(map(_weight, part.content))
+    if isinstance(part, ToolCall):
+        return MESSAGE_WEIGHT + len(part.name) + len(part.arguments)
+    return MEDIA_WEIGHT if isinstance(part, Media) else len(part.text)

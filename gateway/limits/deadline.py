@@ -1,6 +1,7 @@
-"""A time limit that is cheap to move."""
+"""A time limit that is cheap to move, for the loops that run for each chunk of a stream."""
 
 import asyncio
+import math
 from types import TracebackType
 from typing import Any
 
@@ -12,10 +13,10 @@ class Deadline:
     This keeps one timer, and looks at the time again when that fires.
     """
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float = math.inf) -> None:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = 0.0
+        self._timer_at = math.inf
         self._waiter: asyncio.Task[Any] | None = None
         self._expired = False
         self.move(seconds)
@@ -27,13 +28,19 @@ class Deadline:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-            self._timer = None
+        self._timer, self._timer_at = None, math.inf
+
+    def expire(self) -> None:
+        """Ends the block that is waiting now, if any. It is called from outside that block's task."""
+        if self._waiter and not self._expired:
+            self._expired = True
+            self._waiter.cancel()
 
     def __enter__(self) -> None:
         self._waiter = task = asyncio.current_task(self._loop)
         assert task
         self._cancelling = task.cancelling()
-        if self._timer is None or self._timer_at > self._at:
+        if self._timer_at > self._at:
             self._set_timer()
 
     def __exit__(
@@ -52,9 +59,9 @@ class Deadline:
         self._timer = self._loop.call_at(self._at, self._on_timer)
 
     def _on_timer(self) -> None:
-        self._timer = None
-        if self._waiter and self._at > self._timer_at:
-            self._set_timer()
+        was_moved = self._at > self._timer_at
+        self.close()
+        if not was_moved:
+            self.expire()
         elif self._waiter:
-            self._expired = True
-            self._waiter.cancel()
+            self._set_timer()

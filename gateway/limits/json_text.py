@@ -1,12 +1,12 @@
-"""Limits on what a JSON text holds, checked before any object is built from it."""
+"""Reading JSON, within the limits on what it holds. Values are counted before any object is built."""
 
 import gc
-import io
+import json
+import re
 import sys
+from array import array
 from codecs import BOM_UTF8
-from collections import deque
-from collections.abc import Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from itertools import accumulate
@@ -16,16 +16,19 @@ from typing import Any, Self
 import orjson
 
 from ..errors import BadRequest, TooLarge
-from ..json_pieces import LONGEST_UNCUT, NoPlaceToCut, PieceReader, dump_in_pieces, pieces_of
+from .limiter import SMALL, Share
 
 SLICE = 256 * 1024  # bytes scanned at a time, so that no step holds the GIL for long
-HEAVY_WEIGHT = 2**21
 HEAVY_VALUES = 20_000
-HUGE_WEIGHT = 12 * 2**20  # from here, one call of orjson could take over 50 ms
-_MEDIA_FIELDS = frozenset({"data", "url", "image_url", "file_data"})  # where any dialect has base64
-_STRING_HEADER = sys.getsizeof("\xe9\xe9") - 3
+MAX_COPIED_TEXT = 12 * 2**20
+
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"{[,'))
 _STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_DIGITS = b"0" * 19
+_LONG_INTEGER = re.compile(rb"[:,\[]\s{0,999}-?0{19,4000}\s{0,999}[,\]}]")
+_OVERLAP = 4096  # of slices, so that no such integer is cut in two
+_TOOL_FIELDS = ("input", "args", "arguments", "response", "json")  # a call's or a result's, as an object
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +39,7 @@ class JsonLimits:
     strings: int  # names of fields too
     values: int  # of any type
     depth: int
-    text_bytes: int  # base64 media, and all other characters as if each took as much memory as the widest
-    embedded_bytes: int  # of tool calls' JSON; and of attached text files
+    text_bytes: int  # that its strings take in memory
 
     @classmethod
     def of(cls, document: dict[str, Any], *, takes_token_ids: bool = False) -> Self:
@@ -53,202 +55,169 @@ def line_limits() -> JsonLimits:
     return JsonLimits.of(document, takes_token_ids=True)
 
 
-def is_plainly_light(text: bytes) -> bool:
-    """Whether it is far within every limit, even if the marks inside its strings are counted too."""
-    return len(text) <= SLICE and len(text.translate(None, _NOT_STRUCTURE)) < HEAVY_VALUES // 2
-
-
 class JsonTally:
-    """Counts the brackets, commas and quotes of a request's JSON as it comes, and refuses past a limit.
+    """Counts the brackets, commas and quotes of a request's JSON, and refuses past a limit.
 
     What stands inside a string is not counted. The text need not be valid: the parser judges that.
     """
 
     def __init__(self, limits: JsonLimits) -> None:
         self._limits = limits
-        self.containers = self.values = self._quotes = self.size = 0
-        self._ends_in_escape = False
+        self.containers = self.strings = self.values = self._size = 0
         self._quoted_marks = 0  # brackets and commas inside strings
-        self.characters, self._width, self._media, self._embedded = 0, 1, 0, 0
-
-    @property
-    def strings(self) -> int:
-        return self._quotes // 2
 
     @property
     def weight(self) -> int:
         """In bytes of text that would take as much memory, with all the copies that a request makes of it."""
-        widening = self.characters * (self._width - 1) // 2
-        return self.size + widening + 40 * self.containers + 8 * self.strings + 24 * self.values
+        return self._size + 40 * self.containers + 8 * self.strings + 24 * self.values
 
-    @property
-    def is_heavy(self) -> bool:
-        """Whether a pass over it would keep other requests waiting."""
-        return self.weight >= HEAVY_WEIGHT or self.values >= HEAVY_VALUES
+    def add(self, text: bytes | bytearray) -> None:
+        """Counts a whole text, which shares the limits with those before it."""
+        self._size += len(text)
+        strings, quotes, ends_in_escape = self.strings, 0, False
+        for start in range(0, len(text), SLICE):
+            piece = bytes(text[start + ends_in_escape : start + SLICE])
+            if b"\\" in piece:
+                piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+            ends_in_escape, first_outside = piece.endswith(b"\\"), quotes % 2
+            marks = piece.translate(None, _NOT_STRUCTURE)
+            runs = marks.split(b'"')
+            outside = b"".join(runs[first_outside::2])
+            quotes += len(runs) - 1
+            self._quoted_marks += len(marks) - len(outside) - (len(runs) - 1)
+            self.strings = strings + quotes // 2
+            self.values += len(outside)  # a value follows each comma and each opening bracket
+            self.containers += len(outside) - outside.count(b",")
+            if refusal := self._excess():
+                structure = b"".join(piece.split(b'"')[first_outside::2])
+                is_deep = max(accumulate(map(_STEPS.__getitem__, structure)), default=0) > self._limits.depth
+                raise _too_deep(self._limits.depth) if is_deep else refusal
 
-    @property
-    def is_huge(self) -> bool:
-        """Whether it must be read and written in pieces. Short of that, it is within the limits on text."""
-        return self.weight >= HUGE_WEIGHT
-
-    @property
-    def may_hide_values(self) -> bool:
-        """Whether its strings could hold enough JSON of their own to matter."""
-        return self._quoted_marks > self._limits.containers // 10 or self.is_huge
-
-    def add(self, piece: bytes) -> None:
-        """Takes the next piece of a text, cut anywhere."""
-        self.size += len(piece)
-        for start in range(0, len(piece), SLICE):
-            self._scan(piece[start : start + SLICE])
-
-    def add_text(self, text: bytes) -> None:
-        """Takes another whole text, which shares the limits with those before it."""
-        self._quotes, self._ends_in_escape = self._quotes + self._quotes % 2, False
-        self.add(text)
-
-    def add_arguments(self, body: object) -> None:
-        """Takes the arguments of the parsed body's tool calls: strings that some routes must parse."""
-        level = [body]
-        while level:
-            for node in level:
-                if type(node) is dict and type(arguments := node.get("arguments")) is str:
-                    self.add_embedded(len(arguments))
-                    self.add_text(arguments.encode())
-            level = [child for child in gc.get_referents(*level) if type(child) in (dict, list)]
-
-    def add_stored(self, size: int) -> None:
-        """Takes the bytes that the request has drawn from the store, which make it as heavy as its own."""
-        self.size += size
-
-    def add_embedded(self, size: int) -> None:
-        """Takes the size of JSON that goes from a string to values or back, in one step."""
-        self._embedded += size
-        self.check_embedded(self._embedded, "tool calls' arguments and other JSON that is passed as text")
-
-    def check_embedded(self, size: int, what: str) -> None:
-        if size > self._limits.embedded_bytes:
-            raise TooLarge(f"{what} may come to at most {self._limits.embedded_bytes} bytes")
-
-    def add_string(self, field: object, parts: Sequence[str]) -> None:
-        """Takes a parsed string, in parts."""
-        if field not in _MEDIA_FIELDS or not all(map(str.isascii, parts)):
-            self.characters, self._width = self.check_text(parts)
-        else:
-            self._media += sum(map(len, parts))
-            self.check_text(())
-
-    def take_as_text(self, string: str) -> None:
-        """Corrects the count of a string that is text, although its field is named as media's are."""
-        if string.isascii():
-            self._media -= len(string)
-            self.add_string(None, [string])
-
-    def check_text(self, more: Sequence[str]) -> tuple[int, int]:
-        """The characters and the greatest width with these too. Any texts may be joined, and so widened."""
-        characters, width = self.characters + sum(map(len, more)), max([self._width, *map(_width, more)])
-        if characters * width + self._media > self._limits.text_bytes:
-            message = f"the text and media take more than {self._limits.text_bytes} bytes"
-            raise TooLarge(f"{message}, where the widest character makes each one of the text take {width}")
-        return characters, width
-
-    def load(self, chunks: deque[bytearray]) -> Any:
-        """Parses the text that was counted, in pieces. Each chunk is freed as it is read."""
-        chunks[0] = chunks[0].removeprefix(BOM_UTF8)
+    def parse(self, text: bytes | bytearray, max_depth: int | None = None) -> Any:
+        """For a text that has been counted, or is too short to pass a limit."""
+        depth = max_depth or self._limits.depth
         try:
-            return PieceReader(self.add_string).read(bytes(chunks.popleft()) for _ in range(len(chunks)))
-        except NoPlaceToCut:
-            message = f"the JSON has a name, a number or white space of more than {LONGEST_UNCUT} bytes"
-            raise TooLarge(message) from None
+            body = loads(text[3:] if text.startswith(BOM_UTF8) else text)
         except orjson.JSONDecodeError as error:
             if "depth" in error.msg:
-                raise too_deep(self._limits.depth) from None
-            message = f"the body is not valid JSON: {error.msg}, at byte {error.pos}"
-            raise BadRequest(message, code="invalid_json") from None
+                raise _too_deep(depth) from None
+            raise BadRequest(f"the body is not valid JSON: {error}", code="invalid_json") from error
+        # Some routes parse a tool call's arguments; and one emoji makes each character of a string take 4.
+        may_hide_values = self._quoted_marks > self._limits.containers // 10
+        may_widen = len(text) > self._limits.text_bytes // 16 and self.values <= self._limits.strings
+        text_bytes = 0
+        for number, level in enumerate(_levels(body)):
+            if number == depth and any(type(each) in (dict, list) for each in level):
+                raise _too_deep(depth)
+            for node in level if may_hide_values else ():
+                if type(node) is dict and type(arguments := node.get("arguments")) is str:
+                    self.add(arguments.encode())
+                    self._size -= len(arguments)
+            if may_widen:
+                text_bytes += sum(_memory_of(each) for each in level if type(each) is str)
+        if text_bytes > self._limits.text_bytes:
+            message = f"the text and media take more than {self._limits.text_bytes} bytes"
+            raise TooLarge(f"{message}, where the widest character of a string sets the size of all of them")
+        self._size += max(0, text_bytes - len(text)) // 2
+        return body
 
-    def _scan(self, piece: bytes) -> None:
-        if self._ends_in_escape:
-            piece = piece[1:]
-        if b"\\" in piece:
-            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
-        self._ends_in_escape = piece.endswith(b"\\")
-        marks = piece.translate(None, _NOT_STRUCTURE)
-        runs = marks.split(b'"')
-        first_outside = self._quotes % 2
-        outside = b"".join(runs[first_outside::2])
-        self._quotes += len(runs) - 1
-        self._quoted_marks += len(marks) - len(outside) - (len(runs) - 1)
-        self.values += len(outside)  # a value follows each comma and each opening bracket
-        self.containers += len(outside) - outside.count(b",")
+    def _excess(self) -> TooLarge | None:
         for count, limit, what in (
             (self.containers, self._limits.containers, "objects and arrays"),
             (self.strings, self._limits.strings, "strings"),
             (self.values, self._limits.values, "values"),
         ):
             if count > limit:
-                if _rise(b"".join(piece.split(b'"')[first_outside::2])) > self._limits.depth:
-                    raise too_deep(self._limits.depth)
                 message = f"the JSON holds more than {limit} {what}; send less in one request"
-                raise TooLarge(message, code="too_many_values")
+                return TooLarge(message, code="too_many_values")
+        return None
 
 
-# Of the running request's body. A short one has none.
-body_tally: ContextVar[JsonTally | None] = ContextVar("body_tally", default=None)
+async def read_body(share: Share, text: bytearray, limits: JsonLimits, accept: Callable[[Any], None]) -> None:
+    """The one way in for a request's JSON. It empties `text`, and hands the parsed body to `accept`."""
+    tally = JsonTally(limits)
+
+    def parse() -> None:
+        body = tally.parse(text)
+        text.clear()
+        accept(body)
+
+    if not _is_plainly_light(text):
+        await share.run(tally.add, text)
+        share.grow_to(tally.weight)
+        share.is_heavy |= tally.values >= HEAVY_VALUES
+    if not share.is_heavy:
+        return parse()
+    async with share.turn("parse"):
+        await share.run(parse)
+    return share.grow_to(tally.weight)
+
+
+def loads(text: bytes | bytearray, is_tools: bool = False) -> Any:
+    """As `orjson.loads`, but a tool's arguments and results keep their integers of more than 64 bits."""
+    value = orjson.loads(text)
+    for start in range(0, len(text), SLICE):
+        zeros = text[start : start + SLICE + _OVERLAP].translate(_DIGITS_AS_ZEROS)
+        if _LONG_DIGITS in zeros and _LONG_INTEGER.search(zeros):
+            _restore_integers(value, json.loads(text), is_tools)
+            break
+    return value
 
 
 def load_embedded(text: bytes) -> Any:
-    """Parses JSON that came inside one of a body's strings. It shares the body's limits."""
-    if b"[" in text or b"{" in text:
-        (body_tally.get() or JsonTally(line_limits())).add_text(text)
+    """Parses JSON that came encoded in a string, and so was not counted. It must be mostly text."""
+    if len(text.translate(None, _NOT_STRUCTURE).replace(b'"', b"")) > 64 + len(text) // 8:
+        (tally := JsonTally(line_limits())).add(text)
+        if tally.values > 64 + len(text) // 8:
+            raise TooLarge("a signature holds more values than any model's does", code="too_many_values")
     return orjson.loads(text)
 
 
-def huge_tally() -> JsonTally | None:
-    """That of the running request's body, if the body is huge."""
-    tally = body_tally.get()
-    return tally if tally and tally.is_huge else None
+def check_text_size(size: int, what: str) -> None:
+    """For a text of which the gateway makes many copies."""
+    if size > MAX_COPIED_TEXT:
+        raise TooLarge(f"{what} may come to at most {MAX_COPIED_TEXT} bytes")
 
 
-def note_stored(size: int) -> None:
-    """Notes the bytes of history or files that the running request has drawn from the store."""
-    if size > SLICE:
-        body_tally.set(tally := body_tally.get() or JsonTally(line_limits()))
-        tally.add_stored(size)
-
-
-def dump_json(value: Any) -> bytes:
-    """For a part of the running request."""
-    return dump_in_pieces(value) if huge_tally() else orjson.dumps(value)
-
-
-def dump_request(body: Any) -> bytes:
-    """For the whole of the running request, in any dialect."""
-    tally = huge_tally()
-    return dump_in_pieces(body, tally.size + SLICE) if tally else orjson.dumps(body)
+def dump_answer(answer: object) -> bytes:
+    """A vector is written as a list, by a Python function, so that other threads get a turn between two."""
+    return orjson.dumps(answer, default=lambda vector: array.tolist(vector))
 
 
 def json_as_text(value: Any) -> str:
-    """For a part of the running request that a model is given as text."""
-    if not (tally := huge_tally()):
-        return orjson.dumps(value).decode()
-    text = io.BytesIO()
-    for piece in pieces_of(value):
-        tally.add_embedded(text.write(piece))
-    return text.getvalue().decode()
+    return orjson.dumps(value).decode()
 
 
-def too_deep(depth: int) -> BadRequest:
+def _is_plainly_light(text: bytearray) -> bool:
+    """Whether it is far within every limit, as most turns of a coding agent are. A tally would be dear."""
+    if len(text) <= SMALL:
+        return True
+    return len(text) <= SLICE and len(text.translate(None, _NOT_STRUCTURE)) < HEAVY_VALUES // 2
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
+    level = [value]
+    while level:
+        yield level
+        level = gc.get_referents(*level)  # what dicts and lists hold, with no loop in Python
+
+
+def _memory_of(string: str) -> int:
+    return len(string) if string.isascii() else sys.getsizeof(string)
+
+
+def _restore_integers(rounded: Any, exact: Any, is_tools: bool) -> None:
+    """In place. orjson has read them as floats, and can write them only as fragments."""
+    unread = [(rounded, exact, is_tools)] if type(rounded) in (dict, list) else []
+    while unread:
+        node, original, is_tools = unread.pop()
+        for key, child in node.items() if type(node) is dict else enumerate(node):
+            if type(child) in (dict, list):
+                inside = is_tools or (key in _TOOL_FIELDS and type(child) is dict)
+                unread.append((child, original[key], inside))
+            elif is_tools and type(child) is float and type(original[key]) is int:
+                node[key] = orjson.Fragment(str(original[key]))
+
+
+def _too_deep(depth: int) -> BadRequest:
     return BadRequest(f"the body is nested more than {depth} levels deep", code="nesting_too_deep")
-
-
-def _width(text: str) -> int:
-    """The bytes that Python takes for each of its characters, which the widest decides."""
-    if text.isascii():
-        return 1
-    size = (sys.getsizeof(text) - _STRING_HEADER) // (len(text) + 1)  # more, if it also holds its UTF-8
-    return 4 if size > 2 else size
-
-
-def _rise(structure: bytes) -> int:
-    """How much deeper than its start it goes. Too slow for every body, so it only explains a refusal."""
-    return max(accumulate(map(_STEPS.__getitem__, structure)), default=0)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from .. import clock
+from ..background import Background
 from ..billing.money import RateCard
 from ..config import Config, ModelConfig, UpstreamConfig
 from ..context.counter import Counter
@@ -18,7 +20,7 @@ from ..upstreams.upstream import Upstream
 from .balancing import Load, ranked
 from .price_list import find_listing
 from .prices import Schedule, cost_schedule, list_schedule
-from .probes import Prober
+from .probes import TICK, Prober
 
 REDISCOVER_EVERY = 60
 
@@ -109,6 +111,11 @@ class Model:
         return max(outages, key=lambda failure: failure.at, default=None)
 
     @property
+    def least_output(self) -> int:
+        """The lowest output limit that any of its routes takes."""
+        return min(each.route.least_output for each in self.destinations)
+
+    @property
     def preferred(self) -> Destination:
         """The route that listings and counts describe: the first that is serving."""
         return min(self.destinations, key=lambda destination: not destination.serving)
@@ -133,7 +140,7 @@ class Catalog:
     """The configured models. While entered, it keeps their health and discovered windows up to date."""
 
     def __init__(self, config: Config) -> None:
-        self.created = int(time.time())
+        self.created = int(clock.now())
         self.models: dict[str, Model] = {}
         self._routing = config.routing
         # Those of earlier configs too, since they may still be answering.
@@ -199,21 +206,22 @@ class Catalog:
 
     async def __aenter__(self) -> Self:
         await self._discover(self.models)
-        self._watch = asyncio.create_task(self._keep_discovering())
-        self._probes = asyncio.create_task(Prober().run(lambda: (self._routing, self._routes)))
+        self._background = background = Background()
+        self._prober = Prober(background)
+        background.repeat(
+            "asking upstreams for their models", lambda: self._discover(self.models), REDISCOVER_EVERY
+        )
+        background.repeat("probing upstreams", self._probe, min(TICK, self._routing.probe_interval))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._watch.cancel()
-        self._probes.cancel()
-        await asyncio.wait([self._probes])
+        self._prober.stop()
+        await self._background.close()
         for upstream in self._upstreams:
             await upstream.close()
 
-    async def _keep_discovering(self) -> None:
-        while True:
-            await asyncio.sleep(REDISCOVER_EVERY)
-            await self._discover(self.models)
+    async def _probe(self) -> None:
+        self._prober.start_due(self._routes, self._routing.probe_interval)
 
     async def _discover(self, models: dict[str, Model]) -> None:
         served = _by_upstream(models)

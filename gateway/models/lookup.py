@@ -1,8 +1,7 @@
 """The one place that says which models a key may use. Every call, job and listing asks it."""
 
-import time
-
-from ..accounts.trials import is_trial
+from .. import clock
+from ..billing.standing import is_trial
 from ..config import TaskName, suggestion
 from ..errors import BadRequest, ModelNotAllowed, WrongTask
 from ..store.rows import Key
@@ -12,7 +11,7 @@ from .tuned import TunedModel, TunedModels
 
 def _is_removed(model: Model) -> bool:
     sunset = model.config.sunset_at
-    return sunset is not None and sunset.timestamp() <= time.time()
+    return sunset is not None and sunset.timestamp() <= clock.now()
 
 
 def _removal(model: Model) -> BadRequest:

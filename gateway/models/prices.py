@@ -2,11 +2,11 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
+from .. import clock
 from ..billing.money import RateCard, dollars
 from ..config import Config, ModelConfig
 from ..errors import SetupError
@@ -28,7 +28,7 @@ class Schedule:
         self.current()
 
     def current(self) -> RateCard | None:
-        now = time.time()
+        now = clock.now()
         if not self._since <= now < self._until:
             cards = [card for listing in self._listings if (card := listing.card_at(now))]
             if len(cards) == len(self._listings):  # or else the last price stays, since none would be free
@@ -51,7 +51,7 @@ def list_schedule(model_id: str, config: Config) -> Schedule | None:
         if (provider := provider_id(upstream)) is None:
             continue
         listing = find_listing(upstream, name, model.task)
-        if listing is None or listing.card_at(time.time()) is None:
+        if listing is None or listing.card_at(clock.now()) is None:
             raise SetupError(
                 f"{key}: the price list has no {model.task} price for {name!r} at {provider}, and a hosted "
                 f"model is never free; add {_example(model)}, or check the route's model"

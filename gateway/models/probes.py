@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import aclosing
 from weakref import WeakKeyDictionary, WeakSet
 
-from ..config import RoutingConfig
+from ..background import Background
 from ..conversation import Message, Request, Text
 from ..errors import Refusal, UpstreamAuthFailed, UpstreamFault
-from ..logs import log_failure
+from ..limits.limiter import NO_TEAM
+from ..trace import Trace
 from ..upstreams.health import UNREACHABLE, kind_of
 from ..upstreams.providers.errors import EngineOverflow, UpstreamOverloaded, UpstreamTimeout
 from ..upstreams.route import Route
@@ -21,7 +21,6 @@ from ..upstreams.workarounds import WorkaroundNeeded
 TICK = 0.5  # seconds within which a route that has fallen into doubt is probed
 TIMEOUT = 5
 _NO_SERVER_BEHIND = (407, 502, 503, 504)  # from a proxy, a load balancer, or an engine that is loading
-_NO_TEAM = -1
 
 log = logging.getLogger(__name__)
 
@@ -29,20 +28,23 @@ log = logging.getLogger(__name__)
 class Prober:
     """Asks upstreams for their list of models, and a self-hosted route that is in doubt for one token."""
 
-    def __init__(self) -> None:
+    def __init__(self, background: Background) -> None:
+        self._background = background
         self._probed_at: WeakKeyDictionary[Upstream, float] = WeakKeyDictionary()
         self._have_listed: WeakSet[Upstream] = WeakSet()
-        self._running: set[Upstream] = set()
+        self._running: dict[Upstream, asyncio.Task[None]] = {}
 
-    async def run(self, current: Callable[[], tuple[RoutingConfig, dict[Upstream, list[Route]]]]) -> None:
-        async with asyncio.TaskGroup() as probes:
-            while True:
-                routing, served = current()
-                for upstream, routes in served.items():
-                    if self._is_due(upstream, routes, routing.probe_interval):
-                        self._running.add(upstream)
-                        probes.create_task(self._probe(upstream, routes))
-                await asyncio.sleep(min(TICK, routing.probe_interval))
+    def start_due(self, served: dict[Upstream, list[Route]], interval: float) -> None:
+        for upstream, routes in served.items():
+            if self._is_due(upstream, routes, interval):
+                probe = self._background.start(
+                    f"probing upstream {upstream.name}", self._probe(upstream, routes)
+                )
+                self._running[upstream] = probe
+
+    def stop(self) -> None:
+        for probe in self._running.values():
+            probe.cancel()
 
     def _is_due(self, upstream: Upstream, routes: list[Route], interval: float) -> bool:
         config, now = upstream.config, time.monotonic()
@@ -74,11 +76,9 @@ class Prober:
                     log.warning(
                         "%s on upstream %s is %s", route.model, upstream.name, "up" if was_down else "down"
                     )
-        except Exception as error:
-            log_failure(f"probing upstream {upstream.name}", error)
         finally:
             self._probed_at[upstream] = time.monotonic()
-            self._running.remove(upstream)
+            del self._running[upstream]
 
     async def _list(self, upstream: Upstream, routes: list[Route]) -> str | None:
         """The kind of failure, if the server is not there. A server that has no list says so, and is."""
@@ -94,7 +94,7 @@ class Prober:
             if not isinstance(error, TimeoutError):
                 return UpstreamFault.code if upstream in self._have_listed else None
             # A simple server answers nothing else while it generates.
-            return None if upstream.slots.running else UpstreamTimeout.code
+            return None if upstream.slots.used else UpstreamTimeout.code
         status = response.status_code
         if status == 200:
             self._have_listed.add(upstream)
@@ -112,9 +112,13 @@ async def _generate(route: Route) -> None:
     if not route.generates_for_free or slots.is_full:
         return
     request = Request(route.model, [Message("user", [Text("Hi")])], max_tokens=1)
-    slots.take(_NO_TEAM)
+    slots.take(NO_TEAM)
     try:
-        async with asyncio.timeout(TIMEOUT), aclosing(route.answer(route.prepare(request))) as answer:
+        async with (
+            asyncio.timeout(TIMEOUT),
+            aclosing(route.answer(route.prepare(request), Trace())) as answer,
+        ):
+            await anext(answer)  # it is accepted
             await anext(answer)
     except UpstreamFault as fault:
         if fault.marks_route and not isinstance(fault, (UpstreamTimeout, UpstreamOverloaded)):
@@ -124,4 +128,4 @@ async def _generate(route: Route) -> None:
     else:
         route.health.succeeded()
     finally:
-        slots.release(_NO_TEAM)
+        slots.release(NO_TEAM)

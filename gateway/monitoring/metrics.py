@@ -9,7 +9,7 @@ from collections import defaultdict
 from ..models.catalog import Catalog
 from ..rates import TOKEN_RATES
 from ..store.rows import Entry
-from ..trace import RequestTrace
+from ..trace import Trace
 
 # A family's name, then its labels' values. In a histogram, last comes a bucket's position or SUM.
 Series = tuple[str | int, ...]
@@ -21,7 +21,7 @@ _QUICK = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 BUCKETS = {"request_duration_seconds": _SLOW, "first_token_seconds": _SLOW, "overhead_seconds": _QUICK}
 
 
-def overhead(trace: RequestTrace, now: float) -> float | None:
+def overhead(trace: Trace, now: float) -> float | None:
     """All of a request's time but that from its first call to a model to the end of its last."""
     if trace.sent is None or trace.answered is None:
         return None
@@ -35,7 +35,7 @@ class MetricsRecorder:
         self.counts = defaultdict[Series, int](int)
         self._catalog = catalog
 
-    def add(self, entry: Entry, trace: RequestTrace, now: float) -> None:
+    def add(self, entry: Entry, trace: Trace, now: float) -> None:
         counts, model, upstream = self.counts, self._label(entry.model), entry.upstream or ""
         counts["requests", entry.operation, model, upstream, entry.outcome, entry.status] += 1
         for kind, quantity in (entry.usage or {}).items():

@@ -5,20 +5,24 @@ import logging
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from .. import logs
 from ..accounts import trials
 from ..accounts.accounts import OPERATORS
+from ..background import Background
 from ..billing.money import dollars
+from ..billing.standing import TRIAL_CREDIT
 from ..config import Config
 from ..errors import StoreUnavailable, Unavailable
+from ..limits.limiter import Share
 from ..models.catalog import Catalog
 from ..store import balances
 from ..store.database import Store
 from ..store.rows import Entry
-from ..trace import RequestTrace
+from ..trace import Trace
 from ..upstreams.health import Health
 from .metrics import MetricsRecorder, overhead
 from .shared_metrics import SharedMetrics, Snapshot
@@ -42,7 +46,7 @@ class Monitor:
         self._shared = metrics_folder and SharedMetrics(metrics_folder)
         self._tracer = _tracer()
 
-    def record(self, entry: Entry, trace: RequestTrace) -> None:
+    def record(self, entry: Entry, trace: Trace) -> None:
         now = time.monotonic()
         self._metrics.add(entry, trace, now)
         if self._tracer:
@@ -50,9 +54,9 @@ class Monitor:
         if self.config.log.requests:
             logs.requests.info("request", extra={"fields": _log_fields(entry, trace, now)})
 
-    async def scrape(self, store: Store) -> tuple[str, bytes]:
+    async def scrape(self, store: Store, share: Share) -> tuple[str, bytes]:
         """The media type and the text of all workers' metrics."""
-        by_team = await _balances(store)
+        by_team = await _balances(store, share)
         snapshot, routes = self._snapshot(), [route for route, _ in self._routes()]
 
         def gather() -> tuple[str, bytes]:
@@ -91,33 +95,32 @@ class Monitor:
         with suppress(OSError):  # the next scrape gets the same error, and reports it
             await asyncio.to_thread(shared.publish, self._snapshot())
 
-    async def _keep_publishing(self) -> None:
-        while self._shared:
-            await asyncio.sleep(PUBLISH_EVERY)
-            await self._publish(self._shared)
-
     async def __aenter__(self) -> Self:
-        self._publishing = asyncio.create_task(self._keep_publishing())
+        self._background = Background()
+        if self._shared:
+            self._background.repeat("sharing metrics", partial(self._publish, self._shared), PUBLISH_EVERY)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._publishing.cancel()
+        await self._background.close()
         if self._shared:
             await self._publish(self._shared)
         if self._tracer:
             await asyncio.to_thread(self._tracer.close)
 
 
-async def _balances(store: Store) -> dict[str, int]:
+async def _balances(store: Store, share: Share) -> dict[str, int]:
     """None while the store is down or slow, which is when the other metrics matter most."""
     with suppress(StoreUnavailable, TimeoutError):
         async with asyncio.timeout(BALANCES_TIMEOUT):
-            teams = await store.scan(lambda tx: balances.customers(tx, trials.NAME_PREFIX, trials.BUDGET))
+            teams = await store.scan(
+                share, lambda tx: balances.customers(tx, trials.NAME_PREFIX, TRIAL_CREDIT)
+            )
             return {team.name: team.balance for team in teams if team.name != OPERATORS}
     return {}
 
 
-def _log_fields(entry: Entry, trace: RequestTrace, now: float) -> dict[str, object]:
+def _log_fields(entry: Entry, trace: Trace, now: float) -> dict[str, object]:
     own = overhead(trace, now)
     fields = {
         "inference_id": entry.inference_id,

@@ -14,7 +14,7 @@ from ..billing.money import dollars
 from ..config import Config
 from ..rates import CACHED_RATES, OUTPUT_RATES, PROMPT_RATES, total
 from ..store.rows import Entry
-from ..trace import RequestTrace
+from ..trace import Trace
 
 # The conventions' names, where they differ from ours.
 _PROVIDERS = {
@@ -43,7 +43,7 @@ class Tracer:
         self._tracer = self._provider.get_tracer("tollway")
         self._propagator = TraceContextTextMapPropagator()
 
-    def record(self, entry: Entry, trace: RequestTrace, now: float, config: Config) -> None:
+    def record(self, entry: Entry, trace: Trace, now: float, config: Config) -> None:
         def clock(moment: float) -> int:
             return int(entry.at * 1e9) + int((moment - trace.started) * 1e9)
 

@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from .. import trace as request_trace
-from ..accounts.trials import is_trial
+from ..billing.standing import is_trial
 from ..config import RoutingConfig
 from ..errors import (
     ContextOverflow,
@@ -19,21 +18,31 @@ from ..errors import (
     Unsupported,
     UpstreamFault,
 )
+from ..logs import about
 from ..models.catalog import Destination, Model
 from ..models.lookup import may_use
 from ..store.rows import Key, Team
+from ..trace import Trace
 from ..upstreams.providers.errors import UpstreamTimeout
-from .queueing import ModelBusy, RouteFull
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Call(Protocol):
-    """One call, as failover sees it."""
+class RouteFull(Exception):
+    """The route has no free slot just now. It is no fault, and never reaches a caller."""
+
+
+class ModelBusy(RateLimited):
+    code = "model_busy"
+
+
+class Dispatch(Protocol):
+    """One call to a model, as failover sees it."""
 
     key: Key
     team: Team
+    trace: Trace
 
     def conversation(self) -> bytes | None:
         """A digest that is the same for calls which share a prompt cache."""
@@ -42,65 +51,68 @@ class Call(Protocol):
         """Waits until one of the routes has a slot for the next attempt."""
 
 
-def note_fault(destination: Destination, fault: UpstreamFault, team: Team) -> None:
+def note_fault(destination: Destination, fault: UpstreamFault, call: Dispatch) -> None:
+    team, upstream = call.team, destination.route.upstream.name
     destination.route.health.failed(fault, team.id, is_witness=not is_trial(team))
-    request_trace.note_fault(destination.model.id, destination.route.upstream.name)
+    call.trace.note_fault(destination.model.id, upstream)
     cause = f" ({type(fault.__cause__).__name__})" if fault.__cause__ else ""
     log.warning(
-        "%s on upstream %s: %s%s", destination.model.id, destination.route.upstream.name, fault, cause
+        "%s on upstream %s: %s%s",
+        destination.model.id,
+        upstream,
+        fault.message,
+        cause,
+        extra=about(call.trace.inference_id),
     )
 
 
 async def fail_over(
-    model: Model, routing: RoutingConfig, call: Call, attempt: Callable[[Destination], Awaitable[T]]
+    model: Model, routing: RoutingConfig, call: Dispatch, attempt: Callable[[Destination], Awaitable[T]]
 ) -> T:
     """Goes round the routes, and again round those whose fault may pass. `attempt` may raise RouteFull."""
     team = call.team
-    candidates, failures = _in_order(model, routing, call), _Failures(team)
-    try:
-        for round_number in range(routing.retries + 1):
-            if round_number:
-                await asyncio.sleep(routing.backoff * 2 ** (round_number - 1) * random.uniform(0.5, 1))
-            retryable: list[Destination] = []
-            full: list[Destination] = []
-            while candidates or full:
-                must_wait = bool(full) and not (candidates and _is_as_good(candidates[0], full[0], team))
-                destination = full[0] if must_wait else candidates.pop(0)
-                if destination.model is not model and not failures.allow_fallback(model):
-                    break
-                try:
-                    if must_wait:
-                        destination = await call.queue(full)
-                    return await attempt(destination)
-                except RouteFull:
-                    full.append(destination)
-                except Refusal as refusal:
-                    if not failures.record(destination, refusal):
-                        raise
-                    if _is_retryable(destination, refusal, team):
-                        retryable.append(destination)
-                    if must_wait:  # one wait in vain is enough for them all
-                        full = [each for each in full if each is not destination]
-                        full = [] if isinstance(refusal, ModelBusy) else full
-            if not (candidates := retryable):
+    candidates, failures = _in_order(model, routing, call), _Failures(call)
+    for round_number in range(routing.retries + 1):
+        if round_number:
+            await asyncio.sleep(routing.backoff * 2 ** (round_number - 1) * random.uniform(0.5, 1))
+        retryable: list[Destination] = []
+        full: list[Destination] = []
+        while candidates or full:
+            must_wait = bool(full) and not (candidates and _is_as_good(candidates[0], full[0], team))
+            destination = full[0] if must_wait else candidates.pop(0)
+            if destination.model is not model and not failures.allow_fallback(model):
                 break
-        raise failures.fault or failures.misfit or UpstreamFault("the model has no route in service")
-    finally:
-        del failures  # their tracebacks hold this frame, and the cycle would keep the prompt
+            try:
+                if must_wait:
+                    destination = await call.queue(full)
+                return await attempt(destination)
+            except RouteFull:
+                full.append(destination)
+            except Refusal as refusal:
+                if not failures.record(destination, refusal):
+                    raise
+                if _is_retryable(destination, refusal, team):
+                    retryable.append(destination)
+                if must_wait:  # one wait in vain is enough for them all
+                    full = [each for each in full if each is not destination]
+                    full = [] if isinstance(refusal, ModelBusy) else full
+        if not (candidates := retryable):
+            break
+    raise failures.fault or failures.misfit or UpstreamFault("the model has no route in service")
 
 
 @dataclass(slots=True)
 class _Failures:
     """Why the routes tried so far did not answer."""
 
-    team: Team
+    call: Dispatch
     fault: UpstreamFault | None = None  # the latest; one that a retry may fix outranks one that it cannot
     misfit: Refusal | None = None  # the first route that could not carry the request
 
     def record(self, destination: Destination, refusal: Refusal) -> bool:
         """False if the refusal is the answer, whatever other routes there are."""
         if isinstance(refusal, UpstreamFault):
-            note_fault(destination, refusal, self.team)
+            note_fault(destination, refusal, self.call)
             if self.fault is None or self.fault.final or not refusal.final:
                 self.fault = refusal
             return True
@@ -115,7 +127,7 @@ class _Failures:
         return bool(self.fault or not self.misfit or not model.serving)
 
 
-def _in_order(model: Model, routing: RoutingConfig, call: Call) -> list[Destination]:
+def _in_order(model: Model, routing: RoutingConfig, call: Dispatch) -> list[Destination]:
     """A failing route comes last: it is better to try it than to refuse."""
     conversation = call.conversation if routing.affinity else None
     models = [model, *(each for each in model.fallbacks if may_use(call.key, each))]

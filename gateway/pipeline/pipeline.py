@@ -4,27 +4,27 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Generic, TypeVar
 
-from ..accounts.accounts import refusal_if_stopped
 from ..billing.claim import Claim
 from ..billing.money import RateCard
-from ..billing.ticket import State, Ticket
-from ..deployment import Deployment
-from ..errors import CallerLeft, Refusal, Unavailable, UpstreamFault
-from ..limits.limiter import is_heavy, off_loop
-from ..limits.pool import Slots
+from ..billing.standing import refusal_if_stopped
+from ..billing.ticket import State
+from ..errors import Refusal, Unavailable, UpstreamFault
+from ..limits.deadline import Deadline
+from ..limits.patience import wait_out
+from ..limits.pool import Pool, take_any
 from ..models.balancing import Load
 from ..models.catalog import Destination, Model
 from ..models.lookup import require
+from ..scope import Scope
 from ..store.rows import UsageSource
 from ..store.transaction import Transaction
 from ..upstreams.providers.errors import EngineOverflow
 from ..upstreams.workarounds import WorkaroundNeeded
-from .failover import fail_over, note_fault
-from .queueing import RouteFull, take_any
+from .failover import ModelBusy, RouteFull, fail_over, note_fault
 from .task import Measured, Task
 
 T = TypeVar("T")
@@ -33,88 +33,112 @@ R = TypeVar("R")
 POLL_INTERVAL = 0.02
 
 
-async def perform(deployment: Deployment, ticket: Ticket, model: Model, task: Task[T]) -> T:
-    """Runs to its end even if the caller has left, since the upstream charges for it all the same."""
-    call = _Call(deployment, ticket, model, task, streamed=False)
+async def perform(scope: Scope, model: Model, task: Task[T]) -> T:
+    """Gives a whole answer. It runs to its end even if the caller leaves, as the upstream charges for it."""
+    call = _Dispatch(scope, model, task, streamed=False)
     try:
         result = await call.dispatch(call.read_whole)
         await call.settle()
-    except asyncio.CancelledError:  # a shutdown, or a job that has lost its lease
-        ticket.waive(Unavailable("the call was interrupted", code="interrupted"))
-        ticket.abandon(call.settle_abandoned)
+    except asyncio.CancelledError:
+        await call.interrupt(is_free=True)
         raise
     finally:
         call.leave_route()
     return result
 
 
-async def perform_stream(
-    deployment: Deployment, ticket: Ticket, model: Model, task: Task[T]
-) -> AsyncGenerator[T]:
-    """Fails over until the first piece. Whoever stops reading early calls `ticket.caller.leave` first."""
-    call = _Call(deployment, ticket, model, task, streamed=True)
-    ticket.caller.wait_for_usage = call.wait_for_usage
+async def perform_stream(scope: Scope, model: Model, task: Task[T]) -> AsyncGenerator[T]:
+    """Gives an answer's pieces, and fails over until the first. It is always read to its end.
+
+    Once the caller is gone it gives no more. It reads on until the usage is known, charges that, and raises.
+    """
+    call, caller = _Dispatch(scope, model, task, streamed=True), scope.caller
+    caller.gone.add_done_callback(call.close_when_known)
     try:
-        pieces, first = await call.dispatch(call.read_first)
         try:
-            async with aclosing(pieces):
-                yield first
-                async for piece in pieces:
-                    yield piece
-            await call.settle()
-        except Refusal as refusal:
-            await call.fail_mid_stream(refusal)
-            raise
+            with call.reading:
+                pieces, first = await call.dispatch(call.read_first)
+                async with aclosing(pieces):
+                    if not caller.is_gone:
+                        call.is_giving = True
+                        yield first
+                        call.is_giving = False
+                    async for piece in pieces:
+                        if not caller.is_gone:
+                            call.is_giving = True
+                            yield piece
+                            call.is_giving = False
+        except TimeoutError:
+            if not caller.is_gone:
+                raise
+        await call.settle()
+    except Refusal as refusal:
+        await call.fail_mid_stream(refusal)
+        raise
     except (asyncio.CancelledError, GeneratorExit):
-        ticket.abandon(call.settle_abandoned)
+        await call.interrupt(is_free=scope.ticket.is_job and not caller.is_gone)
         raise
     finally:
         call.leave_route()
-        ticket.caller.wait_for_usage = None
-    if task.closing is not None and not ticket.caller.has_left:
+        caller.gone.remove_done_callback(call.close_when_known)
+    caller.check()
+    if task.closing is not None:
         yield task.closing
 
 
-class _Call(Generic[T]):
+class _Dispatch(Generic[T]):
     """One task on its way through a model's routes."""
 
     destination: Destination  # the route that is being tried, or that has answered
     _rates: RateCard | None  # as they were when it was sent there
     _costs: RateCard | None  # likewise, the provider's
     _counted_on: Load | None = None  # the route's load, while this call is part of it
-    _slots: Slots | None = None  # of which this call has one
+    _slots: Pool | None = None  # of which this call has one
     _admitted_to: Destination | None = None  # the route for which it was admitted, to queue
     _conversation: bytes | None = None  # the task's, if it was worked out beforehand
     _sent_at = 0.0
     _took: float | None = None  # seconds, for a whole answer
     _is_running = False  # the upstream has the call
+    _gone_at = 0.0
+    has_begun = False  # to stream
+    is_giving = False  # a piece is with whoever reads the stream
     _failure: tuple[int, str] | None = None  # the status and code of an attempt that was written off
 
-    def __init__(
-        self, deployment: Deployment, ticket: Ticket, model: Model, task: Task[T], *, streamed: bool
-    ) -> None:
-        self._routing = deployment.config.routing
-        self._ticket, self._model, self._task = ticket, model, task
-        self._store, self.key, self.team = deployment.store, ticket.key, ticket.key.team
+    def __init__(self, scope: Scope, model: Model, task: Task[T], *, streamed: bool) -> None:
+        self._scope = task.scope = scope
+        self._ticket = ticket = scope.ticket
+        self._model, self._task, self._routing = model, task, scope.deployment.config.routing
+        self.key, self.team, self.trace = ticket.key, ticket.key.team, ticket.trace
+        if streamed:
+            self.reading = Deadline()
         ticket.note_request(model.id, streamed=streamed, max_tokens=task.max_tokens)
 
     async def dispatch(self, read: Callable[[], Awaitable[R]]) -> R:
-        """`read` goes as far into an answer as can be undone."""
-        if self._routing.affinity and is_heavy():
-            self._conversation = await off_loop(self._task.conversation)
-        return await fail_over(self._model, self._routing, self, partial(self._attempt, read))
+        """Tries routes until `read` succeeds on one. Until then the caller has seen nothing."""
+        share, caller = self._scope.share, self._scope.caller
+        if self._routing.affinity and share.is_heavy:
+            self._conversation = await share.run(self._task.conversation)
+        attempt = partial(fail_over, self._model, self._routing, self, partial(self._attempt, read))
+        return await (wait_out(attempt, caller.pause) if caller.patience else attempt())
 
     def conversation(self) -> bytes | None:
         digest = self._conversation or self._task.conversation()
         return digest and hashlib.sha256(b"%d %b" % (self.team.id, digest)).digest()
 
     async def queue(self, full: list[Destination]) -> Destination:
-        """It is admitted first, so that only calls which can be paid for take places in the queue."""
+        """Waits for a slot. It is admitted first, so that only calls which can be paid for take places."""
         try:
             await self._prepare(full[0])
             choices = [each.route.upstream.slots for each in full]
-            self._slots = await take_any(choices, self.team.id, self._ticket.caller, self._routing)
-            key = await self._store.read(Transaction.key, self.key.id)  # it may have changed meanwhile
+            timeout, most = self._routing.queue_timeout, self._routing.max_queued
+            self._slots = await take_any(choices, self.team.id, self._scope.caller, 1, timeout, most)
+            if not self._slots:
+                raise ModelBusy(
+                    "the model is busy, and its queue is full or slow; try again shortly", retry_after=1
+                )
+            key = await self._scope.deployment.store.read(
+                Transaction.key, self.key.id
+            )  # it may have changed meanwhile
             if stopped := refusal_if_stopped(key):
                 raise stopped
             require(key, full[0].model)
@@ -140,36 +164,51 @@ class _Call(Generic[T]):
         if (first := await anext(pieces, None)) is None:
             raise UpstreamFault("the model's answer was empty")
         self._ticket.note_first_output()
+        self.has_begun = True
         if self.destination.weight:
             self.destination.load.to_first_output.add(time.monotonic() - self._sent_at)
         return pieces, first
 
     async def settle(self) -> None:
-        self.destination.route.health.succeeded()
         self.leave_route()
         measured = await self._task.measure()
+        if self._scope.caller.is_gone and not (self.has_begun or self._took or self._task.is_accepted):
+            # It might yet have been refused, which would have cost the caller nothing.
+            self._ticket.write_off(*self._priced(measured))
+            return
+        if self.has_begun or self._took:
+            self.destination.route.health.succeeded()
         if self.destination.weight and self._took:
             self.destination.load.to_whole_answer.add(self._took, measured[0].get("output", 0))
         await self._ticket.charge(*self._priced(measured))
 
-    async def wait_for_usage(self) -> None:
-        """Returns when the stream of a caller who has left may be closed."""
-        task, trace = self._task, self._ticket.trace
-        give_up_at = time.monotonic() + (task.usage_timeout if self._is_running else 0)
-        while self._is_running and not (trace.is_accepted and task.usage_is_known):
-            if time.monotonic() >= give_up_at:
-                return
-            await asyncio.sleep(POLL_INTERVAL)
+    def close_when_known(self, _: object = None) -> None:
+        """Ends the stream of a caller who is gone, as soon as that would lose no report of usage."""
+        task, now = self._task, time.monotonic()
+        self._gone_at = self._gone_at or now
+        may_close = self._is_running and not self.is_giving
+        if may_close and (
+            (task.is_accepted and task.usage_is_known) or now - self._gone_at >= task.usage_timeout
+        ):
+            self.reading.expire()
+        if self._ticket.state in (State.OPEN, State.HELD):
+            asyncio.get_running_loop().call_later(POLL_INTERVAL, self.close_when_known)
 
-    async def settle_abandoned(self) -> None:
-        if self._is_running and self._ticket.trace.is_accepted:
-            await self.settle()
-        elif self._is_running:  # it might yet have been refused, which would have cost the caller nothing
-            self._ticket.write_off(*self._priced(await self._task.measure()))
+    async def interrupt(self, *, is_free: bool) -> None:
+        """For a shutdown, or a job that has lost its lease. What will be asked for again `is_free`."""
+        if is_free:
+            self._ticket.waive(Unavailable("the call was interrupted", code="interrupted"))
+        else:
+            self._scope.caller.leave()
+        if self._is_running and self._ticket.state is State.HELD:
+            with suppress(Refusal):
+                await self.settle()
 
     async def fail_mid_stream(self, refusal: Refusal) -> None:
+        if not self.has_begun:
+            return
         if isinstance(refusal, UpstreamFault):
-            note_fault(self.destination, refusal, self.team)
+            note_fault(self.destination, refusal, self)
         self.leave_route()
         self._is_running = False
         if self._ticket.state is State.HELD:
@@ -214,8 +253,7 @@ class _Call(Generic[T]):
     async def _prepare(self, destination: Destination) -> None:
         task, ticket = self._task, self._ticket
         self._count_on(destination.load)
-        if ticket.caller.has_left:
-            raise CallerLeft("the caller left before the model answered")
+        ticket.caller.check()
         if self._failure:
             await ticket.log_failed_attempt(*self._failure)
         self.destination, self._failure = destination, None
@@ -229,15 +267,16 @@ class _Call(Generic[T]):
         try:
             return await self._run(read)
         except Refusal as refusal:
-            self._is_running = False
-            if ticket.state is State.HELD and (done := await task.measure_failed()):
+            was_running, self._is_running = self._is_running, False
+            if was_running and ticket.state is State.HELD and (done := await task.measure_failed()):
                 ticket.write_off(*self._priced(done))
                 self._failure = refusal.status, refusal.code
             raise
 
     async def _run(self, read: Callable[[], Awaitable[R]]) -> R:
         while True:
-            self._is_running, self._ticket.trace.is_accepted = True, False
+            self._scope.caller.check()
+            self._is_running, self._task.is_accepted = True, False
             try:
                 return await read()
             except (EngineOverflow, WorkaroundNeeded) as cause:

@@ -9,6 +9,7 @@ from ..billing.holds import Grant
 from ..billing.money import RateCard
 from ..errors import BadRequest, ContextOverflow
 from ..models.catalog import Destination
+from ..scope import Scope
 from ..store.rows import UsageSource
 from ..upstreams.providers.errors import EngineOverflow
 from ..upstreams.workarounds import WorkaroundNeeded
@@ -26,6 +27,8 @@ class Task(ABC, Generic[T]):
     After the one that answers, it charges what `measure` gives.
     """
 
+    scope: Scope  # set by the pipeline, before all else
+    is_accepted = False  # the upstream has answered the running attempt with a 200
     max_tokens: int | None = None  # the caller's own output limit
     usage: dict[str, int]  # what `run` has used so far, by the name of its rate
     usage_source: UsageSource = "reported"

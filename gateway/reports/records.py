@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import cast
 
 from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp
-from ..accounts.accounts import grace_end, key_state, team_state
+from ..accounts.accounts import grace_end, team_state
 from ..billing.money import dollars
+from ..billing.standing import key_state
 from ..store.management import TopUp
 from ..store.rows import Entry, Key, Team
 

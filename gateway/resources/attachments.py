@@ -5,12 +5,13 @@ import base64
 import mimetypes
 from pathlib import PurePosixPath
 from typing import IO
-from weakref import WeakValueDictionary
 
 from ..conversation import Media, Request
 from ..errors import BadRequest, Unsupported
-from ..limits.json_text import note_stored
+from ..generation.hooks import Hook
+from ..limits.limiter import Share
 from ..models.catalog import Model
+from ..scope import Scope
 from ..store.disk import temporary_file
 from ..upstreams.adapt import media_in
 from ..upstreams.attachments import PDF, is_text, takes_file
@@ -29,28 +30,40 @@ _SIGNATURES = {
     b"GIF87a": "image/gif",
     b"GIF89a": "image/gif",
 }
-# A team's requests read one at a time: it takes a core and much memory, and nobody has paid yet.
-_readers: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
 
 
-async def attach_files(storage: Storage, model: Model, request: Request) -> None:
-    """Changes the request's parts in place. What is already filled in is left alone."""
-    wanted = [media for media in media_in(request) if _needs_loading(media, model)]
-    if not wanted:
-        return
+class Attachments(Hook):
+    """Fills a request's files in before it is counted."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    async def before(self, scope: Scope, model: Model, request: Request) -> None:
+        if wanted := [media for media in media_in(request) if _needs_loading(media, model)]:
+            await _attach(self._storage, model, wanted)
+
+
+async def _attach(storage: Storage, model: Model, wanted: list[Media]) -> None:
+    scope = storage.scope
     if len(wanted) > MAX_FILES:
         raise BadRequest(f"a request may have at most {MAX_FILES} files to load", code="too_many_files")
     ids = [media.file_id for media in wanted if media.file_id]
-    if await storage.read(lambda repo: sum(repo.get(FILES, each).blob_size for each in ids)) > MAX_BYTES:
+    size = await storage.read(lambda repo: sum(repo.get(FILES, each).blob_size for each in ids))
+    if size > MAX_BYTES:
         raise _too_large("stored files")
-    lock = _readers.setdefault((id(storage.deployment), storage.team_id), asyncio.Lock())
+    await scope.reserve(size * 4 // 3)  # as base64
     room = MAX_BYTES
     try:
-        async with asyncio.timeout(MAX_SECONDS), lock:
+        async with asyncio.timeout(MAX_SECONDS), scope.share.turn("file"):
             for media in wanted:
-                await (_load_stored(storage, model, media) if media.file_id else _read_inline(model, media))
+                await (
+                    _load_stored(storage, model, media)
+                    if media.file_id
+                    else _read_inline(scope.share, model, media)
+                )
                 if (room := room - len(media.text or "")) < 0:
                     raise _too_large("files' text")
+                scope.share.grow_to(scope.share.reserved + len(media.text or ""))
     except TimeoutError:
         message = (
             f"the files were not read in {MAX_SECONDS} seconds; send fewer at once, or use a vector store"
@@ -89,28 +102,27 @@ async def _load_stored(storage: Storage, model: Model, media: Media) -> None:
         takers = [True] if media.kind == "image" else _takers(model, media)
         if any(takers):
             file.seek(0)
-            media.data = await asyncio.to_thread(lambda: base64.b64encode(file.read()).decode())
-            note_stored(len(media.data))
+            media.data = await storage.scope.share.run(lambda: base64.b64encode(file.read()).decode())
         if not all(takers):
-            await _read(model, media, file, media.filename)
+            await _read(storage.scope.share, model, media, file, media.filename)
 
 
-async def _read_inline(model: Model, media: Media) -> None:
+async def _read_inline(share: Share, model: Model, media: Media) -> None:
     name = media.filename or "file"
     if not PurePosixPath(name).suffix:
         name += mimetypes.guess_extension(media.media_type or "") or ""
     with temporary_file() as file:
         try:
-            await asyncio.to_thread(lambda: file.write(base64.b64decode(media.data or "")))
+            await share.run(lambda: file.write(base64.b64decode(media.data or "")))
         except ValueError:
             raise BadRequest(f"the data of {name[:100]!r} is not base64") from None
         file.flush()
-        await _read(model, media, file, name)
+        await _read(share, model, media, file, name)
 
 
-async def _read(model: Model, media: Media, file: IO[bytes], name: str) -> None:
+async def _read(share: Share, model: Model, media: Media, file: IO[bytes], name: str) -> None:
     try:
-        media.text = await read_text(file, name)
+        media.text = await read_text(share, file, name)
     except Unreadable as unreadable:
         if not any(_takers(model, media)):
             lacking = f"model {model.id!r} does not support file input such as {name[:100]!r}"

@@ -1,11 +1,11 @@
 """Storing a blob so that it cannot be left behind, and deleting one so that no backup misses it."""
 
 import secrets
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO
 
+from .. import clock
 from ..deployment import Deployment
 from ..errors import Refusal, StoreUnavailable
 from ..store import objects
@@ -16,7 +16,7 @@ UNCLAIMED_BLOB_TTL = 3600
 @asynccontextmanager
 async def new_blob(deployment: Deployment, team_id: int, content: IO[bytes]) -> AsyncIterator[str]:
     """The block saves an object with the name, in its one write."""
-    name, expires_at = secrets.token_hex(16), time.time() + UNCLAIMED_BLOB_TTL
+    name, expires_at = secrets.token_hex(16), clock.now() + UNCLAIMED_BLOB_TTL
     is_scheduled = False
     try:
         try:
@@ -43,7 +43,7 @@ async def remove_blobs(deployment: Deployment, names: Sequence[str]) -> None:
 
     A backup announces itself before it takes its snapshot, so one that has these objects is seen here.
     """
-    if await deployment.store.read(objects.is_backup_running, time.time()):
+    if await deployment.store.read(objects.is_backup_running, clock.now()):
         return
     for name in names:
         await deployment.blobs.delete(name)
@@ -51,5 +51,5 @@ async def remove_blobs(deployment: Deployment, names: Sequence[str]) -> None:
 
 
 async def remove_due_blobs(deployment: Deployment) -> None:
-    if names := await deployment.store.read(objects.blobs_to_delete, time.time()):
+    if names := await deployment.store.read(objects.blobs_to_delete, clock.now()):
         await remove_blobs(deployment, names)

@@ -1,15 +1,12 @@
 """Removing all that a team has stored."""
 
-import asyncio
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
+from .. import clock
 from ..accounts import trials
+from ..billing.standing import is_trial
 from ..deployment import Deployment
-from ..errors import StoreUnavailable
-from ..logs import log_failure
 from ..store import batches, controls, objects
 from ..store.transaction import Transaction
 from ..store.vectors import index as vectors
@@ -29,7 +26,7 @@ async def erase_team_data(
 
     It can be cut off and called again, also by several workers at once. Models stay at a provider.
     """
-    storage = Storage(deployment, team_id, KINDS)
+    storage = Storage.of_team(deployment, team_id, KINDS)
     while await storage.write(lambda repo: only_while(repo.tx) and _erase_some(repo)):
         pass
 
@@ -52,17 +49,15 @@ def _erase_some(repo: Repository) -> bool:
 
 
 def _is_trial(team_id: int, tx: Transaction) -> bool:
-    return trials.is_trial(tx.team(team_id))
+    return is_trial(tx.team(team_id))
 
 
-async def keep_erasing_ended_teams(deployment: Deployment) -> None:
-    while True:
-        try:
-            with suppress(StoreUnavailable):
-                for team_id in await deployment.store.read(trials.to_erase, time.time()):
-                    await erase_team_data(deployment, team_id, partial(_is_trial, team_id))
-                for team_id in await deployment.store.read(controls.deleted_teams_with_data):
-                    await erase_team_data(deployment, team_id)
-        except Exception as error:
-            log_failure("removing what expired trials and deleted teams stored", error)
-        await asyncio.sleep(POLL_EVERY)
+async def erase_ended_teams(deployment: Deployment) -> None:
+    """Removes what expired trials and deleted teams stored, and then closes those trials."""
+    store = deployment.store
+    for team_id in await store.read(trials.to_erase, clock.now()):
+        await erase_team_data(deployment, team_id, partial(_is_trial, team_id))
+    if await store.read(Transaction.expired_trials, clock.now()):
+        await store.write(trials.close_expired, clock.now())
+    for team_id in await store.read(controls.deleted_teams_with_data):
+        await erase_team_data(deployment, team_id)

@@ -1,19 +1,14 @@
 """Carries a job's events, through the store, to whichever worker serves its stream."""
 
-import asyncio
-import time
 from collections.abc import AsyncGenerator, Callable
 from itertools import islice
 
 from ..store.objects import Stored
-from .objects import Kind, Repository, Storage
+from .objects import Kind, Repository, Storage, children_of
 
-READ_EVERY = 0.02
-KEEP_ALIVE_EVERY = 10
-KEEP_ALIVE = b": waiting\n\n"
+READ_EVERY = 0.02  # while the job is not on this worker, where its writes would wake the reader
+LONGEST_SLEEP = 1
 BATCH = 50  # chunks that are read at a time
-PUBLISH_EVERY = 0.025  # deltas are gathered for so long, since each batch is a write to the store
-CHECK_STOP_EVERY = 0.2
 
 EVENT_CHUNKS: Kind[str] = Kind("stream's events", "parcel_")
 
@@ -30,18 +25,22 @@ def add_chunk(repo: Repository, owner_id: str, number: int, frames: bytes) -> St
 
 
 async def read_chunks(
-    storage: Storage, owner_id: str, is_open: Callable[[Repository], object], after: str = ""
+    storage: Storage, job_id: str, owner_id: str, is_open: Callable[[Repository], object], after: str = ""
 ) -> AsyncGenerator[list[Stored[str]]]:
-    """Gives chunks as they are added, and none when a keep-alive is due, until no more can come."""
-    quiet_since = time.monotonic()
+    """Gives the owner's chunks as the job adds them, until no more can come."""
+    deployment = storage.deployment
 
     def unread(repo: Repository) -> list[Stored[str]] | None:
         may_grow = is_open(repo)  # asked first, or the last chunk could arrive between the two reads
         chunks = list(islice(repo.each(EVENT_CHUNKS, owner_id, after=after), BATCH))
         return chunks if chunks or may_grow else None
 
-    while (chunks := await storage.read(unread)) is not None:
-        if chunks or time.monotonic() - quiet_since > KEEP_ALIVE_EVERY:
+    while True:
+        changed = deployment.changes.next(children_of(owner_id))
+        if (chunks := await storage.read(unread)) is None:
+            return
+        if chunks:
             yield chunks
-            after, quiet_since = chunks[-1].id if chunks else after, time.monotonic()
-        await asyncio.sleep(READ_EVERY if len(chunks) < BATCH else 0)
+            after = chunks[-1].id
+        pause = LONGEST_SLEEP if job_id in deployment.running_jobs else READ_EVERY
+        await storage.scope.caller.wait(pause if len(chunks) < BATCH else 0, changed)

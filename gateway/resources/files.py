@@ -1,10 +1,10 @@
 """A team's files. The bytes are in a blob with a name of ours, so a file's own name is only ever text."""
 
 import os
-import time
 from typing import IO, TypedDict
 
 from ...generated.models import FileObject, FilePurpose
+from .. import clock
 from ..errors import NotFound
 from ..store.objects import Stored
 from .objects import Kind, Repository, Storage
@@ -33,9 +33,9 @@ def add_file(
 
     A file with a `parent` is found only through that object, and is deleted with it.
     """
-    now = int(time.time())
+    now = int(clock.now())
     data: FileObject = {
-        "id": FILES.new_id(),
+        "id": repo.new_id(FILES, parent),
         "object": "file",
         "bytes": size,
         "created_at": now,

@@ -1,47 +1,62 @@
-"""The one job runner. A job is leased, so that it goes on elsewhere if its worker dies."""
+"""A job: leased work on one stored object, which goes on elsewhere if its worker dies."""
 
 import asyncio
-import secrets
+import math
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
-from ..accounts import accounts
+from .. import clock
+from ..billing.standing import key_state
 from ..billing.ticket import Ticket
+from ..caller import Caller
 from ..deployment import Deployment
-from ..errors import StoreUnavailable, Unauthorized
-from ..limits.limiter import Requester, requester
-from ..logs import log_failure
+from ..errors import CallerLeft, RateLimited, Refusal, Unauthorized
+from ..limits.limiter import Share
+from ..scope import Scope
 from ..store import jobs
 from ..store.jobs import Lease
 from ..store.objects import Private, Stored
 from ..store.rows import Key, Labels
 from ..store.transaction import Transaction
-from .objects import Kind, Kinds, Repository, Storage, remove_expired
+from .objects import Kind, Kinds, Repository, Storage
 from .routes import Routes
 
 LEASE = 15
-RENEW_EVERY = 3
-POLL_EVERY = 0.5
-MAX_FAILURES = 4  # with no paid result between them
 SPARE_PLACES = 8  # at least, of each kind
+PUBLISH_EVERY = 0.025  # a stream's events are gathered for so long, since each batch is a write to the store
+LOOK_EVERY = 0.2  # for what another worker has changed
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class LeaseLost(Exception):
-    """The job was stopped, or another worker has taken it."""
+    """Another worker has taken the job, and will do its work again."""
+
+
+class JobStopped(CallerLeft):
+    """The team has ended the job or deleted its object. It pays for what has been done."""
+
+    def __init__(self) -> None:
+        super().__init__("the job was stopped")
 
 
 class Postpone(Exception):
-    """Raised by a job to free its slot, and be run again after so many seconds."""
+    """Raised by a job to free its place, and be run again after so many seconds."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float, *, with_others: bool = False) -> None:
+        """`with_others` also postpones the key's waiting jobs of this kind, which would fare no better."""
+        self.seconds, self.with_others = seconds, with_others
+
+    @classmethod
+    def after(cls, refusal: Refusal, until: float = math.inf) -> "Postpone | None":
+        """Waits out a 429, if that can help and would be over by the time `until`."""
+        wait = refusal.retry_after if isinstance(refusal, RateLimited) and not refusal.final else None
+        return cls(wait, with_others=True) if wait is not None and clock.now() + wait < until else None
 
 
 class Job(Storage, Generic[T, Private]):
@@ -51,47 +66,104 @@ class Job(Storage, Generic[T, Private]):
     """
 
     def __init__(self, deployment: Deployment, routes: Routes, kinds: Kinds, lease: Lease) -> None:
-        super().__init__(deployment, lease.team_id, kinds, Labels(lease.end_user, lease.tags))
+        scope = Scope(deployment, Share(deployment.limiter, lease.team_id), Caller())
+        super().__init__(scope, kinds, Labels(lease.end_user, lease.tags))
         self.routes = routes
         self.kind: Kind[T, Private] = kinds[lease.kind]
         self.lease = lease
         self.failures = lease.failures
+        self.callers: set[Caller] = set()  # of its model calls that are under way
 
     def subject(self, repo: Repository) -> Stored[T, Private]:
         """The object that the job works on."""
         stored = repo.find(self.kind, self.lease.object_id, self.lease.parent)
         if stored is None:
-            raise LeaseLost
+            raise JobStopped
         return stored
 
     async def write(self, work: Callable[[Repository], R]) -> R:
         return await super().write(lambda repo: work(self._fenced(repo)))
 
-    async def key(self) -> Key:
-        """The key that pays for the work."""
-        return await self.deployment.store.read(Transaction.key, self.lease.key_id)
-
-    async def ticket(self, operation: str, inference_id: str | None = None) -> Ticket:
-        """For a model call, to be ended by `commit`. Raises Unauthorized if the key is not active."""
-        key = await self.key()
-        if (state := accounts.key_state(key)) != "active":
-            raise Unauthorized(f"the API key that started this work is {state}")
-        ticket = Ticket(self.deployment.ledger, key, operation, deferred=True, inference_id=inference_id)
-        ticket.note_labels(self.labels)
-        return ticket
-
     async def commit(self, ticket: Ticket, work: Callable[[Repository], object]) -> None:
-        """Makes the ticket's charge and records its result in one transaction: both happen, or neither."""
-        await ticket.commit(lambda tx: work(self._fenced(self.repo(tx))))
+        await super().commit(ticket, lambda repo: work(self._fenced(repo)))
         self.failures = 0
 
-    async def others_are_waiting(self) -> bool:
-        """Whether a job of this kind is due, and no worker has had a free slot for it."""
-        return await self.deployment.store.read(jobs.is_due, self.kind.name, time.time() - RENEW_EVERY)
+    async def key(self) -> Key:
+        """The key that pays for the work, as it is now."""
+        self.scope.key = await self.deployment.store.read(Transaction.key, self.lease.key_id)
+        return self.scope.key
+
+    @asynccontextmanager
+    async def charging(self, operation: str, inference_id: str | None = None) -> AsyncIterator[Scope]:
+        """The scope of a model call, to be ended by `commit`. Raises Unauthorized for an inactive key."""
+        if (state := key_state(key := await self.key())) != "active":
+            raise Unauthorized(f"the API key that started this work is {state}")
+        caller, share = Caller(), Share(self.deployment.limiter, self.team_id)
+        share.is_heavy = self.scope.share.is_heavy
+        ticket = Ticket(
+            self.deployment.ledger, key, operation, caller, is_job=True, inference_id=inference_id
+        )
+        ticket.note_labels(self.labels)
+        self.callers.add(caller)
+        try:
+            async with Scope(self.deployment, share, caller).charging(ticket) as scope:
+                yield scope
+        finally:
+            share.release()
+            self.callers.remove(caller)
+
+    async def relay(
+        self,
+        scope: Scope,
+        batches: AsyncGenerator[R],
+        take: Callable[[R], object],
+        publish: Callable[[], Awaitable[bool]],
+        is_wanted: Callable[[Repository], object],
+    ) -> None:
+        """Hands an answer's events to `take`, and meanwhile calls `publish` until that gives False.
+
+        If the team no longer wants the answer, the call ends as a stream does whose caller has left.
+        """
+
+        async def read() -> None:
+            async with aclosing(batches):
+                async for batch in batches:
+                    take(batch)
+
+        reading, caller, has_reader = asyncio.create_task(read()), scope.caller, True
+        changed, look_at = self.deployment.changes.next(self.lease.object_id), time.monotonic() + LOOK_EVERY
+        try:
+            while not caller.is_gone:
+                pause = PUBLISH_EVERY if has_reader else LOOK_EVERY
+                await asyncio.wait([reading, changed], timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+                if reading.done():
+                    break
+                try:
+                    if changed.done() or time.monotonic() >= look_at:
+                        changed = self.deployment.changes.next(self.lease.object_id)
+                        look_at = time.monotonic() + LOOK_EVERY
+                        if not await self.read(is_wanted):
+                            raise JobStopped
+                    has_reader = has_reader and await publish()
+                except JobStopped:
+                    caller.leave()
+            await reading
+        finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
+
+    async def wait_for(self, is_ready: Callable[[Repository], object], subject: str, seconds: float) -> None:
+        """Waits until it is ready, or for so long. A change of the subject on this worker wakes it."""
+        give_up_at = time.monotonic() + seconds
+        while (left := give_up_at - time.monotonic()) > 0:
+            changed = self.deployment.changes.next(subject)
+            if await self.read(is_ready):
+                return
+            await asyncio.wait([changed], timeout=min(left, LOOK_EVERY))
 
     def _fenced(self, repo: Repository) -> Repository:
-        if not jobs.renew(repo.tx, self.lease, time.time() + LEASE):
-            raise LeaseLost
+        if not jobs.renew(repo.tx, self.lease, clock.now() + LEASE):
+            raise JobStopped if jobs.was_stopped(repo.tx, self.lease) else LeaseLost
         return repo
 
 
@@ -116,120 +188,3 @@ class Runner(Generic[T, Private]):
         if beyond < spare // 2:
             return max(1, self.concurrency // max(2, len(running)))
         return 1 if beyond < spare else 0
-
-
-@contextmanager
-def _logging_errors(what: str) -> Iterator[None]:
-    """Keeps a background loop alive. An outage of the store is logged elsewhere."""
-    try:
-        yield
-    except StoreUnavailable:
-        pass
-    except Exception as error:
-        log_failure(what, error)
-
-
-class JobScheduler:
-    """Takes and runs due jobs, and removes expired objects."""
-
-    def __init__(
-        self, deployment: Deployment, routes: Routes, kinds: Kinds, runners: Iterable[Runner[Any, Any]]
-    ) -> None:
-        self._deployment = deployment
-        self._routes = routes
-        self._kinds = kinds
-        self._runners = {runner.kind.name: runner for runner in runners}
-        self._running: dict[asyncio.Task[None], Lease] = {}
-
-    async def __aenter__(self) -> Self:
-        self._loops = [
-            asyncio.create_task(loop()) for loop in (self._poll, self._renew_leases, self._clean_up)
-        ]
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        tasks = [*self._loops, *self._running]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _poll(self) -> None:
-        deployment = self._deployment
-        while True:
-            deployment.jobs_changed.clear()
-            with _logging_errors("polling for jobs"):
-                await self._take_due_jobs()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_EVERY):
-                    await deployment.jobs_changed.wait()
-
-    async def _clean_up(self) -> None:
-        """A loop of its own, so that slow file storage delays no job."""
-        while True:
-            with _logging_errors("the clean-up of expired objects"):
-                await remove_expired(self._deployment, self._kinds)
-            await asyncio.sleep(POLL_EVERY)
-
-    async def _take_due_jobs(self) -> None:
-        store, now = self._deployment.store, time.time()
-        due = await store.read(lambda tx: [kind for kind in self._runners if jobs.is_due(tx, kind, now)])
-        for name in due:
-            runner = self._runners[name]
-            while most := runner.places_for_a_team(running := self._running_by_team(name)):
-                full = [team for team, count in running.items() if count >= most]
-                if not await store.read(jobs.is_due, name, time.time(), full):
-                    break
-                token, now = secrets.token_hex(16), time.time()
-                lease = await store.write(jobs.take, name, running, most, token, now, now + LEASE)
-                if lease is None:
-                    break
-                job = Job[Any, Any](self._deployment, self._routes, self._kinds, lease)
-                task = asyncio.create_task(self._run(runner, job))
-                self._running[task] = lease
-                task.add_done_callback(self._ended)
-
-    def _running_by_team(self, kind: str) -> Counter[int]:
-        return Counter(lease.team_id for lease in self._running.values() if lease.kind == kind)
-
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        del self._running[task]
-        self._deployment.jobs_changed.set()
-
-    async def _renew_leases(self) -> None:
-        def renew(tx: Transaction, tokens: Collection[str]) -> set[str]:
-            return jobs.renew_all(tx, tokens, time.time() + LEASE)
-
-        while True:
-            await asyncio.sleep(RENEW_EVERY)
-            if tasks := {lease.token: task for task, lease in self._running.items()}:
-                with suppress(StoreUnavailable):
-                    for lost in tasks.keys() - await self._deployment.store.write(renew, tasks):
-                        tasks[lost].cancel()
-
-    async def _run(self, runner: Runner[T, Private], job: Job[T, Private]) -> None:
-        store, lease = self._deployment.store, job.lease
-        requester.set(Requester(lease.team_id))
-
-        async def release(pause: float) -> None:
-            await store.write_within(lease.team_id, jobs.release, lease, time.time() + pause, job.failures)
-
-        # If the store is down, the lease runs out by itself.
-        with suppress(StoreUnavailable, LeaseLost):
-            try:
-                await runner.work(job)
-            except Postpone as pause:
-                await release(pause.seconds)
-                return
-            except asyncio.CancelledError:
-                await release(0)
-                raise
-            except (StoreUnavailable, LeaseLost):
-                raise
-            except Exception as error:
-                log_failure(f"the work on {lease.object_id}", error)
-                job.failures += 1
-                if job.failures < MAX_FAILURES:
-                    await release(2 ** (job.failures - 1))
-                    return
-                await job.write(lambda repo: runner.on_failure(repo, job.subject(repo)))
-            await store.write_within(lease.team_id, jobs.finish, lease)

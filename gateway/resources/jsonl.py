@@ -12,6 +12,7 @@ from ..errors import BadRequest, TooLarge
 from ..limits.json_text import JsonTally, line_limits
 
 MAX_LINE = 16 * 2**20  # characters
+MAX_DEPTH = 250  # about the most that orjson can write back
 
 
 class BadLine(BadRequest):
@@ -36,18 +37,15 @@ class Line:
             raise BadLine(self.number, f"{cause}; put one object on each line, with no commas between them")
         if len(self.text) > MAX_LINE:
             raise BadLine(self.number, f"it is longer than {MAX_LINE} characters", code="line_too_long")
-        tally = JsonTally(line_limits())
+        tally, text = JsonTally(line_limits()), self.text.encode(errors="surrogateescape")
         try:
-            tally.add(self.text.encode(errors="replace"))
-            record = orjson.loads(self.text)
-            if tally.may_hide_values:
-                tally.add_arguments(record)
-            orjson.dumps(record)  # it reads deeper nesting than it can write
+            tally.add(text)
+            record = tally.parse(text, MAX_DEPTH)
         except (BadRequest, TooLarge) as refusal:
-            raise BadLine(self.number, refusal.message, code=refusal.code) from None
-        except orjson.JSONEncodeError:
-            raise BadLine(self.number, "it is nested too deeply", code="nesting_too_deep") from None
-        except orjson.JSONDecodeError as error:
+            if not isinstance(error := refusal.__cause__, orjson.JSONDecodeError):
+                raise BadLine(
+                    self.number, refusal.message.replace("the body", "it"), code=refusal.code
+                ) from None
             if "UTF-8" in error.msg or "\0" in self.text:
                 raise BadLine(self.number, "it is not UTF-8 text; save the file as UTF-8") from None
             cause = f"it is not valid JSON ({error.msg}, at column {error.colno})"

@@ -1,7 +1,6 @@
 """Each team's stored objects: ids, paging, expiry and the quota. Another team's id is simply not found."""
 
 import secrets
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
@@ -9,9 +8,14 @@ from operator import methodcaller
 from typing import IO, Any, Generic, TypeVar
 
 from ...generated.models import Page
+from .. import clock
 from ..accounts import trials
+from ..billing.ticket import Ticket
+from ..caller import Caller
 from ..deployment import Deployment
 from ..errors import BadRequest, NotFound, StoreUnavailable
+from ..limits.limiter import SMALL, Share
+from ..scope import LARGE, Scope
 from ..store import jobs, objects
 from ..store.backend import Backend
 from ..store.objects import Private, Stored
@@ -25,6 +29,8 @@ PAGE_SIZE = 20
 PAGE_BYTES = 16 * 2**20  # a page ends early, with the object that passes this
 SLICE = 25  # objects that one of a series of transactions adds or deletes, so that other writes hardly wait
 LARGE_GROWTH = 64 * 1024
+MAX_LOADED = 64 * 2**20  # bytes that one request may read from the store; as much as it could send
+JOBS_CHANGED = "jobs"
 _last_timestamp = 0
 
 
@@ -38,11 +44,15 @@ class Kind(Generic[T, Private]):
     on_expiry: Callable[["Repository", Stored[T, Private]], None] | None = None  # in place of deleting it
     delete_first: str | None = None  # the kind of child that depends on the other children
 
-    def new_id(self) -> str:
-        """Ids sort by age, so a page's cursor still works after its object is deleted."""
+    def new_id(self, after: str | None = None) -> str:
+        """Ids sort by age, so a page's cursor still works after its object is deleted.
+
+        It sorts behind the id `after`, even if the clock that made that one was ahead.
+        """
         global _last_timestamp
-        _last_timestamp = max(_last_timestamp + 1, time.time_ns() // 1000)
-        return f"{self.prefix}{_last_timestamp:014x}{secrets.token_hex(6)}"
+        _last_timestamp = max(_last_timestamp + 1, int(clock.now() * 1e6))
+        earlier = int(after.rpartition("_")[2].removeprefix(self.prefix)[:14], 16) if after else 0
+        return f"{self.prefix}{max(_last_timestamp, earlier + 1):014x}{secrets.token_hex(6)}"
 
 
 Kinds = Mapping[str, Kind[Any, Any]]  # by name
@@ -63,12 +73,16 @@ class Repository:
         self.tx = tx
         self.team_id = team_id
         self.blobs_to_delete: list[str] = []
-        self.started_jobs = False
+        self.changed: set[str] = set()  # subjects, for those who wait
         self._labels = labels  # of the jobs that it starts
         self._quota = quota
         self._backend = backend
         self._kinds = kinds
         self._total = f"stored_bytes:{team_id}"
+
+    def new_id(self, kind: Kind[Any, Any], parent: str = "") -> str:
+        """The store decides the order, since replicas' clocks differ."""
+        return kind.new_id(objects.last_id(self.tx, self.team_id, kind.name, parent))
 
     def add(
         self,
@@ -90,6 +104,7 @@ class Repository:
 
     def save(self, stored: Stored[Any, Any]) -> None:
         """`stored` must have been read in this transaction. The quota never stops work being recorded."""
+        self.changed |= {stored.id, children_of(stored.parent)}
         if growth := objects.save(self.tx, stored, self._check_growth):
             self.tx.add_to_total(self._total, growth)
         if stored.blob:
@@ -181,6 +196,7 @@ class Repository:
             on_delete(self, stored)
         self.tx.add_to_total(self._total, -objects.remove(self.tx, stored))
         self.stop_job(stored)
+        self.changed |= {stored.id, children_of(stored.parent)}
         if stored.blob:
             objects.schedule_blob_deletion(self.tx, stored.blob, 0)
             self.blobs_to_delete.append(stored.blob)
@@ -202,7 +218,7 @@ class Repository:
 
     def expire(self, kind_name: str, parent: str, object_id: str) -> None:
         stored = objects.find(self.tx, self.team_id, kind_name, parent, object_id)
-        if stored is None or stored.expires_at is None or stored.expires_at > time.time():
+        if stored is None or stored.expires_at is None or stored.expires_at > clock.now():
             return  # another worker was quicker, or the object has been used since
         if on_expiry := self._kinds[kind_name].on_expiry:
             stored.expires_at = None
@@ -213,29 +229,40 @@ class Repository:
 
     def start_job(self, stored: Stored[Any, Any], key_id: int, at: float | None = None) -> None:
         """Has the runner of this object's kind work on it, at the key's expense."""
-        due_at = at or time.time()
+        due_at = at or clock.now()
         jobs.add(self.tx, stored.kind, stored.parent, stored.id, self.team_id, key_id, due_at, self._labels)
-        self.started_jobs = True
+        self.changed.add(JOBS_CHANGED)
 
     def stop_job(self, stored: Stored[Any, Any]) -> None:
         """From now on, none of the job's writes succeeds."""
         jobs.remove(self.tx, stored.kind, stored.parent, stored.id)
 
 
+def children_of(object_id: str) -> str:
+    """The subject that changes when a child of the object does."""
+    return f"{object_id}/"
+
+
 def _is_live(kind: Kind[T, Private], stored: Stored[T, Private]) -> bool:
-    return bool(kind.on_expiry) or stored.expires_at is None or stored.expires_at > time.time()
+    return bool(kind.on_expiry) or stored.expires_at is None or stored.expires_at > clock.now()
+
+
+class _OutOfRoom(Exception):
+    pass
 
 
 class Storage:
     """Opens transactions on one team's objects, and stores their blobs."""
 
-    def __init__(
-        self, deployment: Deployment, team_id: int, kinds: Kinds, labels: Labels = NO_LABELS
-    ) -> None:
-        self.deployment = deployment
+    def __init__(self, scope: Scope, kinds: Kinds, labels: Labels = NO_LABELS) -> None:
+        self.scope, self.deployment, self.team_id = scope, scope.deployment, scope.share.team_id
         self.labels = labels
-        self.team_id = team_id
         self._kinds = kinds
+
+    @staticmethod
+    def of_team(deployment: Deployment, team_id: int, kinds: Kinds) -> "Storage":
+        """For upkeep, which no request has asked for."""
+        return Storage(Scope(deployment, Share(deployment.limiter, team_id, is_free=True), Caller()), kinds)
 
     def repo(self, tx: Transaction) -> Repository:
         return Repository(
@@ -252,22 +279,65 @@ class Storage:
 
     async def scan(self, work: Callable[[Repository], R]) -> R:
         """For a read that takes time."""
-        return await self.deployment.store.scan(lambda tx: work(self.repo(tx)))
+        return await self.scope.scan(lambda tx: work(self.repo(tx)))
+
+    async def load(self, work: Callable[[Repository], R]) -> R:
+        """A scan whose objects stay in memory, which is reserved for them before they are read.
+
+        Their size is not known beforehand, so a read that outgrows its room starts again with more.
+        """
+        share, room, size = self.scope.share, SMALL, 0
+        earlier = share.reserved
+
+        def count(more: int) -> None:
+            nonlocal size
+            if (size := size + more) > MAX_LOADED:
+                message = f"the stored history is larger than {MAX_LOADED} bytes; start a new conversation"
+                raise BadRequest(message, code="history_too_large")
+            if size > room:
+                raise _OutOfRoom
+
+        def counted(repo: Repository) -> R:
+            repo.tx.before_loading = count
+            return work(repo)
+
+        while True:
+            try:
+                return await self.scan(counted)
+            except _OutOfRoom:
+                room, size = min(max(size + size // 8, 4 * room, LARGE), MAX_LOADED), 0
+            finally:
+                share.release(but=earlier + (size if size > SMALL else 0))
+            await self.scope.reserve(room)
 
     async def write(self, work: Callable[[Repository], R]) -> R:
         """One transaction. The work runs on the store's thread, so it must be brief."""
-
-        def run(tx: Transaction) -> tuple[Repository, R]:
-            repo = self.repo(tx)
-            return repo, work(repo)
-
-        repo, result = await self.deployment.store.write_within(self.team_id, run)
-        if repo.started_jobs:
-            self.deployment.jobs_changed.set()
-        if repo.blobs_to_delete:
-            with suppress(OSError, StoreUnavailable):  # the job runner tries again
-                await remove_blobs(self.deployment, repo.blobs_to_delete)
+        opened: list[Repository] = []
+        result = await self.deployment.store.write_within(self.team_id, self._recorder(work, opened))
+        await self._follow_up(opened)
         return result
+
+    async def commit(self, ticket: Ticket, work: Callable[[Repository], object]) -> None:
+        """Makes a deferred ticket's charge and records its result in one transaction: both, or neither."""
+        opened: list[Repository] = []
+        await ticket.commit(self._recorder(work, opened))
+        await self._follow_up(opened)
+
+    def _recorder(
+        self, work: Callable[[Repository], R], opened: list[Repository]
+    ) -> Callable[[Transaction], R]:
+        def record(tx: Transaction) -> R:
+            opened[:] = [self.repo(tx)]
+            return work(opened[0])
+
+        return record
+
+    async def _follow_up(self, opened: list[Repository]) -> None:
+        for repo in opened:
+            self.deployment.changes.announce(repo.changed)
+            if repo.blobs_to_delete:
+                with suppress(OSError, StoreUnavailable):  # the job runner tries again
+                    await remove_blobs(self.deployment, repo.blobs_to_delete)
 
     async def delete(self, kind: Kind[T, Private], object_id: str) -> None:
         """For an object that may have any number of children."""
@@ -281,7 +351,7 @@ class Storage:
 
 async def remove_expired(deployment: Deployment, kinds: Kinds) -> None:
     """Handles what has expired, a transaction for each, and then the blobs that no object refers to."""
-    while due := await deployment.store.read(objects.expired, time.time()):
+    while due := await deployment.store.read(objects.expired, clock.now()):
         for team_id, *key in due:
-            await Storage(deployment, team_id, kinds).write(methodcaller("expire", *key))
+            await Storage.of_team(deployment, team_id, kinds).write(methodcaller("expire", *key))
     await remove_due_blobs(deployment)

@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol
 
-from ..billing.ticket import Ticket
 from ..conversation import Json
+from ..scope import Scope
 
 
 class Routes(Protocol):
@@ -15,5 +15,5 @@ class Routes(Protocol):
     def operation_at(self, path: str) -> str:
         """The id of the operation that takes a POST there."""
 
-    async def perform(self, ticket: Ticket, body: Json) -> Json:
-        """Checks and answers a body, unstreamed, as the ticket's operation does for a caller."""
+    async def perform(self, scope: Scope, body: Json) -> Json:
+        """Checks and answers a body, unstreamed, as the operation of the scope's ticket does for a caller."""

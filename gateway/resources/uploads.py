@@ -1,11 +1,10 @@
 """A file that arrives in parts. Until they are joined, each is a child of the upload."""
 
-import asyncio
 import hashlib
-import time
 from typing import IO, TypedDict
 
 from ...generated.models import CompleteUploadRequest, MultipartUpload, UploadPart, UploadRequest
+from .. import clock
 from ..errors import BadRequest, NotFound
 from ..store.disk import temporary_file
 from ..store.objects import Stored
@@ -22,7 +21,6 @@ class UploadPrivate(TypedDict):
     media_type: str
     lifetime: int | None  # of the file, in seconds
     parts: int
-    is_joining: bool  # so that requests sent twice do not each make a copy
 
 
 StoredUpload = Stored[MultipartUpload, UploadPrivate]
@@ -31,7 +29,7 @@ PARTS: Kind[UploadPart] = Kind("upload part", "part_")
 
 
 def create(repo: Repository, request: UploadRequest) -> MultipartUpload:
-    now, expiry = int(time.time()), request.get("expires_after")
+    now, expiry = int(clock.now()), request.get("expires_after")
     upload: MultipartUpload = {
         "id": UPLOADS.new_id(),
         "object": "upload",
@@ -48,7 +46,6 @@ def create(repo: Repository, request: UploadRequest) -> MultipartUpload:
         "media_type": request["mime_type"],
         "lifetime": int(expiry["seconds"]) if expiry else None,
         "parts": 0,
-        "is_joining": False,
     }
     return repo.add(UPLOADS, upload["id"], upload, private=private, expires_at=upload["expires_at"]).data
 
@@ -68,7 +65,7 @@ async def add_part(storage: Storage, upload_id: str, content: IO[bytes], size: i
         upload.private["parts"] += 1
         repo.save(upload)
         part = UploadPart(
-            id=PARTS.new_id(), object="upload.part", created_at=int(time.time()), upload_id=upload.id
+            id=PARTS.new_id(), object="upload.part", created_at=int(clock.now()), upload_id=upload.id
         )
         return repo.add(PARTS, part["id"], part, parent=upload.id, blob=blob, blob_size=size).data
 
@@ -78,18 +75,14 @@ async def add_part(storage: Storage, upload_id: str, content: IO[bytes], size: i
 
 
 async def complete(storage: Storage, upload_id: str, request: CompleteUploadRequest) -> MultipartUpload:
-    def begin(repo: Repository) -> list[str]:
+    def blobs_of_parts(repo: Repository) -> list[str]:
         upload = _pending(repo, upload_id)
-        if upload.private["is_joining"]:
-            raise BadRequest("the upload is already being completed", code="upload_not_pending")
         parts = [repo.get(PARTS, part_id, upload.id) for part_id in request["part_ids"]]
         if (size := sum(part.blob_size for part in parts)) != upload.data["bytes"]:
             message = (
                 f"part_ids: the parts have {size} bytes, but the upload was made for {upload.data['bytes']}"
             )
             raise BadRequest(message, param="part_ids")
-        upload.private["is_joining"] = True
-        repo.save(upload)
         return [part.blob or "" for part in parts]
 
     def finish(repo: Repository) -> MultipartUpload:
@@ -108,22 +101,15 @@ async def complete(storage: Storage, upload_id: str, request: CompleteUploadRequ
         data["status"] = "completed"
         return _without_parts(repo, upload)
 
-    def give_up(repo: Repository) -> None:
-        if upload := repo.find(UPLOADS, upload_id):
-            upload.private["is_joining"] = False
-            repo.save(upload)
-
-    blobs = await storage.write(begin)
-    try:
+    # In turn, so that a request which is sent twice finds the upload completed, and makes no second copy.
+    async with storage.scope.share.turn("file"):
+        blobs = await storage.read(blobs_of_parts)
         with temporary_file() as whole:
             digest = await _join(storage, blobs, whole)
             if (request.get("md5") or digest).lower() != digest:
                 raise BadRequest(f"md5: that of the parts, in this order, is {digest}", param="md5")
             async with storage.new_blob(whole) as blob:
                 return await storage.write(finish)
-    except BaseException:
-        await storage.write(give_up)
-        raise
 
 
 def cancel(repo: Repository, upload_id: str) -> MultipartUpload:
@@ -146,7 +132,7 @@ async def _join(storage: Storage, blobs: list[str], whole: IO[bytes]) -> str:
         except FileNotFoundError:
             raise NotFound("a part is gone: the upload was cancelled, or has expired") from None
         with part:
-            await asyncio.to_thread(append, part)
+            await storage.scope.share.run(append, part)
     return digest.hexdigest()
 
 

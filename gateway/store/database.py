@@ -9,6 +9,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from .. import extras
 from ..errors import SetupError
+from ..limits import limiter
+from ..limits.limiter import Share
 from .backend import Backend, Query
 from .connections import Connections, first_line, unavailable
 from .look_ups import LookUps
@@ -62,15 +64,15 @@ class _Read:
 class Store:
     """The database. A read or write that it leaves unanswered raises StoreUnavailable within seconds."""
 
-    def __init__(self, location: Path | str) -> None:
-        self.location = location
+    def __init__(self, location: Path | str, *, is_served: bool = False) -> None:
+        self.location, self._is_served = location, is_served
         self.backend = _backend_for(location)
         with self._outages_as_setup_errors():
             self.backend.migrate()
         self._connections = Connections(self.backend)
         self._readers = ThreadPoolExecutor(READERS, "tollway-read")
         # Not the event loop's own pool, which a frozen database would fill.
-        self._scanners = ThreadPoolExecutor(thread_name_prefix="tollway-scan")
+        self._scanners = ThreadPoolExecutor(2 * limiter.READS, "tollway-scan")
         self._found: dict[Query, list[Any]] = {}
         self._look_ups = LookUps(
             lambda queries: self.read(lambda tx: self.backend.read_ahead(tx.connection, queries))
@@ -121,8 +123,8 @@ class Store:
             self._found[query] = self._connections.use(lambda tx: tx.run(statement, *values).fetchall())
         return self._found[query]
 
-    async def scan(self, work: Callable[[Transaction], T]) -> T:
-        """For a read that takes time: in a thread, on one snapshot."""
+    async def scan(self, share: Share, work: Callable[[Transaction], T]) -> T:
+        """For a read that takes time: in one of its team's turns, in a thread, on one snapshot."""
         read = _Read(self.backend)
 
         def on_snapshot(tx: Transaction) -> T:
@@ -134,7 +136,8 @@ class Store:
                 return read.run(on_snapshot, Transaction(connection, self.backend.dialect))
 
         try:
-            return await self._in_thread(self._scanners, run, read, may_be_slow=True)
+            async with share.turn("read"):
+                return await self._in_thread(self._scanners, run, read, may_be_slow=True)
         except SetupError as error:
             raise unavailable() from error
 
@@ -175,6 +178,8 @@ class Store:
         for pool in (self._readers, self._scanners):
             pool.shutdown(cancel_futures=True)
         self._connections.close()
+        if self._is_served and isinstance(self.backend, SQLite) and not self.failing:
+            self.backend.empty_log()
 
     async def _in_thread(
         self, pool: ThreadPoolExecutor, run: Callable[[], T], read: _Read, *, may_be_slow: bool

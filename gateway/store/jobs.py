@@ -23,6 +23,8 @@ class Lease:
     tags: str | None = None
 
 
+# The kind of a row that keeps the token of a run whose job was stopped, until that run has learned so.
+_STOPPED = "stopped"
 _ONE = "kind = ? and parent = ? and object_id = ?"
 
 
@@ -36,7 +38,8 @@ def add(
     due_at: float,
     labels: Labels = NO_LABELS,
 ) -> None:
-    """Takes the lease away from a run of the same job that is still going."""
+    """Stops a run of the same job that is still going."""
+    _stop_run(tx, kind, parent, object_id)
     tx.run(
         """insert into jobs (kind, parent, object_id, team_id, key_id, due_at, end_user, tags)
         values (?, ?, ?, ?, ?, ?, ?, ?)
@@ -48,7 +51,28 @@ def add(
 
 
 def remove(tx: Transaction, kind: str, parent: str, object_id: str) -> None:
+    _stop_run(tx, kind, parent, object_id)
     tx.run(f"delete from jobs where {_ONE}", kind, parent, object_id)
+
+
+def _stop_run(tx: Transaction, *job: str) -> None:
+    if run := tx.one(
+        f"select token, team_id, key_id, due_at from jobs where {_ONE} and token is not null", *job
+    ):
+        tx.run("update jobs set token = null where token = ?", run.token)
+        statement = """insert into jobs (kind, parent, object_id, token, team_id, key_id, due_at)
+            values (?, '', ?, ?, ?, ?, ?)"""
+        tx.run(statement, _STOPPED, run.token, *run)
+
+
+def was_stopped(tx: Transaction, lease: Lease) -> bool:
+    """Whether its team ended the job during this run. If another worker has taken it, it did not."""
+    return bool(tx.one("select 1 from jobs where token = ? and kind = ?", lease.token, _STOPPED))
+
+
+def forget_stopped(tx: Transaction, now: float) -> None:
+    """Of runs whose workers have died."""
+    tx.run("delete from jobs where kind = ? and due_at < ?", _STOPPED, now)
 
 
 def is_due(tx: Transaction, kind: str, now: float, but_for: Collection[int] = ()) -> bool:
@@ -85,13 +109,17 @@ def take(
 
 def renew(tx: Transaction, lease: Lease, until: float) -> bool:
     """False if the job is gone, or another worker has taken it."""
-    return tx.run("update jobs set due_at = ? where token = ?", until, lease.token).rowcount > 0
+    statement = "update jobs set due_at = ? where token = ? and kind = ?"
+    return tx.run(statement, until, lease.token, lease.kind).rowcount > 0
 
 
-def renew_all(tx: Transaction, tokens: Collection[str], until: float) -> set[str]:
-    """Gives those that are still good. In one statement, since every other writer waits meanwhile."""
-    statement = f"update jobs set due_at = ? where token in ({', '.join('?' * len(tokens))}) returning token"
-    return {row.token for row in tx.run(statement, until, *tokens).fetchall()}
+def renew_all(tx: Transaction, tokens: Collection[str], until: float) -> dict[str, bool]:
+    """The runs that no other worker has replaced, and whether each was stopped."""
+    marks = ", ".join("?" * len(tokens))  # one statement, since every other writer waits meanwhile
+    rows = tx.run(
+        f"update jobs set due_at = ? where token in ({marks}) returning token, kind", until, *tokens
+    )
+    return {row.token: row.kind == _STOPPED for row in rows.fetchall()}
 
 
 def release(tx: Transaction, lease: Lease, due_at: float, failures: int) -> None:
@@ -103,9 +131,10 @@ def release(tx: Transaction, lease: Lease, due_at: float, failures: int) -> None
     )
 
 
-def postpone_waiting(tx: Transaction, kind: str, team_id: int, until: float) -> None:
-    statement = "update jobs set due_at = ? where kind = ? and due_at < ? and team_id = ? and token is null"
-    tx.run(statement, until, kind, until, team_id)
+def postpone_waiting(tx: Transaction, lease: Lease, until: float) -> None:
+    """The other jobs of the lease's kind and key."""
+    statement = "update jobs set due_at = ? where kind = ? and due_at < ? and key_id = ? and token is null"
+    tx.run(statement, until, lease.kind, until, lease.key_id)
 
 
 def finish(tx: Transaction, lease: Lease) -> None:

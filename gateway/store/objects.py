@@ -7,6 +7,7 @@ from typing import Any, Generic, TypedDict, cast
 import orjson
 from typing_extensions import TypeVar
 
+from ..limits.json_text import loads
 from .transaction import Transaction
 
 
@@ -50,8 +51,8 @@ def _stored(row: Any) -> Stored[Any, Any]:
         kind=row.kind,
         parent=row.parent,
         id=row.id,
-        data=orjson.loads(row.data),
-        private=orjson.loads(row.private),
+        data=loads(row.data.encode()),
+        private=loads(row.private.encode()),
         tag=row.tag,
         blob=row.blob,
         blob_size=row.blob_size,
@@ -78,15 +79,26 @@ def save(tx: Transaction, stored: Stored[Any, Any], check_growth: Callable[[int]
 
 
 def find(tx: Transaction, team_id: int, kind: str, parent: str, object_id: str) -> Stored[Any, Any] | None:
-    row = tx.one(f"select {_COLUMNS} from objects where {_ONE}", team_id, kind, parent, object_id)
-    return _stored(row) if row else None
+    columns = _SMALL_COLUMNS if tx.before_loading else _COLUMNS
+    row = tx.one(f"select {columns} from objects where {_ONE}", team_id, kind, parent, object_id)
+    return next(_loaded(tx, [row] if row else []), None)
 
 
 def _loaded(tx: Transaction, rows: list[Any]) -> Iterator[Stored[Any, Any]]:
-    found = (
-        _stored(row) if row.data else find(tx, row.team_id, row.kind, row.parent, row.id) for row in rows
+    for row in rows:
+        if tx.before_loading:
+            tx.before_loading(row.size - row.blob_size)
+        whole = row if row.data else tx.one(f"select {_COLUMNS} from objects where {_ONE}", *row[:4])
+        if whole:
+            yield _stored(whole)
+
+
+def last_id(tx: Transaction, team_id: int, kind: str, parent: str) -> str | None:
+    statement = (
+        "select id from objects where team_id = ? and kind = ? and parent = ? order by id desc limit 1"
     )
-    return filter(None, found)
+    row = tx.one(statement, team_id, kind, parent)
+    return row.id if row else None
 
 
 def _rows_without_large_text(tx: Transaction, tests: dict[str, object], ending: str) -> list[Any]:

@@ -4,13 +4,12 @@ Each stores an empty blob, its probe, whose deletion it keeps postponing. So the
 the living, and those of the dead are removed like any other blob.
 """
 
-import asyncio
 import logging
 import secrets
-import time
 from contextlib import suppress
 from io import BytesIO
 
+from .. import clock
 from ..errors import BlobsNotShared, StoreUnavailable
 from . import objects
 from .blobs import Blobs
@@ -36,32 +35,31 @@ class Replicas:
     async def check_shared(self) -> None:
         if not self._may_differ:
             return
-        living = await self._store.read(objects.probes, time.time())
+        living = await self._store.read(objects.probes, clock.now())
         self._found &= living
         for name in living - self._found:
             try:
                 (await self._blobs.open(name)).close()
                 self._found.add(name)
             except FileNotFoundError:
-                if name in await self._store.read(objects.probes, time.time()):  # or it has just stopped
+                if name in await self._store.read(objects.probes, clock.now()):  # or it has just stopped
                     self._warn()
                     raise BlobsNotShared from None
         self._has_warned = False
 
-    async def keep_probing(self) -> None:
-        try:
-            while self._may_differ:
-                with suppress(OSError, StoreUnavailable):
-                    await self._renew()
-                    await self.check_shared()
-                await asyncio.sleep(RENEW_EVERY)
-        finally:
-            if self._probe:
-                with suppress(OSError, StoreUnavailable):
-                    await self._store.write(objects.expedite_blob_deletion, self._probe)
+    async def probe(self) -> None:
+        if self._may_differ:
+            with suppress(OSError):
+                await self._renew()
+                await self.check_shared()
+
+    async def withdraw(self) -> None:
+        if self._probe:
+            with suppress(StoreUnavailable):
+                await self._store.write(objects.expedite_blob_deletion, self._probe)
 
     async def _renew(self) -> None:
-        now = time.time()
+        now = clock.now()
         if self._probe is not None:
             is_renewed = await self._store.write_within(
                 _SCOPE, objects.postpone_probe, self._probe, now, now + PROBE_LIFETIME
@@ -72,7 +70,7 @@ class Replicas:
         name = objects.PROBE_PREFIX + secrets.token_hex(8)
         await self._blobs.put(name, BytesIO())
         self._probe = name
-        await self._store.write(objects.schedule_blob_deletion, name, time.time() + PROBE_LIFETIME)
+        await self._store.write(objects.schedule_blob_deletion, name, clock.now() + PROBE_LIFETIME)
 
     def _warn(self) -> None:
         if not self._has_warned:

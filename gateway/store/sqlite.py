@@ -78,6 +78,11 @@ class SQLite:
             if len(applied) < len(MIGRATIONS):
                 _apply_migrations(connection)
 
+    def empty_log(self) -> None:
+        """The write-ahead log keeps old pages, with what callers have deleted, until it is cut short."""
+        with suppress(sqlite3.Error), closing(self.connect()) as connection:
+            connection.execute("pragma wal_checkpoint(truncate)")
+
     def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
         connection.execute("begin immediate")
 

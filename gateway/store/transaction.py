@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from ..clock import MAX_SKEW
 from .backend import Connection, Dialect, Rows
 from .rows import Entry, Hold, Key, Team
 
@@ -28,8 +29,11 @@ KEY_BY_ID = f"{SELECT_KEYS} where k.id in (?)"
 KEY_BY_HASH = SELECT_KEYS.replace("select", "select k.hash,", 1) + " where k.hash in (?)"
 HOLD_BY_ID = f"select {_HOLD} from holds where inference_id in (?)"
 ENTRY_BY_ID = f"select {ENTRY_COLUMNS} from requests where inference_id in (?)"
-TRAFFIC_SUMS = """select column1, column2, sum(tokens) as tokens, sum(requests) as requests
-    from (values (?, ?)) as asked left join traffic on team_id = column1 and second > column2
+# Seconds that are far ahead of the window's end were counted by a clock that has been put back.
+_SPAN = 60 + MAX_SKEW
+TRAFFIC_SUMS = f"""select column1, column2, sum(tokens) as tokens, sum(requests) as requests
+    from (values (?, ?)) as asked
+    left join traffic on team_id = column1 and second > column2 and second <= column2 + {_SPAN}
     group by column1, column2"""
 _SAVE_KEY, _SAVE_TEAM = (
     f"update {table} set spent = column2, held = column3 from (values (?, ?, ?)) as saved where id = column1"
@@ -110,6 +114,8 @@ def entry_from(row: Any) -> Entry:
 
 class Transaction:
     """An open transaction on either database. Its rows are named tuples."""
+
+    before_loading: Callable[[int], None] | None = None  # is told each stored object's size, and may refuse
 
     def __init__(self, connection: Connection, dialect: Dialect) -> None:
         self.connection = connection
@@ -231,14 +237,17 @@ class Transaction:
 
     def traffic(self, team_id: int, after: int) -> list[tuple[int, int, int]]:
         """Second, tokens and requests, oldest first."""
-        statement = (
-            "select second, tokens, requests from traffic where team_id = ? and second > ? order by second"
-        )
-        return [(row.second, row.tokens, row.requests) for row in self.run(statement, team_id, after)]
+        statement = """select second, tokens, requests from traffic
+            where team_id = ? and second > ? and second <= ? order by second"""
+        return [
+            (row.second, row.tokens, row.requests)
+            for row in self.run(statement, team_id, after, after + _SPAN)
+        ]
 
     def use_quota(self, policy: str, caller: str, window: int, now: float) -> tuple[int, float]:
         """Counts one request. Gives the number in the caller's current window, and when that ends."""
-        self.run("delete from quotas where policy = ? and caller = ? and resets_at <= ?", policy, caller, now)
+        statement = "delete from quotas where policy = ? and caller = ? and (resets_at <= ? or resets_at > ?)"
+        self.run(statement, policy, caller, now, now + window + MAX_SKEW)
         quota = self.one(
             """insert into quotas (policy, caller, resets_at, used) values (?, ?, ?, 1)
             on conflict (policy, caller) do update

@@ -239,7 +239,7 @@ class Writer:
                 try:
                     write.result = write.work(tx)
                 except Refusal as refusal:
-                    write.error = refusal.with_traceback(None)
+                    write.error = refusal
             tx.flush()
             end()
         except Exception as error:
@@ -259,8 +259,7 @@ class Writer:
         except Exception as error:
             if self._backend.is_outage(error):
                 raise
-            # A refusal needs no traceback, and this one would tie it, with its request, into a cycle.
-            write.error = error.with_traceback(None) if isinstance(error, Refusal) else error
+            write.error = error
             tx.run("rollback to work")
         tx.defer("release work", ())
 

@@ -4,16 +4,15 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from ..billing.claim import Claim
-from ..billing.ticket import Ticket
-from ..deployment import Deployment
 from ..dialects.embedding import Embedded, EmbedRequest, Input, Vector, read_vector, shortened
 from ..dialects.usage import count
 from ..errors import Unsupported, UpstreamFault
-from ..limits.json_text import dump_json
-from ..limits.limiter import off_loop, off_loop_if_heavy
 from ..models.catalog import Destination, Model
 from ..pipeline.pipeline import perform
+from ..scope import Scope
 from ..upstreams.controls import Source
 from ..upstreams.providers.profiles import EmbedCall
 from ..upstreams.route import Route
@@ -24,8 +23,7 @@ MOST_READ_ON_LOOP = 64  # vectors
 
 
 async def embed(
-    deployment: Deployment,
-    ticket: Ticket,
+    scope: Scope,
     model: Model,
     texts: Sequence[str],
     dimensions: int | None = None,
@@ -34,7 +32,7 @@ async def embed(
 ) -> Embedded:
     """A vector for each of one or more texts, charged to the ticket. `purpose` is QUERY or DOCUMENT."""
     inputs = [Input(f"input[{index}]", text, purpose=purpose) for index, text in enumerate(texts)]
-    return await perform(deployment, ticket, model, EmbeddingTask(EmbedRequest(inputs, dimensions)))
+    return await perform(scope, model, EmbeddingTask(EmbedRequest(inputs, dimensions)))
 
 
 class EmbeddingTask(ListTask[Vector, Embedded]):
@@ -49,7 +47,7 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         codec, limit = _call_of(destination.route).codec, self._request.max_tokens
         if self._has_openai_ids and not destination.route.profile.own_models:
-            self.inputs, self._has_openai_ids = await as_text(self.inputs), False
+            self.inputs, self._has_openai_ids = await as_text(self.scope.share, self.inputs), False
         if self.inputs[0].tokens and not codec.takes_tokens:
             raise Unsupported("input: this model does not take token ids; send text", param="input")
         if limit and not codec.takes_max_tokens and any(each.size > limit for each in self.inputs):
@@ -81,7 +79,11 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
             if call.tokens_header:
                 tokens = count(headers.get(call.tokens_header))
             read = (read_vector(each) for each, _ in zip(given, inputs, strict=True))
-            vectors = list(read) if len(inputs) <= MOST_READ_ON_LOOP else await off_loop(lambda: list(read))
+            vectors = (
+                list(read)
+                if len(inputs) <= MOST_READ_ON_LOOP
+                else await self.scope.share.run(lambda: list(read))
+            )
         return vectors, tokens
 
     async def finish(self, vectors: list[Vector]) -> list[Vector]:
@@ -91,7 +93,7 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
             message = f"{wanted} dimensions were asked for, but this model has {len(vectors[0])}"
             raise Unsupported(message, param="dimensions")
         if wanted and wanted < len(vectors[0]):
-            return await off_loop(lambda: [shortened(vector, wanted) for vector in vectors])
+            return await self.scope.share.run(lambda: [shortened(vector, wanted) for vector in vectors])
         return vectors
 
     def too_long(self, given: Input, window: int | None) -> InputTooLong:
@@ -105,7 +107,8 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
 
         async def check(given: Input) -> None:
             body = {"contents": [{"parts": [{"text": given.titled_text}]}]}
-            async with route.call(counter.path, await off_loop_if_heavy(dump_json, body)) as reply:
+            payload = await self.scope.share.run_if_heavy(orjson.dumps, body)
+            async with route.call(counter.path, payload, self.scope.ticket.trace) as reply:
                 fits = (await reply.json())[counter.field] <= window
             if not fits:
                 raise self.too_long(given, window)

@@ -14,7 +14,6 @@ from ..conversation import Json
 from ..dialects.codec import ReportedError, sse
 from ..dialects.refusals import for_openai
 from ..errors import BadRequest, Refusal, Unsupported
-from ..limits.limiter import off_loop
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..rates import TOKEN_RATES
@@ -88,8 +87,11 @@ class MediaTask(Task[T]):
         """Sends a form if any of the fields is a file, and JSON otherwise."""
         route = self.destination.route
         extras = extra_fields(self._body, self.destination.model.config.extra_fields)
+        trace = self.scope.ticket.trace
+        trace.fields.passed = tuple(extras)
         try:
-            async with route.call(path, _payload(extras | fields | {"model": route.model})) as reply:
+            async with route.call(path, _payload(extras | fields | {"model": route.model}), trace) as reply:
+                self.is_accepted = True
                 yield reply
         except EngineOverflow:
             raise BadRequest("the input is too long for the model", code="input_too_long") from None
@@ -121,7 +123,7 @@ class MediaTask(Task[T]):
         if not self.bills_tokens:
             return self.units(), self.usage_source
         count_text = await self.destination.counter.text_counter()
-        counted = await off_loop(lambda: self.count_tokens(count_text))
+        counted = await self.scope.share.run(lambda: self.count_tokens(count_text))
         if is_free_hit(self.destination, report.get("total_tokens")):
             return self.units() | dict.fromkeys(counted, 0), "reported"
         reported, most = self.read_tokens(report, counted), self.credible_tokens()

@@ -7,21 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..billing.claim import Claim
-from ..billing.ticket import Ticket
 from ..conversation import Json
-from ..deployment import Deployment
 from ..dialects.embedding import DOCUMENT, QUERY, EmbedRequest, Input, Vector
 from ..errors import Unsupported
-from ..limits.json_text import huge_tally
-from ..limits.limiter import off_loop, off_loop_if_heavy
+from ..limits.json_text import check_text_size
 from ..models.catalog import Catalog, Destination, Model
 from ..pipeline.pipeline import perform
 from ..pipeline.task import Measured, Task
+from ..scope import Scope
 from ..upstreams.controls import Source
 from ..upstreams.providers.profiles import RerankCall
 from .embeddings import EmbeddingTask
 from .reports import credible, is_free_hit
-from .splitting import ALLOWANCE, InputTooLong, ListTask, batches
+from .splitting import MARGIN, InputTooLong, ListTask, batches
 
 DOCUMENTS_IN_A_SEARCH = 100
 CHUNK_TOKENS = 500  # Cohere bills a longer document, the query included, as several
@@ -42,8 +40,7 @@ class RerankResult:
 
 
 async def rerank(
-    deployment: Deployment,
-    ticket: Ticket,
+    scope: Scope,
     model: Model,
     query: str,
     documents: Sequence[str],
@@ -52,12 +49,11 @@ async def rerank(
     source: Source | None = None,
 ) -> RerankResult:
     """A score for each of one or more documents, charged to the ticket. `cut_to` is in tokens."""
-    if tally := huge_tally():  # each request to the upstream has a copy
-        tally.check_embedded(len(query), "the query")
+    check_text_size(len(query), "the query")  # each request to the upstream has a copy
     named = (Input(f"documents[{index}]", text, purpose=DOCUMENT) for index, text in enumerate(documents))
-    inputs = await off_loop_if_heavy(lambda: list(named))
-    task = _RerankTask(deployment.catalog, Input("query", query, purpose=QUERY), inputs, cut_to, source)
-    return await perform(deployment, ticket, model, task)
+    inputs = await scope.share.run_if_heavy(lambda: list(named))
+    task = _RerankTask(scope.deployment.catalog, Input("query", query, purpose=QUERY), inputs, cut_to, source)
+    return await perform(scope, model, task)
 
 
 class _RerankTask(Task[RerankResult]):
@@ -81,9 +77,13 @@ class _RerankTask(Task[RerankResult]):
         cut_to = self._cut_to
         if cut_to and not (call and call.cuts_at) and any(each.size > cut_to for each in self._documents):
             raise Unsupported("max_tokens_per_doc is not supported by this model", param="max_tokens_per_doc")
+        subtask: EmbeddingTask | _ScoringTask
         if call:
-            return _ScoringTask(call, self._query, self._documents, cut_to, self._source)
-        return EmbeddingTask(EmbedRequest([self._query, *self._documents]), self._source)
+            subtask = _ScoringTask(call, self._query, self._documents, cut_to, self._source)
+        else:
+            subtask = EmbeddingTask(EmbedRequest([self._query, *self._documents]), self._source)
+        subtask.scope = self.scope
+        return subtask
 
     def _embeds(self, destination: Destination) -> bool:
         """Whether the route is an embedding model's too."""
@@ -103,7 +103,7 @@ class _RerankTask(Task[RerankResult]):
         subtask = self._running = self._subtask(destination)
         if isinstance(subtask, EmbeddingTask):
             (embedded,) = [each async for each in subtask.run(destination)]
-            scores = await off_loop(lambda: _similarities(*embedded.vectors))
+            scores = await self.scope.share.run(lambda: _similarities(*embedded.vectors))
         else:
             (scores,) = [each async for each in subtask.run(destination)]
         usage, _ = await self.measure()
@@ -142,14 +142,15 @@ class _ScoringTask(ListTask[float, list[float]]):
         count = await destination.counter.text_counter() if counted else None
 
         def most_tokens(given: Input) -> int:
-            return min(given.size, math.ceil(count(given.text) * ALLOWANCE)) if count else given.size
+            return min(given.size, math.ceil(count(given.text) * MARGIN)) if count else given.size
 
         def most_searches() -> int:  # each request is rounded up by itself
             parts = batches(self.inputs, self._call.most_documents)
             return sum(self._chunked([self.inputs[place] for place in part], most_tokens) for part in parts)
 
         return replace(
-            claim, units={"per_search": await off_loop(most_searches) if count else most_searches()}
+            claim,
+            units={"per_search": await self.scope.share.run(most_searches) if count else most_searches()},
         )
 
     async def run(self, destination: Destination) -> AsyncGenerator[list[float]]:
@@ -190,7 +191,9 @@ class _ScoringTask(ListTask[float, list[float]]):
             source = "reported"  # Cohere reports no tokens where it does not bill them
         elif rest and _bills_by_chunk(destination):
             count = await destination.counter.text_counter()
-            searches = await off_loop(lambda: self._chunked(rest, lambda given: count(given.text)))
+            searches = await self.scope.share.run(
+                lambda: self._chunked(rest, lambda given: count(given.text))
+            )
             source = "counted" if rates and rates.cost({"per_search": 1}) else source
         return usage | {"per_search": self._reported_searches + searches}, source
 

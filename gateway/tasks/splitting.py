@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+import orjson
+
 from ..billing.claim import Claim
 from ..conversation import Json
 from ..dialects.codec import ReportedError
 from ..dialects.embedding import Input
 from ..errors import BadRequest, ContextOverflow
-from ..limits.json_text import dump_json
-from ..limits.limiter import off_loop, off_loop_if_heavy
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..upstreams.controls import Source, added_size, with_extra_fields
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 CONCURRENCY = 4  # requests to the upstream, for one call
 SPECIAL_TOKENS = 4  # that an engine may put round an input
 MAX_TEMPLATE_TOKENS = 512
-ALLOWANCE = 1.25  # for a tokenizer that is less efficient than the one which counted
+MARGIN = 1.25  # for a tokenizer that is less efficient than the one which counted
 
 
 class InputTooLong(ContextOverflow):
@@ -64,8 +64,10 @@ class ListTask(Task[Result], Generic[Item, Result]):
         self, destination: Destination, path: str, body: Json, inputs: list[Input]
     ) -> AsyncIterator[tuple[Any, Mapping[str, str]]]:
         """Gives the answer and its headers. An error in reading them in the block is the upstream's fault."""
-        body = with_extra_fields(body, self._source, destination.model.config.extra_fields)
-        async with destination.route.call(path, await off_loop_if_heavy(dump_json, body)) as reply:
+        trace = self.scope.ticket.trace
+        body = with_extra_fields(body, self._source, destination.model.config.extra_fields, trace.fields)
+        payload = await self.scope.share.run_if_heavy(orjson.dumps, body)
+        async with destination.route.call(path, payload, trace) as reply:
             self._unreported[inputs[0].name] = inputs
             answer = await reply.json()
             if not isinstance(answer, list) and answer.get(
@@ -101,7 +103,7 @@ class ListTask(Task[Result], Generic[Item, Result]):
         if counted:
             likely = await self._count(destination, self.inputs)
             exact = bool(self.inputs[0].tokens)
-            high = likely if exact else math.ceil(likely * ALLOWANCE) + SPECIAL_TOKENS * len(self.inputs)
+            high = likely if exact else math.ceil(likely * MARGIN) + SPECIAL_TOKENS * len(self.inputs)
             tokens = min(tokens, high + added * len(self.inputs))
         return Claim(destination.model.rates, tokens, loose=not counted)
 
@@ -120,7 +122,6 @@ class ListTask(Task[Result], Generic[Item, Result]):
         return [found[place] for place in range(len(self.inputs))]
 
     async def _send(self, found: dict[int, Item], places: list[int]) -> None:
-        """Not a closure: one that calls itself is a cycle, which would keep the inputs in memory."""
         destination = self._destination
         inputs = [self.inputs[place] for place in places]
         try:
@@ -152,7 +153,7 @@ class ListTask(Task[Result], Generic[Item, Result]):
             return sum(each.size for each in inputs)
         count = await destination.counter.text_counter()
         query = self._query.text if self._query else ""
-        return await off_loop(
+        return await self.scope.share.run(
             lambda: sum(count(each.titled_text) for each in inputs) + count(query) * len(inputs)
         )
 
@@ -189,10 +190,9 @@ async def for_each(items: Sequence[Item], work: Callable[[Item], Awaitable[None]
         except Exception as error:
             failures.append(error)
 
-    at_once = 1 if route.upstream.slots.limit else CONCURRENCY  # a call has only one slot
+    at_once = 1 if route.upstream.slots.size else CONCURRENCY  # a call has only one slot
     async with asyncio.TaskGroup() as workers:
         for _ in range(min(at_once, len(items))):
             workers.create_task(worker())
     if failures:
-        del failures[1:]
-        raise failures.pop()  # popped, since its traceback holds the list
+        raise failures[0]

@@ -6,14 +6,14 @@ from dataclasses import replace
 from ..context.vocabulary import embedding_vocabulary
 from ..dialects.embedding import Input
 from ..errors import BadRequest, TooLarge, Unsupported
-from ..limits.limiter import off_loop
+from ..limits.limiter import Share
 
 MAX_TEXT_BYTES = 64 * 2**20  # as for a body, since a short id can stand for a long text
 SLICE = 4096  # ids decoded at a time
 SEND_TEXT = "send text (in LangChain, set check_embedding_ctx_length=False)"
 
 
-async def as_text(inputs: Sequence[Input]) -> list[Input]:
+async def as_text(share: Share, inputs: Sequence[Input]) -> list[Input]:
     load = embedding_vocabulary()
     vocabulary = await load.result()
     if vocabulary is None or vocabulary.decode is None:
@@ -22,7 +22,7 @@ async def as_text(inputs: Sequence[Input]) -> list[Input]:
         message = f"input: the gateway cannot load cl100k_base to read these token ids; {SEND_TEXT}"
         raise Unsupported(message, param="input")
     decode = vocabulary.decode
-    return await off_loop(lambda: _decoded(inputs, decode))
+    return await share.run(lambda: _decoded(inputs, decode))
 
 
 def _decoded(inputs: Sequence[Input], decode: Callable[[Sequence[int]], bytes]) -> list[Input]:

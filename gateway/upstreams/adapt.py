@@ -20,6 +20,7 @@ from ..conversation import (
 )
 from ..dialects.content import is_client_default
 from ..errors import BadRequest, Unsupported
+from ..trace import FieldNotes
 from .providers.profiles import Profile
 
 CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
@@ -67,11 +68,17 @@ def check(request: Request, shown: list[Media], profile: Profile, supports: Coll
         )
 
 
+def copy_for_route(request: Request) -> Request:
+    """A shallow copy with notes of its own, whose fields the steps of `Route.prepare` may set."""
+    request = Request(*_FIELDS_OF(request))
+    request.notes = FieldNotes()
+    return request
+
+
 def adapt(
     request: Request, profile: Profile, supports: Collection[str] | None, issuer: str
 ) -> tuple[Request, dict[str, str]]:
     """The request as this route takes it, and a map from replaced tool names back to the caller's."""
-    request = Request(*_FIELDS_OF(request))
     _drop_unsupported_settings(request, profile, supports)
     if request.tool_choice:
         _adapt_tool_choice(request, request.tool_choice, profile)
@@ -88,7 +95,7 @@ def adapt(
     return request, {}
 
 
-# The steps below set fields of `adapt`'s shallow copy. They replace lists and parts, and never change them.
+# The steps below set fields of that copy. They replace lists and parts, and never change them.
 
 
 def _drop_unsupported_settings(request: Request, profile: Profile, supports: Collection[str] | None) -> None:

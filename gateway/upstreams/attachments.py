@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..conversation import Media, Message, Part, Request, Text, ToolResult
 from ..errors import BadRequest, Unsupported
-from ..limits.json_text import huge_tally
+from ..limits.json_text import check_text_size
 from .adapt import media_in
 from .providers.profiles import Profile
 
@@ -34,13 +34,8 @@ def takes_file(media: Media, profile: Profile, supports: Collection[str] | None)
 
 def with_files_as_text(request: Request, profile: Profile, supports: Collection[str] | None) -> Request:
     """A file whose text is unknown stays, to be refused by name."""
-
-    texts: list[str] = []
-    if tally := huge_tally():
-        encoded = sum(
-            len(each.data or "") for each in media_in(request) if is_text(each) and not each.file_id
-        )
-        tally.check_embedded(encoded * 3 // 4, "the text files")
+    inline = (each.data or "" for each in media_in(request) if is_text(each) and not each.file_id)
+    check_text_size(sum(map(len, inline)) * 3 // 4, "the text files")
 
     def readable(part: Part) -> Part:
         if isinstance(part, ToolResult):
@@ -57,13 +52,10 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
         text = _decoded(media) if media.text is None and is_text(media) else media.text
         if text is None:
             return media
-        texts.append(text)
         name = f' name="{media.filename}"' if media.filename else ""
         return Text(f"<file{name}>\n{text}\n</file>", media.cache)
 
     messages = [Message(each.role, list(map(readable, each.parts)), each.name) for each in request.messages]
-    if tally:
-        tally.check_text(texts)
     return replace(request, messages=messages)
 
 

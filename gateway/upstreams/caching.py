@@ -10,7 +10,6 @@ from itertools import takewhile
 from typing import TypeVar
 
 from ..conversation import CacheMark, Media, Message, Part, Reasoning, Request, Text, Tool, ToolResult
-from ..trace import note_dropped
 
 MOST_MARKS = 4
 OPENING = 1024  # characters of the first message that a derived key stands for
@@ -49,7 +48,7 @@ def _marks(request: Request) -> Iterator[CacheMark]:
 
 def _drop_marks(request: Request, excess: int) -> None:
     """Those after the first go: it guards what conversations share, and the last ones this conversation."""
-    note_dropped("cache_control")
+    request.notes.drop("cache_control")
     seen = 0
 
     def thinned(item: Marked) -> Marked:

@@ -8,7 +8,7 @@ import orjson
 
 from ..conversation import Json, Request
 from ..errors import BadRequest
-from ..trace import note_dropped, note_passed
+from ..trace import FieldNotes
 from .providers.profiles import Profile
 
 Source = Mapping[str, Any]  # a caller's whole body
@@ -58,18 +58,17 @@ _HINTS = ("prediction", "verbosity")
 
 def extra_fields(source: Source, names: Collection[str]) -> Json:
     """Those of the named fields that the caller has set."""
-    fields = {
+    return {
         name: source[name] for name in names if source.get(name) is not None and name not in DEFEATS_A_HOLD
     }
-    note_passed(*fields)
-    return fields
 
 
-def with_extra_fields(body: Json, source: Source, listed: Collection[str]) -> Json:
+def with_extra_fields(body: Json, source: Source, listed: Collection[str], notes: FieldNotes) -> Json:
     """For a task other than chat. What the body has stays, but for `input_type`, which may be a default."""
     fields = extra_fields(source, listed)
     merged = fields | body | ({"input_type": fields["input_type"]} if "input_type" in fields else {})
-    note_dropped(*(name for name in fields if merged[name] != fields[name]))
+    notes.passed = tuple(fields)
+    notes.dropped = tuple(name for name in fields if merged[name] != fields[name])
     return merged
 
 
@@ -84,15 +83,18 @@ def add_controls(body: Json, request: Request, profile: Profile, listed: Collect
     source = request.source
     names = [name for name in source if name in profile.controls or name in listed]
     for name, value in extra_fields(source, names).items() if names else ():
+        request.notes.passed += (name,)
         if name == "chat_template_kwargs":
-            body[name] = _template_arguments(value) | body.get(name, {})  # the request's thinking wins
+            body[name] = _template_arguments(value, request.notes) | body.get(
+                name, {}
+            )  # the request's thinking wins
         elif body.setdefault(name, value) != value:
-            note_dropped(name)
+            request.notes.drop(name)
     if names:
         _add_other_spellings(body, profile.controls)
     for name in _HINTS:
         if source.get(name) is not None and name not in body and name not in body.get("text", ()):
-            note_dropped(name)
+            request.notes.drop(name)
 
 
 def _add_other_spellings(body: Json, controls: frozenset[str]) -> None:
@@ -105,7 +107,7 @@ def _add_other_spellings(body: Json, controls: frozenset[str]) -> None:
             body.setdefault("structured_outputs", guided)
 
 
-def _template_arguments(arguments: object) -> Json:
+def _template_arguments(arguments: object, notes: FieldNotes) -> Json:
     """Only switches and short texts, so that the body's size still bounds the prompt."""
     if not isinstance(arguments, dict) or len(arguments) > MAX_TEMPLATE_ARGUMENTS:
         raise BadRequest(
@@ -113,7 +115,7 @@ def _template_arguments(arguments: object) -> Json:
             param="chat_template_kwargs",
         )
     kept = {name: value for name, value in arguments.items() if _is_safe(name, value)}
-    note_dropped(*(f"chat_template_kwargs.{name}" for name in arguments if name not in kept))
+    notes.drop(*(f"chat_template_kwargs.{name}" for name in arguments if name not in kept))
     return kept
 
 

@@ -9,11 +9,11 @@ import httpx
 import orjson
 
 from ...generated.models import UpstreamAttempt
-from .. import trace as request_trace
 from ..dialects.codec import ReportedError
 from ..errors import UpstreamFault
-from ..json_pieces import load_answer
 from ..limits.deadline import Deadline
+from ..limits.json_text import loads
+from ..trace import Trace
 from . import attempts
 from .providers.echoes import mask_echoes
 from .providers.errors import UpstreamTimeout
@@ -32,13 +32,14 @@ class Reply:
         upstream: Upstream,
         path: str,
         payload: Payload,
+        trace: Trace,
         keep_alive: bool,
         scrub: Callable[[str], str],
         framing: Framing,
         headers: dict[str, str] | None = None,
     ) -> None:
         self._upstream, self._path, self._payload, self._keep_alive = upstream, path, payload, keep_alive
-        self._scrub, self._headers = scrub, headers
+        self._trace, self._scrub, self._headers = trace, scrub, headers
         self.refusal: Any = None  # the body of a 400
         self.is_accepted = False
         self._deadline = Deadline(upstream.config.first_token_timeout)
@@ -51,17 +52,15 @@ class Reply:
             if refusal := await self._send():
                 raise refusal
         except BaseException as error:
-            refusal = None  # its traceback holds this frame, and the cycle would keep the prompt
             await self.__aexit__(type(error), error, error.__traceback__)
             raise
         self.is_accepted = True
-        request_trace.note_accepted()
         return self
 
     async def _send(self) -> Exception | None:
         """Gives what the upstream's error means, if its status is not 200."""
         self._attempt: UpstreamAttempt = {"upstream": self._upstream.name}
-        request_trace.note_sent(self._attempt)
+        self._trace.note_sent(self._attempt)
         with self._deadline:
             response = await self._upstream.open(
                 self._path, self._payload, keep_alive=self._keep_alive, extra=self._headers
@@ -85,7 +84,7 @@ class Reply:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        request_trace.note_answered()
+        self._trace.note_answered()
         self._deadline.close()
         if self._response is not None:
             await self._response.aclose()
@@ -114,7 +113,7 @@ class Reply:
             return await read_body(self._response)
 
     async def json(self) -> Any:
-        return await load_answer(await self.body())
+        return loads(await self.body())
 
     async def next_chunk(self) -> bytes | None:
         with self._deadline:
@@ -137,7 +136,7 @@ class Reply:
             del events[events.index(b"[DONE]") :]
             self._done = True
             self._deadline.move(_WAIT_AFTER_DONE)
-        return map(orjson.loads, events)
+        return map(loads, events)
 
     def progressed(self) -> None:
         """Restarts `silence_timeout`. Only for real output, since a stuck server may still send pings."""

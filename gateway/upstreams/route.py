@@ -20,8 +20,8 @@ from ..dialects.completions.quirks import TokenizeCall
 from ..dialects.protocols import CODECS
 from ..dialects.service_tiers import AskedTier, ServedTier
 from ..errors import BadRequest, Refusal
-from ..limits.json_text import dump_request
-from ..trace import note_passed
+from ..limits.limiter import Share
+from ..trace import Trace
 from . import adapt, caching, workarounds
 from .attachments import with_files_as_text
 from .bindings import Binding, bind, choose
@@ -90,6 +90,7 @@ class Route:
             profile, self.family, family, Target(model, issuer, profile.quirks, output_limit)
         )
         self.profile = self._bindings[0].profile
+        self.least_output = min(each.profile.least_output for each in self._bindings)
         self._path_fields = CODECS[self.profile.protocol].path_fields(model)
         self.workarounds = KnownWorkarounds()
         self._caches_on_request = profile.protocol == "messages" or (
@@ -131,7 +132,7 @@ class Route:
 
         By default, it applies the workarounds that are known for the request's team.
         """
-        media = list(adapt.media_in(request))
+        request, media = adapt.copy_for_route(request), list(adapt.media_in(request))
         if applied is None:
             applied = frozenset() if request.raw else self.workarounds.of(request.team_id)
         if applied:
@@ -153,29 +154,29 @@ class Route:
         add_controls(body, request, profile, self._extra_fields)
         body |= profile.fixed_fields
         if applied:
-            workarounds.apply_to_body(body, profile.protocol, applied)
+            workarounds.apply_to_body(body, profile.protocol, applied, request.notes)
         if tier := service_tiers.asked_tier(request.source):
             protocol = "completions" if request.raw else profile.protocol
             names_standard = profile.names_standard_tier and not request.raw
             body |= service_tiers.write_tier(tier, protocol, names_standard=names_standard)
-            note_passed(tier.param)
+            request.notes.passed += (tier.param,)
             if protocol == "messages" and tier.name == "fast":
                 request.betas += (service_tiers.FAST_BETA,)
         has_betas = request.betas and profile.protocol == "messages"  # Converse has them in its body
         headers = {"anthropic-beta": ",".join(request.betas)} if has_betas else None
         try:
             return Prompt(
-                request, body, dump_request(body), tool_names, media, binding, headers, tier, applied
+                request, body, orjson.dumps(body), tool_names, media, binding, headers, tier, applied
             )
         except orjson.JSONEncodeError as error:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
 
-    async def count(self, prompt: Prompt) -> int | None:
+    async def count(self, share: Share, prompt: Prompt) -> int | None:
         """The engine's own count, or None if it cannot give one now."""
         counters = prompt.binding.profile.counters
         for counter in counters if time.monotonic() >= self._no_counts_until else ():
             try:
-                return await self._count_with(counter, prompt)
+                return await self._count_with(share, counter, prompt)
             except QUERY_FAILURES as error:
                 if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (404, 405):
                     continue
@@ -207,12 +208,13 @@ class Route:
             self._no_counts_until = time.monotonic() + COUNT_COOLDOWN
         log.warning("upstream %s could not count a prompt: %s", self.upstream.name, type(error).__name__)
 
-    async def _count_with(self, counter: CountCall, prompt: Prompt) -> int:
+    async def _count_with(self, share: Share, counter: CountCall, prompt: Prompt) -> int:
         body = prompt.binding.codec_for(prompt.request).write_count(prompt.body)
         if counter.keep:
             body = {name: body[name] for name in counter.keep if name in body}
+        payload = await share.run_if_heavy(orjson.dumps, body)
         reply = await self.upstream.ask(
-            self._path(counter.path), body, timeout=COUNT_TIMEOUT, headers=prompt.headers
+            self._path(counter.path), payload, timeout=COUNT_TIMEOUT, headers=prompt.headers
         )
         answer = reply[counter.field]
         if counter.then_tokenize:
@@ -224,14 +226,18 @@ class Route:
         return answer
 
     async def answer(
-        self, prompt: Prompt, served: ServedTier | None = None
+        self, prompt: Prompt, trace: Trace, served: ServedTier | None = None
     ) -> AsyncGenerator[list[Fragment]]:
-        """Sends the prompt, and yields what each read brings. Closing the generator ends the request."""
-        codec, repairs, reply = self._start(prompt)
+        """Sends the prompt. Yields no fragments once it is accepted, and then what each read brings.
+
+        Closing the generator ends the request.
+        """
+        codec, repairs, reply = self._start(prompt, trace)
         try:
             async with reply:
                 if prompt.workarounds:
                     self.workarounds.note_accepted(prompt.request.team_id, prompt.workarounds)
+                yield []
                 if not reply.is_event_stream(asked=prompt.request.stream):
                     body = await reply.json()
                     if served:
@@ -263,7 +269,7 @@ class Route:
                 raise
             raise WorkaroundNeeded(prompt.workarounds | needed, refusal) from None
 
-    def _start(self, prompt: Prompt) -> tuple[UpstreamCodec, list[Repair], Reply]:
+    def _start(self, prompt: Prompt, trace: Trace) -> tuple[UpstreamCodec, list[Repair], Reply]:
         request, binding, profile = prompt.request, prompt.binding, prompt.binding.profile
         codec = binding.codec_for(request)
         if request.raw:
@@ -272,14 +278,31 @@ class Route:
             path = binding.stream_path if request.stream else binding.whole_path
             repairs = repairs_for(request, profile)
         keep_alive = not (request.stream and profile.drops_connection_after_stream)
-        return codec, repairs, self.call(path, prompt.payload, keep_alive=keep_alive, headers=prompt.headers)
+        return (
+            codec,
+            repairs,
+            self.call(path, prompt.payload, trace, keep_alive=keep_alive, headers=prompt.headers),
+        )
 
     def call(
-        self, path: str, payload: Payload, *, keep_alive: bool = True, headers: dict[str, str] | None = None
+        self,
+        path: str,
+        payload: Payload,
+        trace: Trace,
+        *,
+        keep_alive: bool = True,
+        headers: dict[str, str] | None = None,
     ) -> Reply:
         """POSTs to the upstream. Network and parsing errors in the `async with` become UpstreamFault."""
         return Reply(
-            self.upstream, self._path(path), payload, keep_alive, self._scrub, self.profile.framing(), headers
+            self.upstream,
+            self._path(path),
+            payload,
+            trace,
+            keep_alive,
+            self._scrub,
+            self.profile.framing(),
+            headers,
         )
 
     def _path(self, template: str) -> str:

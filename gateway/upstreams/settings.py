@@ -11,7 +11,6 @@ from ..conversation import Effort, Message, Reasoning, Request, Text, Thinking
 from ..dialects.codec import ModelAbilities
 from ..dialects.content import effort_for, is_client_default
 from ..errors import Unsupported
-from ..trace import note_dropped
 from .providers.profiles import Profile
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -41,7 +40,7 @@ def fit_to_model(request: Request, abilities: ModelAbilities, profile: Profile) 
         )
     if request.thinking and profile.protocol in ("chat", "responses"):
         if not abilities.efforts:
-            note_dropped("reasoning")
+            request.notes.drop("reasoning")
             request.thinking = None
         elif request.thinking.effort:
             effort = cast(Effort, effort_for(request.thinking, abilities.efforts))
@@ -59,7 +58,7 @@ def _leave_out(request: Request, abilities: ModelAbilities) -> None:
         message = f"{name} is not supported by this model{advice if abilities.sampling else ''}"
         raise Unsupported(message, param=name)
     if not request.is_internal:
-        note_dropped(*(name for name in request.sampling if name in refused))
+        request.notes.drop(*(name for name in request.sampling if name in refused))
     request.sampling = {name: value for name, value in request.sampling.items() if name not in refused}
 
 
@@ -75,7 +74,7 @@ def fit_betas(request: Request, profile: Profile) -> None:
         if (dated := _DATED.fullmatch(beta)) and dated[1] in profile.betas:
             carried.append(beta)
         elif profile.betas:
-            note_dropped(f"anthropic-beta:{beta}")
+            request.notes.drop(f"anthropic-beta:{beta}")
     request.betas = tuple(carried)
 
 
@@ -85,7 +84,7 @@ def fit_bound_thinking(request: Request, abilities: ModelAbilities | None) -> No
     asked = thinking.on_mismatch if thinking else None
     if not (abilities.binds_thinking if abilities else asked):
         if thinking and asked:
-            note_dropped("thinking.block_binding")
+            request.notes.drop("thinking.block_binding")
             request.thinking = replace(thinking, on_mismatch=None)
         return
     parts = (part for message in request.messages for part in message.parts)

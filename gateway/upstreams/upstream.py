@@ -15,9 +15,7 @@ import orjson
 from ..config import UpstreamConfig
 from ..conversation import Json
 from ..errors import SetupError, UpstreamFault
-from ..json_pieces import PIECE
-from ..limits.json_text import dump_request, huge_tally
-from ..limits.pool import Slots
+from ..limits.pool import Pool
 from .key_file import KeyFile
 from .providers.registry import provider_of
 from .transport.connections import Connections, authorities
@@ -25,6 +23,7 @@ from .transport.proxies import proxy_for
 
 MAX_BODY_BYTES = 256 * 2**20
 LONG_PAYLOAD = 4 * 2**20
+PIECE = 256 * 1024
 
 _ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\b[A-Za-z][\w.-]*:\d{4,5}\b")
 _SHORTEST_SECRET = 8  # a shorter value of a header, such as "1", is taken for none
@@ -50,7 +49,7 @@ class Upstream:
     def __init__(self, name: str, config: UpstreamConfig) -> None:
         self.name = name
         self.config = config
-        self.slots = Slots(config.max_concurrency)
+        self.slots = Pool(config.max_concurrency)
         self.provider = provider = provider_of(name, config)
         base_url, _, self._query = (config.base_url or "").partition("?")
         address = provider.address(config.model_copy(update={"base_url": base_url or None}))
@@ -132,14 +131,16 @@ class Upstream:
         return await self._transport.handle_async_request(request)
 
     async def ask(
-        self, path: str, body: Json | None = None, *, timeout: float, headers: dict[str, str] | None = None
+        self,
+        path: str,
+        body: Json | bytes | None = None,
+        *,
+        timeout: float,
+        headers: dict[str, str] | None = None,
     ) -> Any:
         """A small JSON query, such as a count. Raises one of QUERY_FAILURES if there is no good answer."""
         async with asyncio.timeout(timeout):
-            if huge_tally() and body:
-                payload: bytes | None = await asyncio.to_thread(dump_request, body)
-            else:
-                payload = None if body is None else orjson.dumps(body)
+            payload = orjson.dumps(body) if isinstance(body, dict) else body
             response = await self.open(path, payload, extra=headers)
             try:
                 content = await read_body(response)
@@ -195,8 +196,8 @@ def _secrets_of(config: UpstreamConfig, proxy: str | None) -> list[str]:
 
 
 async def read_body(response: httpx.Response) -> bytes:
-    body, chunks = bytearray(), cast(AsyncIterable[bytes], response.stream)
-    async for chunk in response.aiter_bytes() if "content-encoding" in response.headers else chunks:
+    body = bytearray()
+    async for chunk in cast(AsyncIterable[bytes], response.stream):
         body += chunk
         if len(body) > MAX_BODY_BYTES:
             raise UpstreamFault(f"the model's answer is larger than {MAX_BODY_BYTES} bytes")

@@ -13,7 +13,7 @@ from ..conversation import Effort, Json, Request
 from ..dialects.chat.turns import strictly_alternating, without_system_role
 from ..dialects.content import effort_for
 from ..errors import BadRequest, Refusal
-from ..trace import note_dropped
+from ..trace import FieldNotes
 from .providers.profiles import Profile
 from .settings import is_optional
 
@@ -100,7 +100,7 @@ class KnownWorkarounds:
 def apply_to_request(request: Request, workarounds: Workarounds) -> Request:
     thinking = request.thinking
     if thinking and NO_EFFORT in workarounds:
-        note_dropped("reasoning")
+        request.notes.drop("reasoning")
         thinking = None
     elif thinking and thinking.effort == "none":
         thinking = replace(thinking, effort="low") if LOW_EFFORT_FOR_NONE in workarounds else thinking
@@ -108,7 +108,7 @@ def apply_to_request(request: Request, workarounds: Workarounds) -> Request:
         thinking = replace(thinking, effort=cast(Effort, effort_for(thinking, _USUAL_EFFORTS)))
     refused = [name for name in request.sampling if _WITHOUT_SAMPLING + name in workarounds]
     if not request.is_internal:
-        note_dropped(*refused)
+        request.notes.drop(*refused)
     return replace(
         request,
         thinking=thinking,
@@ -119,9 +119,9 @@ def apply_to_request(request: Request, workarounds: Workarounds) -> Request:
     )
 
 
-def apply_to_body(body: Json, protocol: str, workarounds: Workarounds) -> None:
+def apply_to_body(body: Json, protocol: str, workarounds: Workarounds, notes: FieldNotes) -> None:
     for name in [name for name in body if _WITHOUT_FIELD + name in workarounds]:
-        note_dropped(name)
+        notes.drop(name)
         del body[name]
     if NO_CACHE_KEY in workarounds:
         body.pop("prompt_cache_key", None)

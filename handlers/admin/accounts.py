@@ -107,7 +107,7 @@ async def list_routes(call: Call[None]) -> AdminRouteList:
                 if (failure := each.route.health.last_failure)
                 else None,
                 "weight": each.weight,
-                "running": each.route.upstream.slots.running,
+                "running": each.route.upstream.slots.used,
                 "queued": each.route.upstream.slots.queued,
                 "context_window": each.window.size,
                 "counts": [

@@ -70,4 +70,4 @@ async def _listing(call: Call[None, op.ListKeysParameters], team: str | None) ->
         )
         return {"data": list(map(records.of_key, page.rows)), "has_more": page.has_more}
 
-    return await call.deployment.store.scan(read)
+    return await call.scan(read)

@@ -1,7 +1,5 @@
 """The request log, the sums of usage and statements, for an operator."""
 
-import asyncio
-
 from ...gateway.accounts import accounts
 from ...gateway.billing import dates, usage
 from ...gateway.billing.money import dollars
@@ -28,7 +26,7 @@ async def list_logged_requests(call: Call[None, op.ListLoggedRequestsParameters]
         rows = [records.of_entry(entry, key(entry.key_id).team.name) for entry in page.rows]
         return {"data": rows, "has_more": page.has_more}
 
-    return await call.deployment.store.scan(read)
+    return await call.scan(read)
 
 
 @handles(op.get_logged_request)
@@ -46,7 +44,7 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
 
 @handles(op.get_statement)
 async def get_statement(call: Call[None, op.GetStatementParameters]) -> AdminStatement:
-    return await asyncio.to_thread(statement_records.of_statement, await statement_in_view(call))
+    return await call.share.run(statement_records.of_statement, await statement_in_view(call))
 
 
 @handles(op.get_daily_usage)
@@ -72,4 +70,4 @@ async def get_daily_usage(call: Call[None, op.GetDailyUsageParameters]) -> Admin
             )
         ]
 
-    return {"data": await call.deployment.store.scan(read)}
+    return {"data": await call.scan(read)}

@@ -1,6 +1,5 @@
 """What the console's handlers share. The console itself is imported by the first request for a page."""
 
-import asyncio
 from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
@@ -44,7 +43,7 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "operator": is_operator(call),
         "csrf_token": sessions.csrf_token(call.session) if call.session else "",
     }
-    return Content(HTML, await asyncio.to_thread(render, template, values), status)
+    return Content(HTML, await call.share.run(render, template, values), status)
 
 
 async def refusal_page(call: Call, refusal: Refusal, asked_for: str = "") -> Content:
@@ -69,4 +68,4 @@ async def statement_in_view(call: Call[object, op.GetStatementParameters]) -> St
     team, given = await team_in_view(call), call.parameters
     days = dates.of_statement(given.get("month"), given.get("from"), given.get("to"))
     by = statements.groupings(given.get("by"))
-    return await call.deployment.store.scan(lambda tx: statements.read_statement(tx, team, days, by))
+    return await call.scan(lambda tx: statements.read_statement(tx, team, days, by))

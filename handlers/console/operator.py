@@ -214,7 +214,7 @@ async def _teams_page(
             "keys": management.keys(tx, None, LIST_PAGE_SIZE, find=find) if find and not after else None,
         }
 
-    found = await call.deployment.store.scan(read)
+    found = await call.scan(read)
     return await _form_page(call, "teams", problem, form, find=find, imported=imported, **found)
 
 
@@ -235,7 +235,7 @@ async def _team_page(
             "top_ups": management.top_ups(tx, team, LIST_PAGE_SIZE, query.get("top_ups_after")),
         }
 
-    values = await call.deployment.store.scan(read)
+    values = await call.scan(read)
     # A form comes with its idempotency key, so that sending it twice pays once.
     values["references"] = [f"console-{secrets.token_hex(8)}" for _ in range(2)]
     values |= {"find": find, "notice": query.get("notice"), "secret": secret}

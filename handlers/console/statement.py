@@ -1,6 +1,5 @@
 """A team's statement as a page and as files. An operator has it for any team, or for all."""
 
-import asyncio
 import re
 
 from ...gateway.billing import dates, statements
@@ -37,7 +36,7 @@ async def show_statement(call: Call[None, op.ShowStatementParameters]) -> Conten
 async def export_statement_csv(call: Call[None, op.ExportStatementCsvParameters]) -> Content:
     statement = await statement_in_view(call)
     _name_file(call, statement, "csv")
-    body = await asyncio.to_thread(statement_records.statement_as_csv, statement)
+    body = await call.share.run(statement_records.statement_as_csv, statement)
     return Content("text/csv; charset=utf-8", body)
 
 
@@ -45,7 +44,7 @@ async def export_statement_csv(call: Call[None, op.ExportStatementCsvParameters]
 async def export_statement_json(call: Call[None, op.ExportStatementJsonParameters]) -> AdminStatement:
     statement = await statement_in_view(call)
     _name_file(call, statement, "json")
-    record = await asyncio.to_thread(statement_records.of_statement, statement)
+    record = await call.share.run(statement_records.of_statement, statement)
     if not is_operator(call):  # these are operators' own records
         for credit in record["credits"]:
             credit.update({"reference": None, "key_id": None, "note": None, "author": None})

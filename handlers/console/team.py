@@ -2,12 +2,11 @@
 
 from ...gateway.billing import dates
 from ...gateway.dialects.messages.caller_answer import MessagesCaller
-from ...gateway.limits.limiter import off_loop_if_heavy
 from ...gateway.reports import log_filters
 from ...generated import operations as op
 from ...generated.models import CountTokensRequest, Message, MessagesRequest, TokenCount
 from ..call import Call, Content, Stream, handles
-from ..inference._generate import count_tokens, generate
+from ..inference._generate import count_tokens, respond
 from ._pages import is_operator, page, team_in_view
 
 
@@ -16,7 +15,7 @@ async def show_usage(call: Call[None, op.ShowUsageParameters]) -> Content:
     from ...console.month import read_month
 
     team = await team_in_view(call)
-    month = await call.deployment.store.scan(lambda tx: read_month(tx, team))
+    month = await call.scan(lambda tx: read_month(tx, team))
     return await page(call, "usage", team=team, month=month)
 
 
@@ -26,7 +25,7 @@ async def show_request_log(call: Call[None, op.ShowRequestLogParameters]) -> Con
 
     team, sought = await team_in_view(call), call.parameters.get("id", "").strip()
     after, operator = call.parameters.get("after"), is_operator(call)
-    log = await call.deployment.store.scan(
+    log = await call.scan(
         lambda tx: read_log(tx, log_filters.read_filter(tx, team, call.parameters), sought, after, operator)
     )
     filters = log_filters.given(call.parameters)
@@ -48,10 +47,10 @@ async def show_request_log(call: Call[None, op.ShowRequestLogParameters]) -> Con
 async def export_request_log(call: Call[None, op.ExportRequestLogParameters]) -> Stream:
     from ...console.export import log_as_csv
 
-    team, store = await team_in_view(call), call.deployment.store
-    wanted = await store.scan(lambda tx: log_filters.read_filter(tx, team, call.parameters))
+    team = await team_in_view(call)
+    wanted = await call.scan(lambda tx: log_filters.read_filter(tx, team, call.parameters))
     call.reply_headers["content-disposition"] = 'attachment; filename="requests.csv"'
-    return Stream("text/csv; charset=utf-8", log_as_csv(store, wanted, is_operator(call)))
+    return Stream("text/csv; charset=utf-8", log_as_csv(call, wanted, is_operator(call)))
 
 
 @handles(op.show_playground)
@@ -62,11 +61,11 @@ async def show_playground(call: Call[None]) -> Content:
 
 @handles(op.create_playground_message)
 async def create_playground_message(call: Call[MessagesRequest]) -> Message | Stream:
-    codec = await off_loop_if_heavy(MessagesCaller, call.body, show_reasoning=True)
-    return await generate(call, codec, codec.whole)
+    codec = await call.share.run_if_heavy(MessagesCaller, call.body, show_reasoning=True)
+    return await respond(call, codec, codec.whole)
 
 
 @handles(op.count_playground_tokens)
 async def count_playground_tokens(call: Call[CountTokensRequest]) -> TokenCount:
-    codec = await off_loop_if_heavy(MessagesCaller, call.body)
+    codec = await call.share.run_if_heavy(MessagesCaller, call.body)
     return await count_tokens(call, codec.request)

@@ -7,11 +7,10 @@ from urllib.parse import quote
 
 from ...gateway.conversation import Answer, Request
 from ...gateway.dialects.codec import CallerCodec
-from ...gateway.limits.limiter import off_loop_if_heavy
+from ...gateway.generation.generate import Events, generate, whole_answer
+from ...gateway.generation.window import Truncation
 from ...gateway.models.catalog import Model
-from ...gateway.pipeline.pipeline import perform, perform_stream
-from ...gateway.resources.attachments import attach_files
-from ...gateway.tasks.chat.task import Chat, StreamedChat
+from ...gateway.resources.attachments import Attachments
 from ...gateway.upstreams.adapt import media_in
 from ...generated.models import TokenCount
 from ..call import Call, Stream
@@ -24,7 +23,7 @@ MAX_OMISSIONS_HEADER = 1000
 MAX_BETAS = 64
 
 
-async def generate(call: Call, codec: CallerCodec, write_whole: Callable[[Answer], Whole]) -> Whole | Stream:
+async def respond(call: Call, codec: CallerCodec, write_whole: Callable[[Answer], Whole]) -> Whole | Stream:
     """`write_whole` is `codec.whole`, which gives the answer its dialect's type."""
     if codec.request.stream:
         return await generate_stream(call, codec)
@@ -32,47 +31,43 @@ async def generate(call: Call, codec: CallerCodec, write_whole: Callable[[Answer
 
 
 async def generate_whole(call: Call, codec: CallerCodec) -> Answer:
-    model = await model_for(call, codec.request, codec.omitted_tools)
-    return await perform(call.deployment, call.ticket, model, Chat(codec.request, call.ticket))
+    return await whole_answer(await _events(call, codec))
 
 
 async def generate_stream(call: Call, codec: CallerCodec) -> Stream:
+    events, write = await _events(call, codec), partial(write_events, codec)
+    return event_stream(events, write, codec.failure, codec.stream_type, codec.keep_alive)
+
+
+async def _events(call: Call, codec: CallerCodec) -> Events:
     model = await model_for(call, codec.request, codec.omitted_tools)
-    events = perform_stream(call.deployment, call.ticket, model, StreamedChat(codec.request, call.ticket))
-    return event_stream(codec.stream_type, events, partial(write_events, codec), codec.failure)
+    hooks = [Attachments(storage(call))] if any(media_in(codec.request)) else ()
+    return generate(call, model, codec.request, hooks=hooks)
 
 
 async def model_for(call: Call, request: Request, omitted_tools: Sequence[str] = ()) -> Model:
     model = await call.model(request.model, "chat")
-    _read_betas(call, request)
-    await _attach_files(call, model, request)
+    if header := call.headers.get("anthropic-beta"):
+        request.betas = tuple(dict.fromkeys(header.replace(",", " ").split()))[:MAX_BETAS]
     if omitted_tools:
         names = ", ".join(quote(name, safe="") for name in dict.fromkeys(omitted_tools))
         call.reply_headers["x-omitted-tools"] = names[:MAX_OMISSIONS_HEADER].rstrip(", ")
     return model
 
 
-async def _attach_files(call: Call, model: Model, request: Request) -> None:
-    if any(media_in(request)):
-        await attach_files(storage(call), model, request)
-
-
-def _read_betas(call: Call, request: Request) -> None:
-    if header := call.headers.get("anthropic-beta"):
-        request.betas = tuple(dict.fromkeys(header.replace(",", " ").split()))[:MAX_BETAS]
-
-
-async def count_tokens(call: Call, request: Request) -> TokenCount:
-    model = await call.model(request.model, "chat")
+async def count_tokens(call: Call, request: Request, truncation: Truncation | None = None) -> TokenCount:
+    model = await model_for(call, request)
     destination = model.preferred
-    await _attach_files(call, model, request)
-    _read_betas(call, request)
+    await Attachments(storage(call)).before(call, model, request)
+    if truncation:
+        await truncation.fit(call, model)
+        request = truncation.request
     known = destination.route.workarounds.of(call.key.team.id)
-    prompt = await off_loop_if_heavy(destination.route.prepare, request, known)
+    prompt = await call.share.run_if_heavy(destination.route.prepare, request, known)
     window = await destination.checked_window()
-    count = await destination.counter.count(prompt)
+    count = await destination.counter.count(call.share, prompt)
     count = window.with_room_for(count, request.max_tokens)
-    parts = await destination.counter.breakdown(prompt, count)
+    parts = await destination.counter.breakdown(call.share, prompt, count)
     return {
         "input_tokens": count.tokens,
         "context_window": window.size,

@@ -1,41 +1,31 @@
 """Writing a task's stream as bytes."""
 
 from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from typing import TypeVar
 
-from ...gateway.dialects.codec import StreamWriter
+from ...gateway.conversation import AnswerEnd, AnswerStart, StreamEvent
+from ...gateway.dialects.codec import KEEP_ALIVE, StreamWriter
 from ...gateway.errors import Refusal
-from ...gateway.tasks.chat.task import AnswerEnd, AnswerStart, StreamEvent
 from ..call import Stream
 
 T = TypeVar("T")
 
 
 def event_stream(
-    media_type: str,
     pieces: AsyncGenerator[T],
     write: Callable[[T], bytes],
     write_error: Callable[[Refusal], bytes],
+    media_type: str = "text/event-stream",
+    keep_alive: bytes = KEEP_ALIVE,
 ) -> Stream:
-    return Stream(media_type, _write_stream(pieces, write, write_error), write_error)
+    async def chunks() -> AsyncGenerator[bytes]:
+        async with aclosing(pieces):
+            async for piece in pieces:
+                if chunk := write(piece):
+                    yield chunk
 
-
-async def _write_stream(
-    pieces: AsyncGenerator[T], write: Callable[[T], bytes], write_error: Callable[[Refusal], bytes]
-) -> AsyncGenerator[bytes]:
-    """A refusal is raised before the first bytes, and written as an event after them."""
-    begun = False
-    try:
-        async for piece in pieces:
-            if chunk := write(piece):
-                begun = True
-                yield chunk
-    except Refusal as refusal:
-        if not begun:
-            raise
-        yield write_error(refusal)
-    finally:
-        await pieces.aclose()
+    return Stream(media_type, chunks(), write_error, keep_alive)
 
 
 def write_events(writer: StreamWriter, events: list[StreamEvent]) -> bytes:

@@ -23,18 +23,18 @@ async def answer_message(call: Call[ResponsesRequest], memory: ConnectionMemory)
     only_prepares = dict(body).get("generate") is False
     if only_prepares:  # its input may be empty as yet, and the added message is not remembered
         body = {**body, "store": False, "input": [*input_items(body), {"role": "user", "content": "."}]}
-    turn = await open_turn(storage(call), call.key.team, body, memory)
+    turn = await open_turn(storage(call), body, memory)
     model = await model_for(call, turn.request, turn.omitted_tools)
 
     async def events() -> AsyncGenerator[list[Json]]:
         if only_prepares:
-            yield await turn.skip(call.ticket, model)
+            yield await turn.skip(call, model)
             memory.remember(turn.response["id"], turn.transcript[:-1])
             return
-        async with aclosing(turn.events(call.ticket, model)) as batches:
+        async with aclosing(turn.events(call, model)) as batches:
             async for batch in batches:
                 yield batch
         if turn.response["status"] in ("completed", "incomplete"):
             memory.remember(turn.response["id"], turn.transcript)
 
-    return event_stream("text/event-stream", events(), as_sse, lambda refusal: as_sse(turn.failure(refusal)))
+    return event_stream(events(), as_sse, lambda refusal: as_sse(turn.failure(call, model, refusal)))

@@ -24,8 +24,8 @@ async def create_transcription(call: Call[TranscriptionForm]) -> Transcript | Co
     if not call.body.get("stream"):
         return await _transcript(call, model, TranscriptionTask("transcribe", call.body, recording))
     task = StreamedTranscriptionTask(call.body, recording)
-    pieces = perform_stream(call.deployment, call.ticket, model, task)
-    return event_stream("text/event-stream", pieces, bytes, failure_event)
+    pieces = perform_stream(call, model, task)
+    return event_stream(pieces, bytes, failure_event)
 
 
 @handles(op.create_translation)
@@ -37,21 +37,21 @@ async def create_translation(call: Call[TranslationForm]) -> Transcript | Conten
 @handles(op.create_speech)
 async def create_speech(call: Call[SpeechRequest]) -> Stream:
     model, task = await call.model(call.body["model"], "speech"), SpeechTask(call.body)
-    chunks = perform_stream(call.deployment, call.ticket, model, task)
+    chunks = perform_stream(call, model, task)
     if task.as_events:
-        return event_stream(task.media_type, chunks, bytes, failure_event)
+        return event_stream(chunks, bytes, failure_event)
     # Plain audio cannot carry an error, so there a fault drops the connection.
     return Stream(lambda: task.media_type, chunks)
 
 
 async def _recording(call: Call[RecordingForm]) -> Recording:
-    return await read_recording(cast(Upload, call.body["file"]), call.key.team.id)
+    return await read_recording(call.share, cast(Upload, call.body["file"]))
 
 
 async def _transcript(
     call: Call[TranscriptionForm | TranslationForm], model: Model, task: TranscriptionTask
 ) -> Transcript | Content:
-    transcript = await perform(call.deployment, call.ticket, model, task)
+    transcript = await perform(call, model, task)
     call.reply_headers["x-audio-seconds"] = f"{transcript['usage']['seconds']:.3f}"
     if write := _WRITERS.get(call.body.get("response_format", "json")):
         return Content("text/plain; charset=utf-8", write(transcript).encode())

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from ...gateway.dialects.chat import embeddings as openai
 from ...gateway.dialects.cohere import embeddings as cohere
 from ...gateway.dialects.embedding import Embedded, EmbedRequest
 from ...gateway.dialects.gemini import embeddings as google
-from ...gateway.json_pieces import LongJson
-from ...gateway.limits.limiter import is_heavy, off_loop, off_loop_if_heavy
 from ...gateway.pipeline.pipeline import perform
 from ...gateway.tasks.embeddings import EmbeddingTask
 from ...gateway.upstreams.controls import Source
@@ -37,13 +35,13 @@ MAX_VECTORS_ON_LOOP = 16  # writing more would keep other requests waiting
 @handles(op.create_embeddings)
 async def create_embeddings(call: Call[EmbeddingRequest]) -> EmbeddingList:
     body = call.body
-    request = await off_loop_if_heavy(openai.read_request, body)
+    request = await call.share.run_if_heavy(openai.read_request, body)
     return await _embed(call, body["model"], request, partial(openai.write_answer, body))
 
 
 @handles(op.create_cohere_embeddings)
 async def create_cohere_embeddings(call: Call[CohereEmbedRequest]) -> CohereEmbedResponse:
-    request = await off_loop_if_heavy(cohere.read_request, call.body)
+    request = await call.share.run_if_heavy(cohere.read_request, call.body)
     write = partial(cohere.write_answer, call.ticket.id, call.body, request)
     return await _embed(call, call.body["model"], request, write)
 
@@ -52,7 +50,7 @@ async def create_cohere_embeddings(call: Call[CohereEmbedRequest]) -> CohereEmbe
 async def embed_gemini_content(
     call: Call[GeminiEmbedRequest, op.EmbedGeminiContentParameters],
 ) -> GeminiEmbedAnswer:
-    request = await off_loop_if_heavy(google.read_one, call.body)
+    request = await call.share.run_if_heavy(google.read_one, call.body)
     return await _embed(call, _model(call), request, google.write_one)
 
 
@@ -60,7 +58,7 @@ async def embed_gemini_content(
 async def embed_gemini_contents(
     call: Call[GeminiBatchEmbedRequest, op.EmbedGeminiContentsParameters],
 ) -> GeminiBatchEmbedAnswer:
-    request = await off_loop_if_heavy(google.read_batch, call.body)
+    request = await call.share.run_if_heavy(google.read_batch, call.body)
     return await _embed(call, _model(call), request, google.write_batch)
 
 
@@ -68,7 +66,7 @@ async def embed_gemini_contents(
 async def predict_vertex_embeddings(
     call: Call[VertexPredictRequest, op.PredictVertexEmbeddingsParameters],
 ) -> VertexPredictions:
-    request = await off_loop_if_heavy(google.read_instances, call.body)
+    request = await call.share.run_if_heavy(google.read_instances, call.body)
     return await _embed(call, _model(call), request, partial(google.write_predictions, request))
 
 
@@ -77,7 +75,6 @@ async def _embed(
 ) -> Answer:
     found = await call.model(model, "embedding")
     task = EmbeddingTask(request, call.body, own_ids=found.config.own_token_ids)
-    embedded = await perform(call.deployment, call.ticket, found, task)
-    if len(embedded.vectors) <= MAX_VECTORS_ON_LOOP and not is_heavy():
-        return write(embedded)
-    return cast(Answer, LongJson(await off_loop(partial(write, embedded))))
+    embedded = await perform(call, found, task)
+    call.share.is_heavy |= len(embedded.vectors) > MAX_VECTORS_ON_LOOP
+    return await call.share.run_if_heavy(write, embedded)

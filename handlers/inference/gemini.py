@@ -4,7 +4,6 @@ from typing import NotRequired, TypedDict
 
 from ...gateway.dialects.gemini.caller_answer import GeminiArrayCaller, GeminiCaller
 from ...gateway.dialects.gemini.caller_request import read_count_request
-from ...gateway.limits.limiter import off_loop_if_heavy
 from ...generated import operations as op
 from ...generated.models import GeminiAnswer, GeminiCountRequest, GeminiRequest, GeminiTokenCount
 from ..call import Call, Stream, handles
@@ -22,14 +21,14 @@ class _ModelInPath(TypedDict):
 async def generate_gemini_content(
     call: Call[GeminiRequest, op.GenerateGeminiContentParameters],
 ) -> GeminiAnswer:
-    codec = await off_loop_if_heavy(GeminiCaller, _model(call), call.body)
+    codec = await call.share.run_if_heavy(GeminiCaller, _model(call), call.body)
     return codec.whole(await generate_whole(call, codec))
 
 
 @handles(op.stream_gemini_content)
 async def stream_gemini_content(call: Call[GeminiRequest, op.StreamGeminiContentParameters]) -> Stream:
     kind = GeminiCaller if call.parameters.get("alt") == "sse" else GeminiArrayCaller
-    codec = await off_loop_if_heavy(kind, _model(call), call.body, stream=True)
+    codec = await call.share.run_if_heavy(kind, _model(call), call.body, stream=True)
     return await generate_stream(call, codec)
 
 
@@ -37,7 +36,9 @@ async def stream_gemini_content(call: Call[GeminiRequest, op.StreamGeminiContent
 async def count_gemini_tokens(
     call: Call[GeminiCountRequest, op.CountGeminiTokensParameters],
 ) -> GeminiTokenCount:
-    count = await count_tokens(call, await off_loop_if_heavy(read_count_request, _model(call), call.body))
+    count = await count_tokens(
+        call, await call.share.run_if_heavy(read_count_request, _model(call), call.body)
+    )
     return {"totalTokens": count["input_tokens"], **count}
 
 

@@ -24,18 +24,20 @@ async def create_image(call: Call[ImageGenerationRequest]) -> ImageList | Stream
 
 @handles(op.create_image_edit)
 async def create_image_edit(call: Call[ImageEditForm | ImageEditRequest]) -> ImageList | Stream:
-    return await _create(call, await call.model(call.body["model"], "image"), await edit(call.body))
+    return await _create(
+        call, await call.model(call.body["model"], "image"), await edit(call.share, call.body)
+    )
 
 
 @handles(op.create_image_variation)
 async def create_image_variation(call: Call[ImageVariationForm]) -> ImageList:
-    model, request = await call.model(call.body["model"], "image"), await variation(call.body)
-    return await perform(call.deployment, call.ticket, model, ImageTask(request))
+    model, request = await call.model(call.body["model"], "image"), await variation(call.share, call.body)
+    return await perform(call, model, ImageTask(request))
 
 
 async def _create(call: Call, model: Model, request: ImageRequest) -> ImageList | Stream:
     if not request.fields.get("stream"):
-        return await perform(call.deployment, call.ticket, model, ImageTask(request))
+        return await perform(call, model, ImageTask(request))
     task = StreamedImageTask(request)
-    pieces = perform_stream(call.deployment, call.ticket, model, task)
-    return event_stream("text/event-stream", pieces, bytes, failure_event)
+    pieces = perform_stream(call, model, task)
+    return event_stream(pieces, bytes, failure_event)

@@ -15,9 +15,7 @@ async def create_moderation(call: Call[ModerationRequest]) -> Moderation:
     name = call.body["model"] if "model" in call.body else _first_moderation_model(call)
     model = await call.model(name, "moderation", "chat")
     kind = ChatModeration if model.config.task == "chat" else ModerationTask
-    verdicts = await perform(
-        call.deployment, call.ticket, model, kind(read_submissions(call.body), call.body)
-    )
+    verdicts = await perform(call, model, kind(read_submissions(call.body), call.body))
     return {
         "id": call.ticket.id,
         "model": verdicts.model,

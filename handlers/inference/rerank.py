@@ -16,9 +16,7 @@ async def create_ranking(call: Call[RerankRequest]) -> Ranking:
     model = await call.model(body["model"], "rerank", "embedding")
     texts = [each if isinstance(each, str) else each["text"] for each in body["documents"]]
     cut_to = whole_number(body.get("max_tokens_per_doc"))
-    scored = await rerank(
-        call.deployment, call.ticket, model, body["query"], texts, cut_to=cut_to, source=body
-    )
+    scored = await rerank(call, model, body["query"], texts, cut_to=cut_to, source=body)
 
     results: list[RankedDocument] = []
     for index in scored.best_first[: whole_number(body.get("top_n"))]:

@@ -7,7 +7,7 @@ from ...gateway.dialects.responses.stream import as_sse
 from ...gateway.errors import UpgradeRefused
 from ...gateway.resources.responses.compaction import open_compaction
 from ...gateway.resources.responses.history import gather
-from ...gateway.resources.responses.progress import follow
+from ...gateway.resources.responses.progress import failure, follow
 from ...gateway.resources.responses.turn import Turn, open_turn
 from ...generated import operations as op
 from ...generated.models import (
@@ -28,25 +28,25 @@ from ._websocket import answer_message
 async def create_response(call: Call[ResponsesRequest]) -> Response | Stream:
     if call.memory is not None:
         return await answer_message(call, call.memory)
-    turn = await open_turn(storage(call), call.key.team, call.body)
+    turn = await open_turn(storage(call), call.body)
     model = await model_for(call, turn.request, turn.omitted_tools)
     if call.body.get("background"):
-        queued = await turn.queue(call.ticket, model)
+        queued = await turn.queue(call, model)
         return (
-            Stream("text/event-stream", follow(storage(call), queued["id"]))
+            event_stream(follow(storage(call), queued["id"]), bytes, failure)
             if turn.request.stream
             else queued
         )
     if not turn.request.stream:
-        return await turn.whole(call.ticket, model)
-    events = turn.events(call.ticket, model)
-    return event_stream("text/event-stream", events, as_sse, lambda refusal: as_sse(turn.failure(refusal)))
+        return await turn.whole(call, model)
+    events = turn.events(call, model)
+    return event_stream(events, as_sse, lambda refusal: as_sse(turn.failure(call, model, refusal)))
 
 
 @handles(op.compact_response)
 async def compact_response(call: Call[CompactRequest]) -> CompactedResponse:
     compaction = await open_compaction(storage(call), call.body)
-    return await compaction.run(call.ticket, await model_for(call, compaction.request))
+    return await compaction.run(call, await model_for(call, compaction.request))
 
 
 @handles(op.decline_responses_web_socket)
@@ -57,8 +57,6 @@ async def decline_responses_web_socket(call: Call[None]) -> NoReturn:
 @handles(op.count_response_input_tokens)
 async def count_response_input_tokens(call: Call[ResponsesRequest]) -> ResponseTokenCount:
     body = call.body
-    turn = Turn(storage(call), body, await gather(storage(call), body, input_items(body), {}))
-    request = turn.request
-    if body.get("truncation") == "auto":
-        request = (await turn.truncation(await model_for(call, request))).request
-    return {"object": "response.input_tokens", **await count_tokens(call, request)}
+    found = await gather(storage(call), body, input_items(body), {})
+    turn = await call.share.run_if_heavy(Turn, storage(call), body, found)
+    return {"object": "response.input_tokens", **await count_tokens(call, turn.request, turn.truncation)}

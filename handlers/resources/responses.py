@@ -19,6 +19,7 @@ from ...generated.models import (
     ResponsesItemList,
 )
 from ..call import Call, Stream, handles
+from ..inference._streams import event_stream
 from ._storage import storage
 
 
@@ -33,7 +34,7 @@ async def get_response(call: Call[None, op.GetResponseParameters]) -> Response |
         )
         raise BadRequest(message, param="stream")
     starting_after = int(call.parameters.get("starting_after", -1))
-    return Stream("text/event-stream", progress.follow(storage(call), stored.id, starting_after))
+    return event_stream(progress.follow(storage(call), stored.id, starting_after), bytes, progress.failure)
 
 
 @handles(op.delete_response)
@@ -62,7 +63,7 @@ async def list_response_input_items(
         stored = records.get(repo, call.parameters["response_id"])
         return items.page_of(segments.read_with_ids(repo, stored.private["input"]), call.parameters)
 
-    return await storage(call).scan(read)
+    return await storage(call).load(read)
 
 
 @handles(op.create_conversation)
@@ -130,6 +131,6 @@ async def _items_to_store(
     config, team = call.deployment.config, call.key.team
     policy.require_storage(config, team, "conversation")
     if history.has_references(given):
-        given = await storage(call).scan(lambda repo: history.resolve(repo, given, "items", items.Budget()))
+        given = await storage(call).load(lambda repo: history.resolve(repo, given, "items"))
     check_items(given, "items")
     return given, policy.expiry(config, team)

@@ -24,6 +24,7 @@ from ...generated.models import (
     ToolOutputsRequest,
 )
 from ..call import Call, Stream, handles
+from ..inference._streams import event_stream
 from ._storage import storage
 
 POLL_AFTER_MS = 200
@@ -112,7 +113,7 @@ async def _start(call: Call, start: Callable[[Repository, PayingKey], runs.Start
     started = await storage(call).write(lambda repo: start(repo, paying_key))
     if started.feed_id is None:
         return started.run
-    return Stream("text/event-stream", feed.follow(storage(call), started.run["id"], started.feed_id))
+    return event_stream(feed.follow(storage(call), started.run["id"], started.feed_id), bytes, feed.failure)
 
 
 def _run(repo: Repository, call: Call[object, _InRun]) -> StoredRun:

@@ -81,7 +81,7 @@ async def search_vector_store(
     queries = [body["query"]] if isinstance(body["query"], str) else body["query"]
     results = await search(
         storage(call),
-        call.ticket,
+        call,
         [_store_id(call)],
         queries,
         limit=int(body.get("max_num_results", 10)),

@@ -3,12 +3,12 @@
 import getpass
 import os
 import sys
-import time
 from collections.abc import Iterable
 from typing import Any
 
 import click
 
+from ...gateway import clock
 from ...gateway.accounts import accounts, credit, terms
 from ...gateway.billing.ledger import sweep
 from ...gateway.billing.money import dollars
@@ -199,7 +199,7 @@ def delete(places: Places, name: str, yes: bool) -> None:
 def show_team(places: Places, name: str, as_json: bool) -> None:
     """Show a team's balance. What running requests hold is part of it."""
     with places.transaction() as tx:
-        sweep(tx, time.time())  # no server may be left to free a dead one's holds
+        sweep(tx, clock.now())  # no server may be left to free a dead one's holds
         team = accounts.find_team(tx, name)
     _show([team], as_json)
 

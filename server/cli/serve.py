@@ -26,12 +26,12 @@ from ...gateway.config import Config
 from ...gateway.conversation import Json
 from ...gateway.deployment import Site
 from ...gateway.errors import SetupError
+from ...gateway.limits.heap import share_one_heap
 from ...gateway.models.prices import warn_of_prices
 from ...gateway.private_files import write_private
 from ...gateway.store.blobs import blobs_for
 from ...gateway.store.database import Store
 from ..http.app import App
-from ..http.capacity import share_one_heap
 from ..http.connection import Connection
 from ..http.websocket_protocol import UVICORN_SETTINGS
 from ..reloading import ConfigFile

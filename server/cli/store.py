@@ -5,13 +5,13 @@ import os
 import secrets
 import shutil
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import click
 
+from ...gateway import clock
 from ...gateway.errors import SetupError, StoreUnavailable
 from ...gateway.store import objects
 from ...gateway.store.blobs import Blobs, FolderBlobs
@@ -114,7 +114,7 @@ def _keeping_blobs(source: Store) -> Iterator[None]:
     def beat() -> None:
         # A store that takes no writes deletes nothing either, and needs its backup most.
         with suppress(SetupError), source.transaction() as tx:
-            tx.mark_alive(name, time.time())
+            tx.mark_alive(name, clock.now())
 
     def keep_beating() -> None:
         while not ended.wait(RENEW_EVERY):

@@ -1,16 +1,15 @@
 """Who is calling, whether they may, and how often."""
 
-import time
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from secrets import compare_digest
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from ...gateway.accounts import accounts, sessions
-from ...gateway.billing import holds, rate_limits
+from ...gateway.billing import rate_limits
 from ...gateway.config import ServerConfig
 from ...gateway.conversation import Json
-from ...gateway.errors import Forbidden, OutOfCredit, RateLimited, Unauthorized
+from ...gateway.errors import Forbidden, RateLimited, Unauthorized
 from ...handlers.call import Call
 from .contract import Operation
 from .starlette_parsers import read_cookies
@@ -19,7 +18,7 @@ POLLS_A_REQUEST = 10
 LEAST_POLLS = 1200  # a minute: twenty runs or files, each asked about once a second
 
 
-async def authenticate(call: Call, operation: Operation) -> None:
+async def authenticate(call: Call, operation: Operation, query: bytes = b"") -> None:
     offered = []
     for header in operation.key_headers:
         value = call.headers.get(header, "")
@@ -28,6 +27,8 @@ async def authenticate(call: Call, operation: Operation) -> None:
             value = value if scheme.lower() == "bearer" else ""
         if value:
             offered.append(value.strip())
+    if operation.key_parameter and query:
+        offered += parse_qs(query.decode(errors="replace")).get(operation.key_parameter, [])[:1]
     deployment = call.deployment
     metrics_key = deployment.metrics_key if operation.takes_metrics_key else None
     if metrics_key and any(compare_digest(each.encode(), metrics_key.encode()) for each in offered):
@@ -78,13 +79,13 @@ async def limit(call: Call, operation: Operation, policy: rate_limits.Policy, pe
         caller = str(call.key.team.id)
     else:
         caller = caller_address(peer, call.headers.get("x-forwarded-for", ""), deployment.config.server)
-    allowance = await deployment.ledger.quotas.use(policy, caller)
+    use = await deployment.ledger.quotas.use(policy, caller)
     if not operation.limited_per_team:
         call.reply_headers["ratelimit-policy"] = f'"{policy.name}";q={policy.quota};w={policy.window}'
-        call.reply_headers["ratelimit"] = f'"{policy.name}";r={allowance.remaining};t={allowance.resets_in}'
-    if not allowance.granted:
+        call.reply_headers["ratelimit"] = f'"{policy.name}";r={use.remaining};t={use.resets_in}'
+    if not use.granted:
         message = f"the limit of {policy.quota} requests in {policy.window} seconds is reached"
-        raise RateLimited(message, retry_after=allowance.resets_in)
+        raise RateLimited(message, retry_after=use.resets_in)
 
 
 async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
@@ -93,23 +94,7 @@ async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
         policy = rate_limits.Policy("polls", max(LEAST_POLLS, POLLS_A_REQUEST * rpm), rate_limits.MINUTE)
     else:
         policy = rate_limits.Policy("free requests", rpm, rate_limits.MINUTE)
-    allowance = await call.deployment.ledger.quotas.use(policy, str(call.key.team.id))
-    if not allowance.granted:
-        message = f"the team's limit of {policy.quota} {policy.name} a minute is reached"
-        raise RateLimited(message, retry_after=allowance.resets_in)
-
-
-async def check_standing(call: Call) -> None:
-    """Refuses a paid call that admission would refuse whatever its body says."""
-    deployment, team = call.deployment, call.key.team
-    if holds.funds_of(call.key)[0] <= 0 and not any(
-        model.rates is None or not any(map(model.rates.rate, model.rates.published))
-        for model in deployment.catalog.models.values()
-    ):
-        source = "the team's credit" if team.balance <= 0 else "the key's budget"
-        raise OutOfCredit(f"{source} has $0 left, and no model is free")
-    if team.rpm:
-        await deployment.store.read(lambda tx: rate_limits.LastMinute(tx, team, time.time()).check_requests())
+    await call.deployment.ledger.quotas.require(policy, str(call.key.team.id))
 
 
 def caller_address(peer: str, forwarded_for: str, config: ServerConfig) -> str:

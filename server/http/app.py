@@ -10,21 +10,17 @@ from typing import Any, cast
 from starlette.types import Receive, Scope, Send
 
 from ... import handlers
-from ...gateway import trace as request_trace
-from ...gateway.billing.usage import keep_summing
 from ...gateway.config import Config
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment, Site, running
 from ...gateway.errors import InternalError, Refusal, SetupError, TollwayError, Unavailable
-from ...gateway.limits.json_text import body_tally
 from ...gateway.logs import log_failure
-from ...gateway.resources.erasure import keep_erasing_ended_teams
-from ...gateway.resources.jobs import JobScheduler
 from ...gateway.resources.registry import KINDS, RUNNERS
+from ...gateway.resources.scheduler import JobScheduler
 from ...handlers.call import handler_name
 from ..reloading import ConfigFile
+from ..upkeep import upkeep
 from . import contract
-from .capacity import BodyCapacity
 from .cors import answer_preflight
 from .exchange import Exchange, Handler
 from .inner_routes import InnerRoutes
@@ -70,8 +66,7 @@ class App:
         self._file = file
         self._has_started = False
         self._serving: set[asyncio.Task[Any]] = set()
-        self._capacity = BodyCapacity()
-        self._websockets = WebSockets(document, self._operations, self._serve, self._capacity)
+        self._websockets = WebSockets(document, self._operations, self._serve)
         self._deployment: Deployment
         self._router = Router(self._operations, lambda scope: missing_page(self._deployment, scope))
 
@@ -113,28 +108,16 @@ class App:
                 KINDS,
                 RUNNERS,
             ),
+            upkeep(self._deployment, self._file),
         ):
-            background = [
-                asyncio.create_task(self._deployment.keep_log_short()),
-                asyncio.create_task(self._deployment.keep_removing_partial_blobs()),
-                asyncio.create_task(self._deployment.replicas.keep_probing()),
-                asyncio.create_task(keep_erasing_ended_teams(self._deployment)),
-                asyncio.create_task(keep_summing(self._deployment.store)),
-            ]
-            if self._file:
-                background.append(asyncio.create_task(self._file.watch(self._deployment)))
             self._has_started = True
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            for task in background:
-                task.cancel()
             # Requests that were cut off when the drain ended have yet to settle.
-            await asyncio.gather(*background, *self._serving, return_exceptions=True)
+            await asyncio.gather(*self._serving, return_exceptions=True)
 
     async def _serve(self, operation: contract.Operation, scope: Scope, receive: Receive, send: Send) -> None:
-        request_trace.current.set(None)  # a connection may hand on the context of its last request
-        body_tally.set(None)
-        exchange = Exchange(self._deployment, self._capacity, scope, receive, send)
+        exchange = Exchange(self._deployment, scope, receive, send)
         task = cast("asyncio.Task[Any]", asyncio.current_task())
         self._serving.add(task)
         try:
@@ -148,7 +131,8 @@ class App:
                     Unavailable("the gateway is shutting down", retry_after=1), operation.dialect
                 )
         except Exception as error:
-            log_failure(operation.id, error)
+            ticket = getattr(exchange.call, "ticket", None)
+            log_failure(operation.id, error, ticket and ticket.id)
             if not exchange.started:
                 await exchange.refuse(
                     InternalError("the gateway failed; its log has the details"), operation.dialect

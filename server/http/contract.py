@@ -70,8 +70,11 @@ class Operation:
         known = document["components"]["securitySchemes"]
         schemes = [known[name] for option in (document | spec)["security"] for name in option]
         self.key_headers: list[str] = [
-            scheme.get("name", "authorization") for scheme in schemes if scheme.get("in") != "cookie"
+            scheme.get("name", "authorization")
+            for scheme in schemes
+            if scheme.get("in", "header") == "header"
         ]
+        self.key_parameter = next((scheme["name"] for scheme in schemes if scheme.get("in") == "query"), None)
         self.is_keyed = bool(schemes)
         responses = [_resolved(each, document) for each in spec["responses"].values()]
         self.answer_headers = sorted({name for each in responses for name in each.get("headers", ())})

@@ -1,14 +1,13 @@
 """One HTTP request and its response: the document's checks, then the handler, then the header rules."""
 
 import asyncio
-from array import array
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 from os import SEEK_END
-from typing import IO, Any
+from typing import IO
 
-import orjson
 from starlette.types import Receive, Scope, Send
 
 from ...gateway.billing import labels
@@ -18,42 +17,39 @@ from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment
 from ...gateway.dialects.refusals import body_for
 from ...gateway.errors import Refusal
-from ...gateway.json_pieces import LongJson, stream_pieces
-from ...gateway.limits.limiter import Requester, requester
+from ...gateway.limits.json_text import dump_answer
+from ...gateway.scope import LARGE
 from ...handlers.call import Call, Content, Download, Redirect, Stream
 from ...handlers.console._pages import refusal_page
 from . import access, cors, headers
-from .body import LARGE, BodyReader
-from .capacity import BodyCapacity
+from .body import BodyReader
 from .contract import Operation
 from .pages import page_asked_for
-from .streaming import StreamSender, wait_for_disconnect
+from .streaming import StreamSender
 
 # The server sees JSON that has passed the schemas. Each handler sees it by its own operation's types.
 Handler = Callable[[Call[Json, Json]], Awaitable[Json | Stream | Content | Download | Redirect]]
 
+JSON = "application/json"
 _FILE_CHUNK = 256 * 1024
 
 
 class Exchange:
     """Serves one request. Once `started`, the status has been sent and can no longer be a refusal."""
 
-    def __init__(
-        self, deployment: Deployment, capacity: BodyCapacity, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        self._capacity = capacity
+    def __init__(self, deployment: Deployment, scope: Scope, receive: Receive, send: Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
         received: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             received[name] = f"{received[name]}, {value}" if name in received else value
-        self._call: Call[Json, Json] = Call(deployment, received)
-        self._call.memory = scope.get("memory")
+        self.call: Call[Json, Json] = Call(deployment, received, scope.get("caller") or Caller())
+        self.call.memory = scope.get("memory")
         self._wants_page = False
         self.started = False
 
     async def serve(self, operation: Operation, handler: Handler) -> None:
-        call = self._call
+        call = self.call
         if "origin" in call.headers and operation.is_for_customers:
             call.reply_headers |= cors.for_answer(call.deployment, operation, call.headers["origin"])
         if operation.notice:
@@ -62,26 +58,23 @@ class Exchange:
             call.reply_headers |= headers.FOR_PAGES
             self._wants_page = "text/html" in call.headers.get("accept", "")
         if operation.is_keyed or operation.cookie:
-            await access.authenticate(call, operation)
-        if operation.is_keyed and not operation.takes_metrics_key:  # that key has no team
-            requester.set(Requester(call.key.team.id, not operation.is_paid))
+            await access.authenticate(call, operation, self._scope["query_string"])
+        if key := getattr(call, "key", None):  # the metrics key has no team
+            call.share.team_id, call.share.is_free = key.team.id, not operation.is_paid
         if operation.is_free_route:
-            self._capacity.check_unread(call.key.team.id)
+            call.share.check_unread()
             if call.key.team.rpm:
                 await access.limit_free_route(call, operation, call.key.team.rpm)
         if operation.policy:
             await access.limit(call, operation, operation.policy, (self._scope.get("client") or [""])[0])
         if operation.page_form:
-            await BodyReader(call, operation, self._receive, self._capacity).read_page_form(
-                operation.page_form
-            )
+            await BodyReader(call, operation, self._receive).read_page_form(operation.page_form)
         access.check_csrf(call, operation)
         if operation.is_paid:
-            async with Ticket(call.deployment.ledger, call.key, operation.id) as call.ticket:
+            async with Ticket(call.deployment.ledger, call.key, operation.id, call.caller) as call.ticket:
                 call.ticket.trace.join(call.headers)
                 if operation.dialect == "messages":
                     call.reply_headers["request-id"] = call.ticket.id  # where Anthropic's SDKs look
-                call.ticket.caller.wait_for_disconnect = partial(wait_for_disconnect, self._receive)
                 call.ticket.note_labels(labels.from_headers(call.headers))
                 try:
                     await self._handle(operation, handler)
@@ -92,41 +85,40 @@ class Exchange:
             await self._handle(operation, handler)
 
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
-        call = self._call
+        call = self.call
         if self._wants_page:
             content = await refusal_page(call, refusal, page_asked_for(self._scope))
         else:
-            content = _json(body_for(refusal, dialect, call.headers))
+            content = Content(JSON, dump_answer(body_for(refusal, dialect, call.headers)))
         await self._send_whole(refusal.status, headers.for_refusal(call, refusal), content)
 
     async def _handle(self, operation: Operation, handler: Handler) -> None:
-        call = self._call
+        call = self.call
         call.parameters = operation.read_query(self._scope["query_string"]) | self._scope["path_params"]
         call.notices += [
             field.notice for field in operation.deprecated_parameters if field.is_in(call.parameters)
         ]
         with ExitStack() as cleanup:
+            cleanup.callback(call.share.release)
             if operation.body or operation.form:
-                await BodyReader(call, operation, self._receive, self._capacity).read(cleanup)
+                await BodyReader(call, operation, self._receive).read(cleanup)
                 call.notices += [each.notice for each in operation.deprecated_fields if each.is_in(call.body)]
+            silent_since = time.monotonic()
             match reply := await handler(call):
                 case Stream():
-                    # In a task of its own, each chunk is spared the way through all the frames above.
-                    await asyncio.create_task(self._send_stream(reply, operation.dialect))
+                    fields = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+                    await self._send_stream(reply, operation, silent_since, fields)
                 case Download():
-                    await self._send_file(reply.media_type, cleanup.enter_context(reply.file))
+                    await self._send_file(reply.media_type, cleanup.enter_context(reply.file), operation)
                 case Content():
                     await self._send_whole(reply.status, headers.for_answer(call, streamed=False), reply)
                 case Redirect():
                     fields = {"location": reply.location, "content-length": "0"}
                     await self._start(303, headers.for_answer(call, streamed=False) | fields)
                     await self._send({"type": "http.response.body"})
-                case LongJson():
-                    fields = {"content-type": "application/json"}
-                    await self._start(200, headers.for_answer(call, streamed=False) | fields)
-                    await self._send_stream(Stream("application/json", stream_pieces(reply)))
                 case _:
-                    if len((content := _json(reply)).body) > LARGE and operation.is_for_customers:
+                    content = Content(JSON, await call.share.run_if_heavy(dump_answer, reply))
+                    if len(content.body) > LARGE and operation.is_for_customers:
                         del reply
                         await self._send_large(operation, content)
                     else:
@@ -144,48 +136,34 @@ class Exchange:
 
     async def _send_large(self, operation: Operation, content: Content) -> None:
         """It counts against its team until the client has taken it."""
-        team_id, size = self._call.key.team.id, len(content.body)
+        share, size = self.call.share, len(content.body)
         if operation.only_reads:  # again, since requests that came together have all passed the first check
-            self._capacity.check_unread(team_id)
+            share.check_unread()
         fields = {"content-type": content.media_type, "content-length": str(size)}
-        with self._capacity.sending(team_id, size):
-            await self._start(200, headers.for_answer(self._call, streamed=False) | fields)
+        with share.sending(size):
+            await self._start(200, headers.for_answer(self.call, streamed=False) | fields)
             await self._send({"type": "http.response.body", "body": content.body, "more_body": True})
             await self._send({"type": "http.response.body"})  # which waits for the client
 
-    async def _send_file(self, media_type: str, file: IO[bytes]) -> None:
+    async def _send_file(self, media_type: str, file: IO[bytes], operation: Operation) -> None:
         async def chunks() -> AsyncGenerator[bytes]:
             file.seek(0)
             while chunk := await asyncio.to_thread(file.read, _FILE_CHUNK):
                 yield chunk
 
-        fields = {
-            "content-type": media_type,
-            "content-length": str(file.seek(0, SEEK_END)),
-            "x-content-type-options": "nosniff",
-        }
-        await self._start(200, headers.for_answer(self._call, streamed=False) | fields)
-        await self._send_stream(Stream(media_type, chunks()))
+        fields = {"content-length": str(file.seek(0, SEEK_END)), "x-content-type-options": "nosniff"}
+        await self._send_stream(Stream(media_type, chunks()), operation, time.monotonic(), fields)
 
-    async def _send_stream(self, stream: Stream, dialect: str = "openai") -> None:
+    async def _send_stream(
+        self, stream: Stream, operation: Operation, since: float, fields: dict[str, str]
+    ) -> None:
         async def start() -> None:
-            fields = {
-                "content-type": stream.media_type() if callable(stream.media_type) else stream.media_type,
-                "cache-control": "no-cache",
-                "x-accel-buffering": "no",
-            }
-            await self._start(200, fields | headers.for_answer(self._call, streamed=True))
+            fields["content-type"] = stream.media_type() if callable(stream.media_type) else stream.media_type
+            await self._start(
+                200, fields | headers.for_answer(self.call, streamed="content-length" not in fields)
+            )
 
-        async def cut_off(refusal: Refusal) -> None:
-            if not self.started:
-                await self.refuse(refusal, dialect)
-            elif stream.write_error:  # any other stream is left unfinished, which its client notices
-                await self._send({"type": "http.response.body", "body": stream.write_error(refusal)})
-
-        ticket = getattr(self._call, "ticket", None)
-        sender = StreamSender(self._receive, self._send, ticket.caller if ticket else Caller(), cut_off)
-        await sender.send(stream.chunks, None if self.started else start)
-
-
-def _json(body: Mapping[str, Any]) -> Content:
-    return Content("application/json", orjson.dumps(body, default=array.tolist))
+        refuse = partial(self.refuse, dialect=operation.dialect)
+        sender = StreamSender(stream, self._send, self.call.caller, start, refuse)
+        # In a task of its own, each chunk is spared the way through all the frames above.
+        await asyncio.create_task(sender.run(since))

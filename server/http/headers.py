@@ -7,7 +7,7 @@ from urllib.parse import quote
 from ...gateway.billing.money import dollars
 from ...gateway.billing.ticket import Ticket
 from ...gateway.errors import Refusal
-from ...gateway.trace import RequestTrace
+from ...gateway.trace import FieldNotes
 from ...handlers.call import Call, Notice
 
 MAX_DROPPED_FIELDS = 20
@@ -28,8 +28,8 @@ def for_answer(call: Call, *, streamed: bool) -> dict[str, str]:
         headers |= _ids(ticket)
         if granted := ticket.lowered_max_tokens:
             headers["x-granted-max-tokens"] = str(granted)
-        if call.unknown_fields or ticket.trace.dropped:
-            headers |= _dropped(call.unknown_fields, ticket.trace)
+        if call.unknown_fields or ticket.trace.fields.dropped:
+            headers |= _dropped(call.unknown_fields, ticket.trace.fields)
         if not streamed:
             receipt = ticket.receipt
             headers["x-key-spend"] = dollars(receipt.key_spent)
@@ -53,8 +53,8 @@ def for_refusal(call: Call, refusal: Refusal) -> dict[str, str]:
     return headers
 
 
-def _dropped(unknown: list[str], trace: RequestTrace) -> dict[str, str]:
-    names = list(dict.fromkeys([*trace.dropped, *(name for name in unknown if name not in trace.passed)]))
+def _dropped(unknown: list[str], notes: FieldNotes) -> dict[str, str]:
+    names = list(dict.fromkeys([*notes.dropped, *(name for name in unknown if name not in notes.passed)]))
     shown = [_header_text(name) for name in names[:MAX_DROPPED_FIELDS]]
     if len(names) > MAX_DROPPED_FIELDS:
         shown.append("...")

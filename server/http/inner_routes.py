@@ -1,22 +1,20 @@
 """The document's schemas and the handlers, for requests that arrive in a file and not over HTTP."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any
 
 import orjson
 
 from ...gateway.billing import labels
-from ...gateway.billing.ticket import Ticket
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment
 from ...gateway.errors import Refusal, Unsupported
-from ...gateway.limits.json_text import JsonTally, body_tally
+from ...gateway.limits.json_text import read_body
+from ...gateway.scope import Scope
 from ...handlers.call import Call
-from .body import SMALL
 from .contract import Operation
 from .exchange import Handler
-from .validation import Validator, parse_json
+from .validation import Validator
 
 
 class InnerRoutes:
@@ -37,19 +35,22 @@ class InnerRoutes:
     def operation_at(self, path: str) -> str:
         return str(self._deployment.document["paths"][path]["post"]["operationId"])
 
-    async def perform(self, ticket: Ticket, body: Json) -> Json:
-        operation = self._operations[ticket.operation]
-        call: Call[Json, Json] = Call(self._deployment, {})
-        call.key, call.ticket, call.parameters = ticket.key, ticket, {}
-        call.body = body
+    async def perform(self, scope: Scope, body: Json) -> Json:
+        ticket, operation = scope.ticket, self._operations[scope.ticket.operation]
+        call: Call[Json, Json] = Call(self._deployment, {}, scope.caller)
+        call.share, call.key, call.ticket, call.parameters, call.body = (
+            scope.share,
+            scope.key,
+            ticket,
+            {},
+            body,
+        )
         ticket.note_labels(labels.with_body(ticket.labels, body))
         try:
-            raw, tally = orjson.dumps(body), JsonTally(operation.limits)
-            body_tally.set(tally)
-            if len(raw) > SMALL:
-                call.body = await asyncio.to_thread(self._read, operation, raw, tally)
-            else:
-                call.body = self._read(operation, raw, tally)
+            text = bytearray(orjson.dumps(body))  # to be read within its operation's own limits
+            await call.reserve(len(text))
+            assert operation.body
+            await read_body(call.share, text, operation.limits, operation.body.check)
             if body.get("stream"):
                 raise Unsupported(
                     "stream: an answer that goes into a file cannot be streamed", param="stream"
@@ -60,12 +61,3 @@ class InnerRoutes:
             raise
         assert isinstance(reply, Mapping)
         return reply if isinstance(reply, dict) else dict(reply)
-
-    def _read(self, operation: Operation, raw: bytes, tally: JsonTally) -> Json:
-        tally.add(raw)
-        body: Json = parse_json(raw, self._deployment.document["x-request-limits"]["depth"])
-        if tally.may_hide_values:
-            tally.add_arguments(body)
-        assert operation.body
-        operation.body.check(body)
-        return body

@@ -10,7 +10,7 @@ from ...gateway.errors import BadRequest
 from ...gateway.limits.json_text import JsonLimits, JsonTally
 from ...gateway.uploads import Upload
 from .starlette_parsers import Part
-from .validation import Validator, parse_json
+from .validation import Validator
 
 MEDIA_TYPE = "multipart/form-data"
 
@@ -56,9 +56,9 @@ class FormReader:
         kinds = {kind for option in options for kind in _kinds(option)} - {"null"}
         if isinstance(value, str) and "string" not in kinds:
             raw = (value.lower() if kinds == {"boolean"} else value).encode()
-            tally.add_text(raw)
+            tally.add(raw)
             with suppress(BadRequest):
-                parsed = parse_json(raw, _MAX_DEPTH)
+                parsed = tally.parse(raw, _MAX_DEPTH)
                 value = parsed if _TYPES.get(type(parsed)) in kinds else value
         if kinds == {"array"} and not isinstance(value, list):
             value = [value]

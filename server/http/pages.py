@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from starlette.types import Scope
 
+from ...gateway.caller import Caller
 from ...gateway.deployment import Deployment
 from ...gateway.errors import NotFound
 from ...handlers.call import Call
@@ -31,7 +32,7 @@ def is_browsing_console(scope: Scope) -> bool:
 
 
 async def missing_page(deployment: Deployment, scope: Scope) -> Answer:
-    call, path = Call(deployment, {}), scope["path"]
+    call, path = Call(deployment, {}, Caller()), scope["path"]
     if path.endswith("/"):
         return 308, {"location": root(call) + _with_query(path.rstrip("/"), scope)}, b""
     content = await refusal_page(call, NotFound(f"there is no page {path[:200]}", code="route_not_found"))

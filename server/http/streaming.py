@@ -1,113 +1,105 @@
-"""Sending a stream, and noticing that its client has left."""
+"""Sending a stream: its chunks, its keep-alives, and its end when the caller is stopped or stalls."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from functools import partial
 
-from starlette.types import Receive, Send
+from starlette.types import Send
 
 from ...gateway.caller import Caller
 from ...gateway.errors import Refusal
+from ...gateway.limits.deadline import Deadline
+from ...handlers.call import Stream
 
+KEEP_ALIVE_AFTER = 14  # seconds of silence; the contract allows 15
 SEND_TIMEOUT = 120
 STOP_TIMEOUT = 1  # seconds for a client to take the news that it has been stopped
 
 
-async def wait_for_disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-
-
-def _end_now(timeout: asyncio.Timeout) -> None:
-    if not timeout.expired():
-        timeout.reschedule(0)
-
-
 class StreamSender:
-    """The server does not tell a sender that the client has left, so a watcher ends the stream."""
+    """Sends one stream. A second task watches it, and fills its silences."""
+
+    _has_started = False
+    _is_sending = False  # and so waiting for the client, not for the stream
 
     def __init__(
-        self, receive: Receive, send: Send, caller: Caller, cut_off: Callable[[Refusal], Awaitable[None]]
-    ) -> None:
-        """`cut_off` ends the response with an error, when the caller is stopped."""
-        self._receive, self._send, self._caller, self._cut_off = receive, send, caller, cut_off
-        self._sending: bytes | None = None
-        self._is_cut_off = False
-
-    async def send(self, chunks: AsyncGenerator[bytes], start: Callable[[], Awaitable[None]] | None) -> None:
-        """`start` sends the headers, once there is a first chunk."""
-        hang_up, stall, watcher = asyncio.timeout(None), asyncio.timeout(None), None
-        try:
-            async with aclosing(chunks), hang_up:
-                watcher = asyncio.create_task(self._watch(hang_up, stall))
-                try:
-                    await self._send_all(chunks, start, stall)
-                finally:
-                    watcher.cancel()
-                    self._caller.on_stop = None
-        except TimeoutError:
-            if not hang_up.expired():
-                raise
-        except Refusal:
-            if not self._is_cut_off:
-                raise
-        finally:
-            del (
-                hang_up,
-                stall,
-                watcher,
-            )  # they lead to this task, whose refusal would lead back here, in a cycle
-
-    async def _send_all(
         self,
-        chunks: AsyncGenerator[bytes],
-        start: Callable[[], Awaitable[None]] | None,
-        stall: asyncio.Timeout,
+        stream: Stream,
+        send: Send,
+        caller: Caller,
+        start: Callable[[], Awaitable[None]],
+        refuse: Callable[[Refusal], Awaitable[None]],
     ) -> None:
-        try:
-            async with stall:
-                async for chunk in chunks:
-                    if self._is_cut_off:
-                        continue  # read on for the upstream's report of usage
-                    if start:
-                        await start()
-                        start = None
-                    self._sending = chunk
-                    await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-                    self._sending = None
-        except TimeoutError:
-            if not stall.expired():
-                raise
-            async for _ in chunks:  # for the upstream's report of usage
-                pass
-        else:
-            if not (start or self._is_cut_off):
-                await self._send({"type": "http.response.body"})
-        finally:
-            del stall
+        """`start` sends the status 200 and the headers. `refuse` sends an ordinary refusal in their place."""
+        self._stream, self._send, self._caller, self._start, self._refuse = (
+            stream,
+            send,
+            caller,
+            start,
+            refuse,
+        )
+        self._sending = Deadline()
 
-    async def _watch(self, hang_up: asyncio.Timeout, stall: asyncio.Timeout) -> None:
-        """A client that has stopped reading has left too, or it could keep a hold for ever."""
-        caller = self._caller
-        while not caller.stopped:
-            was_sending = self._sending
-            try:
-                async with asyncio.timeout(SEND_TIMEOUT) as waiting:
-                    caller.on_stop = partial(_end_now, waiting)
-                    await wait_for_disconnect(self._receive)
-                break
-            except TimeoutError:
-                if not caller.stopped and was_sending is not None and self._sending is was_sending:
-                    stall.reschedule(0)
-                    break
-            finally:
-                del waiting  # it leads to this task, whose cancellation would lead back here, in a cycle
-        caller.on_stop = None
-        if caller.stopped:
-            self._is_cut_off = caller.has_left = True
-            with suppress(TimeoutError):
-                async with asyncio.timeout(STOP_TIMEOUT):
-                    await self._cut_off(caller.stopped)
-        await caller.leave()
-        hang_up.reschedule(0)
+    async def run(self, silent_since: float) -> None:
+        """A refusal is raised even if the stream has told of it, so that the ticket logs it."""
+        self._sent_at, chunks, caller = silent_since, self._stream.chunks, self._caller
+        watcher = asyncio.create_task(self._watch())
+        try:
+            async with aclosing(chunks):
+                try:
+                    with self._sending:
+                        async for chunk in chunks:
+                            if caller.is_gone:
+                                return
+                            self._is_sending = True
+                            await self._write(chunk)
+                            self._is_sending = False
+                except TimeoutError:
+                    if not caller.is_gone:
+                        raise
+                    await anext(chunks, None)  # a paid stream now reads on for its usage, and gives no more
+            if not caller.is_gone:
+                await self._end(b"", SEND_TIMEOUT)
+        except Refusal as refusal:
+            if self._has_started and not caller.is_gone and self._stream.write_error:
+                await self._end(self._stream.write_error(refusal), SEND_TIMEOUT)
+            raise
+        finally:
+            if caller.is_gone:
+                await watcher
+            watcher.cancel()
+
+    async def _write(self, chunk: bytes, *, more: bool = True) -> None:
+        self._sent_at = time.monotonic()
+        if not self._has_started:
+            self._has_started = True
+            await self._start()
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+
+    async def _end(self, chunk: bytes, timeout: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._write(chunk, more=False)
+
+    async def _watch(self) -> None:
+        caller, stream = self._caller, self._stream
+        while not caller.is_gone:
+            silence = time.monotonic() - self._sent_at
+            if self._is_sending and silence >= SEND_TIMEOUT:
+                caller.leave()  # or a client that has stopped reading could keep a hold for ever
+            elif stream.keep_alive and not self._is_sending and silence >= KEEP_ALIVE_AFTER:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(STOP_TIMEOUT):
+                        await self._write(stream.keep_alive)
+            else:
+                longest = min(KEEP_ALIVE_AFTER, SEND_TIMEOUT)
+                await asyncio.wait([caller.gone], timeout=longest - silence % longest)
+        if self._is_sending:
+            self._is_sending = False
+            self._sending.expire()
+        if caller.stopped and not caller.has_left:
+            if not self._has_started:
+                await self._refuse(caller.stopped)
+            elif stream.write_error:
+                await self._end(stream.write_error(caller.stopped), STOP_TIMEOUT)

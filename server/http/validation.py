@@ -1,6 +1,5 @@
 """Checking requests against the document, and naming the field that is wrong."""
 
-import gc
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,7 +11,6 @@ from jsonschema_rs import ValidationError
 
 from ...gateway.conversation import Json
 from ...gateway.errors import BadRequest
-from ...gateway.limits.json_text import too_deep
 
 _MAX_MESSAGE = 300
 _MAX_HALVINGS = 200
@@ -20,33 +18,6 @@ _LONGEST_STRING = 2**18  # characters; above every `maxLength`
 _MAX_EXPLAINED = 2**21  # characters
 _UNEXPLAINED = "the body does not match the operation's schema in /openapi.json"
 _REFERENCE = re.compile(r"#/components/schemas/([\w.-]+)")
-
-
-def parse_json(raw: bytes | bytearray, max_depth: int) -> Any:
-    check_depth(value := load_json(raw, max_depth), max_depth)
-    return value
-
-
-def load_json(raw: bytes | bytearray, max_depth: int) -> Any:
-    try:
-        return orjson.loads(raw[3:] if raw.startswith(b"\xef\xbb\xbf") else raw)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg:
-            raise too_deep(max_depth) from None
-        raise BadRequest(f"the body is not valid JSON: {error}", code="invalid_json") from None
-
-
-def check_depth(value: Any, max_depth: int) -> None:
-    if _deeper_than(max_depth, value):
-        raise too_deep(max_depth)
-
-
-def _deeper_than(depth: int, value: Any) -> bool:
-    level = [value]
-    while level and depth:
-        # What dicts and lists hold, and nothing for other JSON values, with no loop in Python.
-        level, depth = gc.get_referents(*level), depth - 1
-    return bool(_containers_in([level]))
 
 
 def _containers_in(level: list[Any]) -> list[Any]:

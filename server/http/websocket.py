@@ -9,15 +9,15 @@ from contextlib import suppress
 import orjson
 from starlette.types import Message, Receive, Scope, Send
 
+from ...gateway.caller import Caller
 from ...gateway.conversation import Json
 from ...gateway.deployment import Deployment
 from ...gateway.dialects.refusals import for_openai
 from ...gateway.errors import BadRequest, NotFound, Refusal, UpgradeRefused
+from ...gateway.limits.limiter import SMALL, Share
 from ...gateway.resources.responses.memory import ConnectionMemory, check_event
 from ...handlers.call import Call
 from . import access, headers
-from .body import SMALL
-from .capacity import BodyCapacity, Reservation
 from .contract import Operation
 from .websocket_protocol import MAX_MESSAGE
 
@@ -36,10 +36,8 @@ Serve = Callable[[Operation, Scope, Receive, Send], Awaitable[None]]
 class WebSockets:
     """One worker's connections."""
 
-    def __init__(
-        self, document: Json, operations: dict[str, Operation], serve: Serve, capacity: BodyCapacity
-    ) -> None:
-        self._serve, self._capacity = serve, capacity
+    def __init__(self, document: Json, operations: dict[str, Operation], serve: Serve) -> None:
+        self._serve = serve
         self._routes = {
             path: operations[post["operationId"]]
             for own_path, item in document["paths"].items()
@@ -51,7 +49,9 @@ class WebSockets:
 
     async def __call__(self, deployment: Deployment, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
-        call: Call = Call(deployment, {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]})
+        call: Call = Call(
+            deployment, {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}, Caller()
+        )
         try:
             operation = await self._admit(call, scope["path"])
         except Refusal as refusal:
@@ -64,7 +64,7 @@ class WebSockets:
             return
         team = call.key.team.id
         memory = ConnectionMemory(team, self._remembered_bytes)
-        room = Reservation(self._capacity, team, deployment.config.server.body_memory_mb * 2**20)
+        room = Share(deployment.limiter, team)
         self._open[team] += 1
         try:
             await _Connection(scope, receive, send, memory, room).run(operation, self._serve)
@@ -90,7 +90,7 @@ class _Connection:
     """Runs its turns one after another, and goes on reading meanwhile, to notice that the client has left."""
 
     def __init__(
-        self, scope: Scope, receive: Receive, send: Send, memory: ConnectionMemory, room: Reservation
+        self, scope: Scope, receive: Receive, send: Send, memory: ConnectionMemory, room: Share
     ) -> None:
         self._scope, self._receive, self._send, self._memory = scope, receive, send, memory
         self._room = room
@@ -98,7 +98,8 @@ class _Connection:
         self._waiting: deque[bytes] = deque()
         self._draining: asyncio.Event = scope["state"]["draining"]
         self._changed = asyncio.Event()
-        self._left = asyncio.Event()
+        self._has_left = False
+        self._caller = Caller()  # of the running turn
 
     async def run(self, operation: Operation, serve: Serve) -> None:
         await self._send({"type": "websocket.accept"})
@@ -116,7 +117,7 @@ class _Connection:
     async def _run_turns(self, operation: Operation, serve: Serve) -> int:
         """Gives the code to close with."""
         ends_at = time.monotonic() + LIFETIME
-        while not self._left.is_set():
+        while not self._has_left:
             if self._draining.is_set():
                 return RESTART
             if (left := ends_at - time.monotonic()) <= 0:
@@ -142,13 +143,16 @@ class _Connection:
             if len(self._waiting) > MAX_WAITING or sum(map(len, self._waiting)) > MAX_MESSAGE:
                 break
             self._changed.set()
-        self._left.set()
+        self._leave()
         self._changed.set()
+
+    def _leave(self) -> None:
+        self._has_left = True
+        self._caller.leave()
 
     def _note_bytes(self, size: int) -> None:
         self._unserved += size
-        if self._unserved > SMALL:
-            self._room.grow_to(self._unserved)
+        self._room.grow_to(self._unserved)
 
     async def _wake_on_drain(self) -> None:
         await self._draining.wait()
@@ -157,12 +161,12 @@ class _Connection:
     async def _run_turn(self, raw: bytes, operation: Operation, serve: Serve) -> int | None:
         """Gives a code if the connection must close."""
         self._unserved = max(0, self._unserved - len(raw))
-        self._room.shrink_to(self._unserved if self._unserved > SMALL else 0)  # the turn reserves its own
+        self._room.release(but=self._unserved if self._unserved > SMALL else 0)  # the turn reserves its own
         event = _peek(raw)
         if event.get("type") == "response.processed":  # Codex's receipt, which takes no answer
             return None
         self._memory.begin(event)
-        turn = _Turn(raw, self._left, self._send_event)
+        turn, self._caller = _InnerRequest(raw, self._send_event), Caller()
         try:
             if event:
                 check_event(event)
@@ -170,7 +174,13 @@ class _Connection:
                 (k, v) for k, v in self._scope["headers"] if not k.startswith((b"content-", b"transfer-"))
             ]
             fields.append((b"content-length", b"%d" % len(raw)))
-            request = {"type": "http", "method": "POST", "headers": fields, "path_params": {}}
+            request = {
+                "type": "http",
+                "method": "POST",
+                "headers": fields,
+                "path_params": {},
+                "caller": self._caller,
+            }
             await serve(
                 operation, {**self._scope, **request, "memory": self._memory}, turn.receive, turn.send
             )
@@ -179,10 +189,12 @@ class _Connection:
             return None
         finally:
             self._memory.end()
+        if self._has_left:
+            return None
         if turn.error:
             await self._send_error(turn.status, orjson.loads(turn.error)["error"], turn.headers)
             return POLICY_VIOLATION if turn.status == 401 else None
-        if turn.is_whole or self._left.is_set():
+        if turn.is_whole:
             return None
         return RESTART if self._draining.is_set() else INTERNAL_ERROR
 
@@ -198,7 +210,7 @@ class _Connection:
                     orjson.dumps({"type": "error", "status": status, "error": error | shown} | shown)
                 )
         except TimeoutError:
-            self._left.set()
+            self._leave()
 
     async def _send_event(self, event: bytes) -> None:
         if lane := self._memory.lane:
@@ -207,23 +219,18 @@ class _Connection:
             await self._send({"type": "websocket.send", "text": event.decode()})
 
 
-class _Turn:
+class _InnerRequest:
     """One message as an ASGI request, whose server-sent events become messages."""
 
-    def __init__(
-        self, raw: bytes, left: asyncio.Event, send_event: Callable[[bytes], Awaitable[None]]
-    ) -> None:
-        self._unread, self._left, self._send_event = [raw], left, send_event
+    def __init__(self, raw: bytes, send_event: Callable[[bytes], Awaitable[None]]) -> None:
+        self._unread, self._send_event = [raw], send_event
         self.status = 0
         self.headers: dict[str, str] = {}
         self.error = b""
         self.is_whole = False
 
     async def receive(self) -> Message:
-        if self._unread:
-            return {"type": "http.request", "body": self._unread.pop()}
-        await self._left.wait()
-        return {"type": "http.disconnect"}
+        return {"type": "http.request", "body": self._unread.pop()}
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":

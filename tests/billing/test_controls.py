@@ -1,7 +1,6 @@
 """What an operator does to teams and keys: corrections, renewals, limits, rotation, suspension and deletion."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -12,10 +11,13 @@ from support.assistants import Desk, quiet_sdk
 from support.console import Visitor, field, log_request, operator_of, words
 from support.gateway import Customer, config_for, eventually, generation
 from support.upstream import Reply, Tokens
+from tollway.gateway import clock
 from tollway.gateway.accounts import accounts
 from tollway.gateway.billing.ledger import sweep
 from tollway.gateway.billing.renewals import period_around, renew_due
 from tollway.gateway.billing.retention import prune
+
+pytestmark = pytest.mark.usefixtures("midday")
 
 both_stores = pytest.mark.both_stores
 A_DOLLAR = {"usage": {"input": 10**6}, "rates": {"input": "1"}}
@@ -91,7 +93,7 @@ def test_refunds_come_to_the_charge_at_most_and_give_the_budget_back(gateway, ad
     assert "$102 is refunded, of $2 charged" in run("audit", status=1)
     with gateway.deployment.transaction() as tx:
         tx.run("update top_ups set inference_id = null where kind = 'top_up'")
-        prune(tx, time.time())
+        prune(tx, clock.now())
 
 
 @pytest.mark.parametrize(
@@ -124,11 +126,11 @@ def test_an_allowance_and_a_budget_renew_once_a_period(gateway, admin):
         key = accounts.find_key(tx, customer.key)
         tx.run("update teams set renews_at = 1 where id = ?", key.team.id)
         tx.run("update keys set renews_at = 1 where id = ?", key.id)
-        sweep(tx, time.time())
+        sweep(tx, clock.now())
     assert (customer.account()["balance"], key_of(customer)["budget_used"]) == ("5", "0")
     spend_a_dollar(customer)
     with customer.deployment.transaction() as tx:
-        renew_due(tx, time.time())
+        renew_due(tx, clock.now())
     assert (customer.account()["balance"], key_of(customer)["budget_used"]) == ("4", "1")
 
 

@@ -10,8 +10,8 @@ import pytest
 from support.gateway import GENERATIONS, config_for, eventually
 from support.money import chunk, hung_up_on, leave_after, noticed_the_hang_up, usage
 from support.upstream import Reply, Tokens
-from tollway.gateway import trace as request_trace
 from tollway.gateway.tasks.chat import prompt_cache
+from tollway.gateway.tasks.chat.reader import AnswerReader
 
 PRICE = {"input": "1.75", "cached_input": "0.175", "output": "14"}
 PROMPT_TOKENS = 13
@@ -57,7 +57,7 @@ def test_leaving_before_the_first_output_pays_what_is_then_reported(serve, upstr
 def test_with_no_report_the_prompt_is_charged_once_accepted_and_else_written_off(
     serve, upstream, gate, called, gate_after, billed
 ):
-    customer, accepted = serve("llama.cpp"), called(request_trace, "note_accepted")
+    customer, accepted = serve("llama.cpp"), called(AnswerReader, "next_events")
     upstream.will(Reply(gate=gate, gate_after=gate_after))
     with hung_up_on(customer, stream=True):
         eventually(lambda: upstream.requests if gate_after is None else accepted.is_set())

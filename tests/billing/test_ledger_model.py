@@ -39,7 +39,7 @@ claims = st.builds(
     st.sampled_from(OutputLimit),
     loose=st.booleans(),
     batched=st.booleans(),
-    allowance=st.sampled_from([0, 0, 1]),
+    file_guess=st.sampled_from([0, 0, 1]),
 )
 usages = st.fixed_dictionaries({name: st.integers(0, 300) for name in RATES.rates})
 
@@ -110,7 +110,7 @@ class Ledger(RuleBasedStateMachine):
         """A hold pays for its tokens. Only the guess at a file may be left out, when the funds do not reach."""
         with self.stores[0].transaction(write=False) as tx:
             [held] = [hold.amount for hold in tx.holds() if hold.inference_id == entry.inference_id]
-        firm = replace(claim, prompt_tokens=claim.prompt_tokens - claim.allowance)
+        firm = replace(claim, prompt_tokens=claim.prompt_tokens - claim.file_guess)
         assert firm.cost(claim.output_tokens) <= held <= claim.cost(claim.output_tokens)
         self.running[entry.inference_id] = (worker, entry, claim, held)
 

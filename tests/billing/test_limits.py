@@ -8,6 +8,7 @@ from support.crowd import Crowd
 from support.gateway import GENERATIONS, Customer, Deployment, config_for, eventually, generation
 from support.upstream import Reply, Tokens
 from tollway.gateway.accounts import accounts
+from tollway.gateway.accounts.trials import close_expired
 from tollway.gateway.billing import rate_limits
 from tollway.gateway.billing.ledger import sweep
 from tollway.server.http.contract import read_json
@@ -180,7 +181,7 @@ def test_the_pool_runs_out_and_gets_back_what_expired_trials_left(deploy, upstre
     Customer(deployment, None, keys[0]).ask()
     assert http.get("/api/agent-key").json()["error"]["code"] == "trial_pool_spent"
     with deployment.transaction() as tx:
-        sweep(tx, time.time() + 24 * 3600)
+        close_expired(tx, time.time() + 24 * 3600)
         assert tx.total("trial_pool_drawn") == 17 * 10**6
     assert http.post("/api/agent-key").status_code == 200
     assert "Clean" in deployment.run("audit")

@@ -41,8 +41,8 @@ def model_of(*routes, **model):
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=NOW, time=lambda: clock.now.timestamp())
-    monkeypatch.setattr(prices, "time", clock)
+    clock = SimpleNamespace(now=NOW)
+    monkeypatch.setattr(prices, "clock", SimpleNamespace(now=lambda: clock.now.timestamp()))
     return clock
 
 

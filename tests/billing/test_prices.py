@@ -253,7 +253,7 @@ def test_a_loose_bound_in_a_dearer_tier_neither_refuses_nor_lowers(shared, upstr
     assert upstream.body["max_completion_tokens"] == 1000
 
 
-@pytest.mark.parametrize("guess", ["margin", "allowance"])
+@pytest.mark.parametrize("guess", ["margin", "file_guess"])
 def test_a_guess_that_crosses_into_a_dearer_tier_lowers_nothing(guess):
     claim = Claim(RateCard.of(PriceConfig(**PRICE)), 2100, 1000, **{guess: 200})
     funds = picodollars("0.0125")

@@ -4,13 +4,15 @@ import csv
 import io
 import json
 import random
-import time
 from decimal import Decimal
 
 import pytest
 
 from support.console import Visitor, log_request, operator_of, words
+from tollway.gateway import clock
 from tollway.gateway.billing import dates, retention, statements, usage
+
+pytestmark = pytest.mark.usefixtures("midday")
 
 RATES = {"input": "0.37", "output": "1.000001"}
 EVER = ("--from", "2000-01-01")
@@ -64,7 +66,7 @@ def test_every_grouping_adds_up_to_the_ledger_before_and_after_pruning(gateway):
     assert costs(before["tag:env"], "tag")["env=dev"] == costs(before["tag"], "tag")["env=dev,web"]
 
     with gateway.deployment.transaction() as tx:
-        while retention.prune(tx, time.time() + 1):
+        while retention.prune(tx, clock.now() + 1):
             pass
     assert gateway.log() == []
     assert {by: lines(gateway, *EVER, "--by", by) for by in groupings} == before

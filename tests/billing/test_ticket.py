@@ -13,6 +13,7 @@ from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.ledger import Ledger
 from tollway.gateway.billing.money import RateCard, picodollars
 from tollway.gateway.billing.ticket import Ticket, TicketMisuse
+from tollway.gateway.caller import Caller
 from tollway.gateway.errors import StoreUnavailable, UpstreamFault
 from tollway.gateway.store.database import Store
 
@@ -30,7 +31,7 @@ def books(tmp_path):
     def run(work):
         async def with_ledger():
             async with Ledger(store, lambda entry, trace: None) as ledger:
-                await work(lambda deferred=False: Ticket(ledger, key, "test", deferred=deferred))
+                await work(lambda deferred=False: Ticket(ledger, key, "test", Caller(), is_job=deferred))
 
         with closing(Store(database_of(tmp_path))) as store:
             with store.transaction() as tx:

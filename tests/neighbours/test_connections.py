@@ -10,7 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from support.gateway import config_for, eventually, generation
-from tollway.server.http import body, capacity, connection
+from tollway.gateway.limits import limiter
+from tollway.server.http import body, connection
 
 CHAT = "/v1/chat/completions"
 MIB = 2**20
@@ -121,7 +122,7 @@ def test_a_free_model_needs_no_credit_for_a_large_body(deploy, upstream):
 
 
 def test_unfinished_bodies_fill_only_their_team_s_share(deploy, upstream, connect, monkeypatch):
-    monkeypatch.setattr(capacity, "ROOM_TIMEOUT", 0.1)
+    monkeypatch.setattr(limiter, "ROOM_TIMEOUT", 0.1)
     deployment = deploy(config_for(upstream, context_window=10**8))
     greedy, second, third, modest = (deployment.customer() for _ in range(4))
     first = connect(greedy, head(greedy, 59 * MIB))
@@ -131,7 +132,7 @@ def test_unfinished_bodies_fill_only_their_team_s_share(deploy, upstream, connec
     assert answer(connect(third, head(third, 59 * MIB))) == (429, "too_many_bytes_in_flight")
     assert modest.ask("chat", "a " * MIB).status_code == 200
 
-    monkeypatch.setattr(capacity, "ROOM_TIMEOUT", 30)
+    monkeypatch.setattr(limiter, "ROOM_TIMEOUT", 30)
     waiting = connect(greedy, head(greedy, 59 * MIB))
     first.close()
     assert is_invited(waiting)
@@ -147,10 +148,10 @@ def test_a_body_of_unstated_length_is_bounded_too(deploy, upstream, connect):
 
 def test_teams_take_turns_with_heavy_bodies():
     async def main():
-        shared, order = capacity.BodyCapacity(), []
+        shared, order = limiter.Limiter(0), []
 
         async def parse(team):
-            async with shared.turn(team):
+            async with limiter.Share(shared, team).turn("parse"):
                 order.append(team)
                 await asyncio.sleep(0)
 

@@ -11,8 +11,9 @@ from websockets.sync.client import connect as open_websocket
 
 from support.gateway import config_for, eventually, generation
 from support.upstream import Reply
+from tollway.gateway.limits import limiter
 from tollway.gateway.resources.objects import Storage
-from tollway.server.http import capacity, connection
+from tollway.server.http import connection
 
 MIB = 2**20
 TEXT = "a" * 2 * MIB
@@ -107,7 +108,7 @@ def test_a_client_that_reads_slowly_is_kept(gateway, connect):
 
 @pytest.mark.parametrize("body", [None, {"metadata": {}}])
 def test_unread_answers_stop_only_their_own_team_s_free_requests(gateway, connect, monkeypatch, body):
-    monkeypatch.setattr(capacity, "MAX_UNREAD", 3 * MIB)
+    monkeypatch.setattr(limiter, "MAX_UNREAD", 3 * MIB)
     path, other = stored_message(gateway), gateway.deployment.customer()
     eventually(lambda: gateway.http.get("/v1/models").status_code == 200)
     peers = [connect(gateway, request(gateway, path, body)) for _ in range(2)]
@@ -131,7 +132,7 @@ def test_large_reads_that_come_together_are_bounded_too(gateway, connect, monkey
         return await read(storage, work)
 
     monkeypatch.setattr(Storage, "read", once_all_have_begun)
-    monkeypatch.setattr(capacity, "MAX_UNREAD", 3 * MIB)
+    monkeypatch.setattr(limiter, "MAX_UNREAD", 3 * MIB)
     peers = [connect(gateway, request(gateway, path)) for _ in range(4)]
     assert sorted(peer.status() for peer in peers) == [200, 200, 429, 429]
 

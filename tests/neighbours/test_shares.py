@@ -1,7 +1,6 @@
 """Teams' shares of the tokenizer, of the places for jobs, of free routes and of the log."""
 
 import asyncio
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,35 +13,27 @@ from support.gateway import PROMPT, config_for, eventually
 from support.upstream import Reply
 from tollway.gateway.billing.rate_limits import LOGGED_REFUSALS
 from tollway.gateway.context import counter, vocabulary
-from tollway.gateway.limits import limiter as turns
+from tollway.gateway.limits import limiter
 from tollway.gateway.resources.registry import RUNNERS
 
 COUNT = "/v1/messages/count_tokens"
 
 
-def test_paid_work_goes_before_free_work_and_equals_take_turns():
-    shared, order, begun, go = turns.Turns(1), [], threading.Event(), threading.Event()
-    with ThreadPoolExecutor(4) as pool:
-        pool.submit(shared.run, True, [lambda: (begun.set(), go.wait()), partial(order.append, "first")])
-        begun.wait()
-        for waiting, (name, is_free) in enumerate([("free", True), ("a", False), ("b", False)], 1):
-            pool.submit(shared.run, is_free, [partial(order.append, name)] * 2)
-            eventually(lambda waiting=waiting: len(shared._waiting) == waiting)
-        go.set()
-    assert order == ["a", "b", "a", "b", "free", "first", "free"]
+def test_work_that_fails_gives_its_thread_back():
+    async def fail_often():
+        share = limiter.Share(limiter.Limiter(0), 1)
+        for _ in range(limiter.THREADS):
+            with pytest.raises(ZeroDivisionError):
+                await share.run(lambda: 1 / 0)
+        return await share.run(lambda: 1)
 
-
-def test_a_step_that_fails_gives_its_place_back():
-    shared = turns.Turns(1)
-    with pytest.raises(ZeroDivisionError):
-        shared.run(False, [lambda: 1 / 0])
-    assert shared.run(False, [lambda: 1]) == [1]
+    assert asyncio.run(fail_often()) == 1
 
 
 def test_a_tokenizer_never_sees_more_than_a_piece_of_unbroken_text():
     seen = []
     count = partial(vocabulary._count_in_pieces, lambda text: seen.append(len(text)) or len(text))
-    assert asyncio.run(turns.off_loop(partial(count, "x" * 10**6))) == 10**6
+    assert count("x" * 10**6) == 10**6
     assert max(seen) == vocabulary.PIECE + vocabulary.OVERLAP
 
 
@@ -62,11 +53,11 @@ def test_free_counts_keep_no_other_count_waiting(deploy, upstream, gate, monkeyp
     with ThreadPoolExecutor(10) as pool:
         try:
             counts = [pool.submit(greedy.http.post, COUNT, json=body) for _ in range(10)]
-            eventually(lambda: len(stuck) == turns.THREADS_A_TEAM)
+            eventually(lambda: len(stuck) == limiter.THREADS_A_TEAM)
             for customer in (other, greedy):
                 assert customer.ask("chat", "word " * 1000).status_code == 200  # more bytes than the window
             assert other.http.post(COUNT, json={"model": "m", "messages": PROMPT}).status_code == 200
-            assert len(stuck) == turns.THREADS_A_TEAM
+            assert len(stuck) == limiter.THREADS_A_TEAM
         finally:
             gate.set()
     assert [each.result().status_code for each in counts] == [200] * 10

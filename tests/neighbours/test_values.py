@@ -3,6 +3,7 @@
 import io
 import json
 import threading
+from unittest.mock import patch
 
 import orjson
 import pytest
@@ -16,10 +17,11 @@ from support.upstream import Reply
 from tollway.gateway.conversation import Reasoning, Request, Seal
 from tollway.gateway.dialects import seals
 from tollway.gateway.errors import TooLarge
+from tollway.gateway.limits import json_text
 from tollway.gateway.limits.json_text import JsonLimits, JsonTally
+from tollway.gateway.limits.limiter import SMALL
 from tollway.gateway.resources import jsonl
 from tollway.gateway.upstreams.route import Route
-from tollway.server.http import body as body_reader
 from tollway.server.http.contract import read_json
 
 CHAT = "/v1/chat/completions"
@@ -58,9 +60,9 @@ def walk(value):
 
 @given(VALUES, st.integers(1, 9))
 def test_the_tally_agrees_with_a_parser_wherever_the_text_is_cut(value, step):
-    text, tally = orjson.dumps(value), JsonTally(JsonLimits(10**6, 10**6, 10**6, 100, 0, 0))
-    for start in range(0, len(text), step):
-        tally.add(text[start : start + step])
+    text, tally = orjson.dumps(value), JsonTally(JsonLimits(10**6, 10**6, 10**6, 100, 0))
+    with patch.object(json_text, "SLICE", step):
+        tally.add(text)
     containers = [each for each in walk(value) if isinstance(each, dict | list)]
     assert tally.containers == len(containers)
     assert tally.strings == sum(isinstance(each, str) for each in walk(value))
@@ -68,8 +70,8 @@ def test_the_tally_agrees_with_a_parser_wherever_the_text_is_cut(value, step):
 
 
 def test_a_limit_itself_is_allowed():
-    JsonTally(JsonLimits(2, 1, 3, 9, 0, 0)).add(b'[["a"],1]')
-    for lower in (JsonLimits(1, 1, 3, 9, 0, 0), JsonLimits(2, 0, 3, 9, 0, 0), JsonLimits(2, 1, 2, 9, 0, 0)):
+    JsonTally(JsonLimits(2, 1, 3, 9, 0)).add(b'[["a"],1]')
+    for lower in (JsonLimits(1, 1, 3, 9, 0), JsonLimits(2, 0, 3, 9, 0), JsonLimits(2, 1, 2, 9, 0)):
         with pytest.raises(TooLarge):
             JsonTally(lower).add(b'[["a"],1]')
 
@@ -86,8 +88,7 @@ def test_a_limit_itself_is_allowed():
     ids=["messages", "objects", "numbers", "strings"],
 )
 def test_too_many_values_are_refused_unparsed(gateway, monkeypatch, path, fields):
-    for parser in ("parse_json", "load_json"):
-        monkeypatch.setattr(body_reader, parser, None)  # a call would be a 500
+    monkeypatch.setattr(JsonTally, "parse", None)  # a call would be a 500
     assert_too_many(gateway.http.post(path, content=orjson.dumps(chat(**fields))))
 
 
@@ -107,22 +108,28 @@ def test_a_long_agent_session_is_served(serve):
     assert answer.status_code == 200, answer.text
 
 
-def test_the_json_in_signatures_shares_the_limits_of_its_body(gateway):
-    signature = seals.pack(Reasoning("", Seal("issuer", {"x": [{}] * (LIMITS["containers"] // 3)})))
-    thought = {"type": "thinking", "thinking": "", "signature": signature}
-
-    def ask(times):
-        messages = [*PROMPT, {"role": "assistant", "content": [thought] * times}, *PROMPT]
+def test_a_signature_cannot_hide_a_mass_of_values(gateway):
+    def ask(data):
+        thought = {
+            "type": "thinking",
+            "thinking": "",
+            "signature": seals.pack(Reasoning("", Seal("issuer", data))),
+        }
+        messages = [*PROMPT, {"role": "assistant", "content": [thought]}, *PROMPT]
         return gateway.http.post("/v1/messages/count_tokens", json=chat(messages=messages))
 
-    assert ask(2).status_code == 200
-    assert_too_many(ask(3))
+    assert (
+        ask({"details": [{"type": "reasoning.text", "text": "a, b", "index": 0}] * 2000}).status_code == 200
+    )
+    assert_too_many(ask({"x": [{}] * 1000}))
 
 
-def test_the_json_in_a_quoted_number_is_counted(gateway):
-    schema = {"type": "INTEGER", "enum": [json.dumps(TOO_MANY)]}
-    body = {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"responseSchema": schema}}
-    assert gateway.http.post("/v1beta/models/m:generateContent", json=body).status_code == 413
+def test_a_quoted_number_is_not_parsed_if_it_holds_more(gateway, upstream):
+    schema = {"type": "INTEGER", "enum": ["7", json.dumps(TOO_MANY)]}
+    settings = {"responseMimeType": "application/json", "responseSchema": schema}
+    body = {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": settings}
+    assert gateway.http.post("/v1beta/models/m:generateContent", json=body).status_code == 200
+    assert upstream.body["response_format"]["json_schema"]["schema"]["enum"] == [7, json.dumps(TOO_MANY)]
 
 
 @pytest.mark.parametrize("dialect", GENERATIONS)
@@ -137,7 +144,7 @@ def test_only_a_heavy_body_is_translated_off_the_loop(serve, monkeypatch, dialec
     for text, is_heavy in (("word " * 500_000, True), ("word", False)):
         threads.clear()
         assert customer.ask(dialect, text).status_code == 200
-        assert {name.startswith("tollway-count") for name in threads} == {is_heavy}
+        assert {name.startswith("tollway-work") for name in threads} == {is_heavy}
 
 
 def test_a_bad_field_of_a_heavy_body_is_named(gateway):
@@ -183,9 +190,9 @@ def test_a_batch_s_line_has_its_operation_s_limit(gateway):
 
 
 def test_bodies_that_are_not_counted_are_too_short_to_pass_a_limit():
-    assert min(LIMITS["containers"], LIMITS["strings"], LIMITS["values"]) > body_reader.SMALL // 2
+    assert min(LIMITS["containers"], LIMITS["strings"], LIMITS["values"]) > SMALL // 2
     for item in read_json("openapi.json")["paths"].values():
         if (post := item.get("post", {})).get("security") == [] and "application/json" in str(
             post.get("requestBody")
         ):
-            assert post["x-max-body-bytes"] <= body_reader.SMALL  # MCP, A2A and /ask
+            assert post["x-max-body-bytes"] <= SMALL  # MCP, A2A and /ask

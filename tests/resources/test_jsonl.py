@@ -48,7 +48,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(rows, newline, padding, l
         ('{"a": "é"}'.encode("cp1252"), "save the file as UTF-8"),
         ('{"a": 1}'.encode("utf-16"), "save the file as UTF-8"),
         ('{"a": 1}'.encode("utf-16-le"), "save the file as UTF-8"),
-        (b'{"a":' * 300 + b"1" + b"}" * 300, "nested too deeply"),
+        (b'{"a":' * 300 + b"1" + b"}" * 300, "nested more than 250 levels"),
     ],
 )
 def test_a_bad_line_fails_alone_with_its_number_and_cause(line, cause):

@@ -1,12 +1,13 @@
 """Files that arrive in parts, and files through Anthropic's SDK."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
 import pytest
 
-from support.gateway import config_for
+from support.gateway import Customer, config_for, eventually
 
 pytestmark = pytest.mark.both_stores
 
@@ -87,3 +88,29 @@ def test_anthropics_sdk_works_on_the_same_files(gateway, beta):
     with pytest.raises(anthropic.NotFoundError) as refused:
         files.retrieve_metadata(made.id)
     assert refused.value.body["type"] == "error"
+
+
+def test_an_upload_can_be_completed_after_its_worker_was_killed_at_it(launch, upstream, tmp_path):
+    # The first worker stops for good once it has begun to join the parts.
+    hang = "import asyncio, pathlib, tollway.gateway.resources.uploads as uploads\n"
+    hang += "uploads._join = lambda *_: pathlib.Path('joining').touch() or asyncio.Event().wait()\n"
+    (tmp_path / "sitecustomize.py").write_text(hang)
+    first = launch(config_for(upstream), PYTHONPATH=str(tmp_path))
+    customer = first.customer()
+    parts = [add(customer, upload := begin(customer, 3), b"abc")]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(customer.openai.uploads.complete, upload, part_ids=parts)
+        eventually((first.data / "joining").exists)
+        first.kill()
+    client = Customer(launch(config_for(upstream)), customer.team, customer.key).openai
+    assert client.files.content(client.uploads.complete(upload, part_ids=parts).file.id).read() == b"abc"
+
+
+def test_an_upload_that_is_completed_twice_at_once_makes_one_file(gateway):
+    parts = [add(gateway, upload := begin(gateway, 3), b"abc")]
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(
+            lambda _: gateway.http.post(f"/v1/uploads/{upload}/complete", json={"part_ids": parts}), range(4)
+        )
+    assert sorted(answer.status_code for answer in answers) == [200, 400, 400, 400]
+    assert len(gateway.openai.files.list().data) == 1

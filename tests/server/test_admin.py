@@ -13,6 +13,8 @@ from tollway.gateway.billing import dates, retention, usage
 from tollway.gateway.store.usage import any_unsummed
 from tollway.server.http.contract import read_json
 
+pytestmark = pytest.mark.usefixtures("midday")
+
 DOCUMENT = read_json("openapi.json")
 both_stores = pytest.mark.both_stores
 

@@ -20,6 +20,8 @@ from tollway.gateway.accounts import sessions
 from tollway.gateway.rates import RATES
 from tollway.server.http.contract import read_json
 
+pytestmark = pytest.mark.usefixtures("midday")
+
 MARKUP = "<img src=x onerror=\"go('1')\">"
 COOKIE = "tollway_session"
 both_stores = pytest.mark.both_stores

@@ -246,7 +246,7 @@ def test_all_share_the_public_quota(deploy, upstream):
 
     def hold_the_window_open(used):
         with site.transaction() as tx:
-            tx.run("update quotas set used = ?, resets_at = resets_at + 600", used)
+            tx.run("update quotas set used = ?, resets_at = resets_at + 25", used)
 
     http.get("/api/catalog")
     hold_the_window_open(114)

@@ -13,6 +13,8 @@ from support.upstream import Reply
 from tollway.gateway.billing import dates, usage
 from tollway.gateway.store import log
 
+pytestmark = pytest.mark.usefixtures("midday")
+
 
 def ids(printed):
     return [json.loads(line)["inference_id"] for line in printed.splitlines()]

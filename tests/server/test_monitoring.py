@@ -26,7 +26,7 @@ from tollway.gateway.monitoring.metrics import MetricsRecorder
 from tollway.gateway.monitoring.shared_metrics import SharedMetrics, Snapshot
 from tollway.gateway.store.rows import Entry
 from tollway.gateway.tasks.chat.task import Chat
-from tollway.gateway.trace import RequestTrace
+from tollway.gateway.trace import Trace
 
 PRIVATE = "my-private-words"
 ECHO = Reply(status=500, json={"error": {"message": PRIVATE, "code": PRIVATE}})
@@ -108,7 +108,7 @@ def test_the_metrics_agree_with_the_ledger(serve, upstream):
 
 
 def test_overhead_leaves_out_the_models_time_and_a_tuned_model_makes_no_label():
-    recorder, trace = MetricsRecorder(SimpleNamespace(models={"m": None})), RequestTrace("id")
+    recorder, trace = MetricsRecorder(SimpleNamespace(models={"m": None})), Trace("id")
     trace.started, trace.sent, trace.answered = 10, 10.125, 70
     recorder.add(Entry("id", 0, 1, 1, "op", f"ft:m:{PRIVATE}:1"), trace, 70.125)
     assert recorder.counts["overhead_seconds", "(other)", "sum"] == 250_000

@@ -19,7 +19,7 @@ from support.gateway import config_for, eventually
 from support.shop import LONG, SMALL, Shop, count, hold_back
 from support.upstream import Reply
 from tollway.gateway.errors import DiskFull
-from tollway.gateway.resources import jobs
+from tollway.gateway.resources import jobs, scheduler
 from tollway.gateway.resources.batches import worker
 from tollway.gateway.resources.vector_stores import indexing
 from tollway.gateway.store import disk
@@ -55,7 +55,7 @@ class SmallDisk:
 def small(tmp_path, monkeypatch):
     small = SmallDisk(tmp_path)
     monkeypatch.setattr(disk, "disk_usage", small.usage)
-    monkeypatch.setattr(jobs, "RENEW_EVERY", 0.1)
+    monkeypatch.setattr(scheduler, "RENEW_EVERY", 0.1)
     monkeypatch.setattr(worker, "DISK_FULL_PAUSE", 0.1)
     return small
 

@@ -43,15 +43,10 @@ def test_summing_clears_a_backlog_but_rests_under_steady_traffic(store, monkeypa
         assert len(sums) < 10, "it never rests"
         log_rows(tx, [f"new {len(sums)}"])
 
-    async def rest(seconds):
-        raise InterruptedError(seconds)
-
     monkeypatch.setattr(usage, "sum_some", as_more_rows_come)
-    monkeypatch.setattr(usage, "asyncio", SimpleNamespace(sleep=rest))
     with store.transaction() as tx:
         log_rows(tx, range(backlog))
-    with pytest.raises(InterruptedError):
-        asyncio.run(usage.keep_summing(store))
+    asyncio.run(usage.sum_all(store))
     with store.transaction(write=False) as tx:
         assert (len(sums), len(list(stored_usage.unsummed(tx)))) == (
             rounds,
@@ -65,11 +60,6 @@ def orphan_a_hold(tx):
     tx.mark_alive("dead", 1000)
     holds.admit(tx, Entry("a", 1000, 1, 1, "test"), claim, "dead", 1000, again=False)
     return lambda tx: tx.team(1).held == 0
-
-
-def expire_a_trial(tx):
-    tx.add_trial(tx.team(1), 1000)
-    return lambda tx: not tx.team(1).has_trial
 
 
 def end_an_allowance_s_period(tx):
@@ -104,9 +94,7 @@ def sweeps_in(store, monkeypatch):
         yield count
 
 
-@pytest.mark.parametrize(
-    "make_due", [orphan_a_hold, expire_a_trial, end_an_allowance_s_period, end_a_budget_s_period]
-)
+@pytest.mark.parametrize("make_due", [orphan_a_hold, end_an_allowance_s_period, end_a_budget_s_period])
 def test_a_sweep_runs_as_soon_as_something_is_due_and_only_then(store, sweeps_in, make_due):
     assert sweeps_in(3) == 0
     with store.transaction() as tx:

@@ -3,10 +3,10 @@
 import html
 import random
 import re
-import time
 
 import httpx
 
+from tollway.gateway import clock
 from tollway.gateway.accounts import accounts
 from tollway.gateway.billing import holds
 from tollway.gateway.billing.money import RateCard
@@ -50,7 +50,7 @@ class Visitor(httpx.Client):
 
 def log_request(tx, secret, *, days_ago=0, usage=None, rates=None, **fields):
     """Settles a request that was never made. Its id is new unless one is given."""
-    key, now = accounts.find_key(tx, secret), time.time()
+    key, now = accounts.find_key(tx, secret), clock.now()
     fields = {"inference_id": f"inf_{random.getrandbits(128):032x}", "model": "m", **fields}
     entry = Entry(
         at=now - days_ago * 86400,

@@ -12,6 +12,7 @@ import httpx
 import uvicorn
 from click.testing import CliRunner
 
+from tollway.gateway import clock
 from tollway.gateway.config import parse_config
 from tollway.gateway.deployment import Site
 from tollway.gateway.store.database import Store
@@ -118,7 +119,7 @@ class Customer:
         give_up_at = time.monotonic() + 3
         while time.monotonic() < give_up_at:
             with self.deployment.transaction() as tx:
-                if not tx.one(active, self.team, time.time()):
+                if not tx.one(active, self.team, clock.now()):
                     return
             time.sleep(0.02)
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import orjson
 
 from ...conversation import Json, Message, OutputFormat, Request, Text, ToolCall
-from ...trace import note_dropped
 from ..codec import Quirks
 from .turns import with_turn_after_results
 
@@ -15,7 +14,7 @@ _SHORT_ID = 9
 
 def with_schema_in_prompt(request: Request, schema: Json) -> Request:
     """The engine then enforces only that the answer is JSON, which the caller is told."""
-    note_dropped("response_format.json_schema")
+    request.notes.drop("response_format.json_schema")
     instruction = Text(f"Answer with JSON that matches this JSON Schema:\n{orjson.dumps(schema).decode()}")
     messages = list(request.messages)
     place = next((place for place, each in enumerate(messages) if each.role != "system"), len(messages))

@@ -82,6 +82,8 @@ class _PartWriter:
 class GeminiCaller(CallerCodec):
     """One call to Google's `generateContent`: reads its request, and writes its answer."""
 
+    keep_alive = b"\n\n"  # a comment breaks Google's clients
+
     def __init__(self, model: str, body: wire.GeminiRequest, *, stream: bool = False) -> None:
         self.request = read_request(model, body, stream=stream)
         self.omitted_tools = hosted_tools(body)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import orjson
+
 from ...conversation import Json
 from ...errors import Unsupported
-from ...limits.json_text import load_embedded
 
 Shape = TypeVar("Shape", bound=Mapping[str, Any])
 
@@ -65,8 +66,10 @@ def _subschema(value: Any) -> Any:
 
 
 def _literal(value: Any) -> Any:
+    """A number or a boolean that was written as a string."""
     with suppress(ValueError):
-        return load_embedded(value.encode()) if isinstance(value, str) else value
+        if isinstance(value, str) and not value.lstrip().startswith(("[", "{")):
+            return orjson.loads(value)
     return value
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from ....generated import models as wire
 from ...conversation import CacheMark, Media, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from ...errors import BadRequest, Unsupported
-from ...limits.json_text import huge_tally, json_as_text
+from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import media_from_url
 from .client_tools import member_name
@@ -139,8 +139,6 @@ def _document(block: wire.MessagesDocumentBlock, param: str) -> list[Text | Medi
     if source["type"] == "url":
         return [*parts, media_from_url("file", source["url"], f"{param}.source.url")]
     if source["type"] == "text":
-        if tally := huge_tally():
-            tally.take_as_text(source["data"])
         return [*parts, Text(source["data"])]
     if source["type"] == "content":
         return parts + _result_content(source["content"], f"{param}.source.content")

@@ -39,6 +39,8 @@ _MESSAGE_STOP = sse(wire.MessagesStopEvent(type="message_stop"), "message_stop")
 class MessagesCaller(CallerCodec):
     """One call to `/v1/messages`: reads its request, and writes its answer."""
 
+    keep_alive = sse({"type": "ping"}, "ping")
+
     def __init__(self, body: Body, *, show_reasoning: bool = False) -> None:
         """`show_reasoning` passes on what a model reasons unasked, without asking it to reason."""
         self.request, self.omitted_tools = read_request(body)

@@ -2,7 +2,6 @@
 
 from ...conversation import MAX_OUTPUT_TOKENS, Json, Request, Thinking
 from ...errors import Unsupported
-from ...trace import note_dropped
 from ..codec import ModelAbilities
 from ..content import budget_for, effort_for, is_client_default
 
@@ -22,7 +21,7 @@ def write_settings(request: Request, abilities: ModelAbilities | None, max_token
         fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": request.thinking.on_mismatch}
     if kind == "enabled" and request.tool_choice and request.tool_choice.mode == "required":
         raise Unsupported("tool_choice cannot force a call while this model thinks", param="tool_choice")
-    return fields | _sampling(request.sampling, abilities, thinks=kind in ("enabled", "adaptive"))
+    return fields | _sampling(request, abilities, thinks=kind in ("enabled", "adaptive"))
 
 
 def _thinking(thinking: Thinking, abilities: ModelAbilities, max_tokens: int) -> Json:
@@ -49,11 +48,11 @@ def _thinking(thinking: Thinking, abilities: ModelAbilities, max_tokens: int) ->
     return fields
 
 
-def _sampling(sampling: Json, abilities: ModelAbilities, *, thinks: bool) -> Json:
+def _sampling(request: Request, abilities: ModelAbilities, *, thinks: bool) -> Json:
     # 1 is the default of both, and most models refuse the two together.
     fields = {
         name: value
-        for name, value in sampling.items()
+        for name, value in request.sampling.items()
         if not (name in ("temperature", "top_p") and value == 1)
     }
     for name, value in list(fields.items()):
@@ -67,7 +66,7 @@ def _sampling(sampling: Json, abilities: ModelAbilities, *, thinks: bool) -> Jso
             continue
         if not is_client_default(name, fields.pop(name)):
             raise Unsupported(f"{name} {problem}", param=name)
-        note_dropped(name)
+        request.notes.drop(name)
     if "temperature" in fields and fields.pop("top_p", None) is not None:
-        note_dropped("top_p")
+        request.notes.drop("top_p")
     return fields

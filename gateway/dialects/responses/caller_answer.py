@@ -1,6 +1,5 @@
 """Answers a caller in the Responses dialect."""
 
-import time
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,6 +13,7 @@ from ....generated.models import (
     ResponsesTool,
     ResponsesUsage,
 )
+from ... import clock
 from ...conversation import Answer, Choice, Json, Usage
 from ...errors import ContextOverflow, Refusal
 from ..passages import SearchCall
@@ -97,7 +97,7 @@ class ResponsesCaller:
             cut = choice.finish == "length"
             response["incomplete_details"] = {"reason": "max_output_tokens" if cut else "content_filter"}
         else:
-            response["completed_at"] = int(time.time())
+            response["completed_at"] = int(clock.now())
         output: list[ResponsesOutputItem] = []
         for part in filter(self._items.shows, choice.parts):
             status = last_status if part is choice.parts[-1] else "completed"

@@ -1,13 +1,23 @@
 """Turns the markers in a model's text into citations, as the text comes."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 from ...conversation import Event, PartDelta, PartEnd, PartStart, Text
 from ...dialects.passages import MARKER, MARKER_START, Citation, CitedText, Passage
+from ..hooks import Hook
+
+Source = TypeVar("Source")
 
 
-class CitationReader:
-    """Holds back what may be the start of a marker. A marker that the model made up stays plain text."""
+def markers_in(text: str, sources: Mapping[str, Source]) -> Iterator[tuple[re.Match[str], Source]]:
+    """Each marker with what it cites. One that the model made up stays plain text."""
+    return ((marker, sources[marker[1]]) for marker in MARKER.finditer(text) if marker[1] in sources)
+
+
+class Citations(Hook):
+    """Takes the markers out of the text. It holds back what may be the start of one."""
 
     def __init__(self, sources: Mapping[str, Passage]) -> None:
         self._sources = sources
@@ -16,7 +26,7 @@ class CitationReader:
         self._length = 0
         self._citations: list[Citation] = []
 
-    def read(self, event: Event) -> list[Event]:
+    def on_event(self, event: Event) -> list[Event]:
         part = event.part
         if not isinstance(part, Text) or part.is_refusal or not self._sources:
             return [event]
@@ -34,11 +44,10 @@ class CitationReader:
         start = MARKER_START.search(text)
         text, self._held = (text[: start.start()], start[0]) if start else (text, "")
         kept, position = "", 0
-        for marker in MARKER.finditer(text):
-            if passage := self._sources.get(marker[1]):
-                kept += text[position : marker.start()]
-                position = marker.end()
-                self._citations.append(Citation(self._length + len(kept), passage))
+        for marker, passage in markers_in(text, self._sources):
+            kept += text[position : marker.start()]
+            position = marker.end()
+            self._citations.append(Citation(self._length + len(kept), passage))
         kept += text[position:]
         self._given.append(kept)
         self._length += len(kept)

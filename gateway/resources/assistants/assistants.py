@@ -1,9 +1,9 @@
 """An assistant: settings that each of its runs starts from."""
 
-import time
 from typing import cast
 
 from ....generated.models import Assistant, AssistantRequest, AssistantUpdate
+from ... import clock
 from ...conversation import Json
 from ...store.objects import Stored
 from ..objects import Kind, Repository
@@ -15,9 +15,9 @@ _PLAIN_SETTINGS = ("model", "name", "description", "instructions", "temperature"
 
 def create(repo: Repository, paying_key: PayingKey, request: AssistantRequest) -> Assistant:
     blank: Assistant = {
-        "id": ASSISTANTS.new_id(),
+        "id": repo.new_id(ASSISTANTS),
         "object": "assistant",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "model": request["model"],
         "name": None,
         "description": None,

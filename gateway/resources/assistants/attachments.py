@@ -1,7 +1,5 @@
 """What a run and its model are told of the files that are attached to a thread's messages."""
 
-import asyncio
-import time
 from collections.abc import Iterator, Sequence
 
 from ..files import FILES
@@ -55,14 +53,15 @@ async def check_attachments(job: RunJob, run: StoredRun) -> bool:
                 progress.end("failed", {"code": "invalid_prompt", "message": message})
         return not failures
 
-    # Only until the text has been read: the model can start while it is embedded.
-    give_up_at = time.monotonic() + (0 if run.private["turns"] else READING_TIMEOUT)
-    while (members := await job.read(unchecked)) is not None:
-        is_reading = any(each.data["status"] == "in_progress" and not each.blob for each in members)
-        if not is_reading or time.monotonic() >= give_up_at or (await job.read(job.subject)).private["stop"]:
-            return await job.write(conclude)
-        await asyncio.sleep(0.1)
-    return True
+    def is_ready(repo: Repository) -> bool:
+        """Only until the text has been read: the model can start while it is embedded."""
+        reading = (each.data["status"] == "in_progress" and not each.blob for each in unchecked(repo) or ())
+        return bool(job.subject(repo).private["stop"]) or not any(reading)
+
+    if await job.read(unchecked) is None:
+        return True
+    await job.wait_for(is_ready, run.id, 0 if run.private["turns"] else READING_TIMEOUT)
+    return await job.write(conclude)
 
 
 def _members(repo: Repository, thread: StoredThread, file_ids: Sequence[str]) -> Iterator[StoredStoreFile]:

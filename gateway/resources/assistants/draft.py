@@ -1,7 +1,7 @@
 """Turns one model call's events into a message and a step of tool calls."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ....generated.models import (
@@ -12,13 +12,24 @@ from ....generated.models import (
     ThreadMessageCut,
     ThreadMessageDelta,
 )
-from ...conversation import Answer, Event, PartDelta, PartStart, Reasoning, Text, ToolCall
+from ...conversation import (
+    Answer,
+    AnswerEnd,
+    AnswerStart,
+    Event,
+    PartDelta,
+    PartStart,
+    Reasoning,
+    StreamEvent,
+    Text,
+    ToolCall,
+)
 from ...dialects import seals
+from ...generation.tools.loop import ToolLoop
 from . import file_search
 from .private import PartKind, StoredMessage, StoredStep
 from .progress import Progress, tokens
 from .threads import MESSAGES, text_block
-from .tools import SEARCH
 
 _PART_KINDS: dict[type, PartKind] = {Text: "text", Reasoning: "reasoning", ToolCall: "call"}
 _CUTS: dict[str | None, ThreadMessageCut] = {
@@ -28,7 +39,7 @@ _CUTS: dict[str | None, ThreadMessageCut] = {
 
 
 @dataclass(slots=True)
-class _Call:
+class _GrowingCall:
     """A tool call whose arguments are still arriving."""
 
     made: ToolCall
@@ -67,13 +78,14 @@ class Draft:
     because the SDK's event handler takes a message's end for the end of any call that it has seen.
     """
 
-    def __init__(self, inference_id: str, *, can_search: bool) -> None:
+    def __init__(self, inference_id: str, loop: ToolLoop) -> None:
         self._inference_id = inference_id
-        self._can_search = can_search
+        self._loop = loop
+        self.answer: Answer | None = None  # once it has ended
         self._streamed_first: Literal["text", "calls"] | None = None
         self._text: list[str] = []
         self._text_published = 0
-        self._calls: list[_Call] = []
+        self._calls: list[_GrowingCall] = []
         self._message_ids: tuple[str, str] | None = None  # its own and its step's
         self._calls_step: str | None = None
 
@@ -81,10 +93,17 @@ class Draft:
     def is_open(self) -> bool:
         return bool(self._message_ids or self._calls_step)
 
-    def add(self, event: Event) -> None:
+    def take(self, events: list[StreamEvent]) -> None:
+        for event in events:
+            if isinstance(event, AnswerEnd):
+                self.answer = event.answer
+            elif not isinstance(event, AnswerStart):
+                self._add(event)
+
+    def _add(self, event: Event) -> None:
         part = event.part
         if isinstance(event, PartStart) and isinstance(part, ToolCall):
-            self._calls.append(_Call(part, self._can_search and part.name == SEARCH))
+            self._calls.append(_GrowingCall(part, self._loop.runs(part)))
             self._streamed_first = self._streamed_first or "calls"
         elif isinstance(event, PartDelta) and isinstance(part, ToolCall):
             self._calls[-1].pieces.append(event.text)
@@ -127,8 +146,8 @@ class Draft:
         run.private["usage"] = tokens(
             used["prompt_tokens"] + answer.usage.prompt, used["completion_tokens"] + answer.usage.output
         )
-        loop = file_search.loop_of(run)
-        stuck = loop.count_step(searches=any(call.is_search for call in self._calls))
+        loop = replace(self._loop)
+        stuck = loop.count_step(choice.parts)
         run.private["turns"], run.private["search_rounds"] = loop.steps, loop.rounds
 
         self.publish(progress, self.take_changes())

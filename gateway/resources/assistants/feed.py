@@ -5,13 +5,12 @@ the run moves to another worker. The reader deletes what it has sent.
 """
 
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from itertools import takewhile
 from typing import TypedDict
 
 from ...dialects.codec import sse
-from ...errors import StoreUnavailable
-from ..feeds import BATCH, EVENT_CHUNKS, KEEP_ALIVE, add_chunk, read_chunks
+from ...errors import Refusal, Unavailable
+from ..feeds import BATCH, EVENT_CHUNKS, add_chunk, read_chunks
 from ..objects import Kind, Repository, Storage
 
 END = b"event: done\ndata: [DONE]\n\n"
@@ -54,6 +53,10 @@ def publish(repo: Repository, run_id: str, frames: bytes) -> bool:
 async def follow(storage: Storage, run_id: str, feed_id: str) -> AsyncGenerator[bytes]:
     cursor, sent, sent_bytes = "", 0, 0
 
+    def delete(repo: Repository) -> None:
+        if feed := repo.find(FEEDS, feed_id, run_id):
+            repo.delete(feed)
+
     def delete_sent(repo: Repository) -> None:
         if feed := repo.find(FEEDS, feed_id, run_id):
             for chunk in takewhile(lambda each: each.id <= cursor, repo.each(EVENT_CHUNKS, feed_id)):
@@ -62,31 +65,25 @@ async def follow(storage: Storage, run_id: str, feed_id: str) -> AsyncGenerator[
             repo.save(feed)
 
     try:
-        async for chunks in read_chunks(storage, feed_id, lambda repo: repo.find(FEEDS, feed_id, run_id)):
+        async for chunks in read_chunks(
+            storage, run_id, feed_id, lambda repo: repo.find(FEEDS, feed_id, run_id)
+        ):
             frames = "".join(chunk.data for chunk in chunks).encode()
-            yield frames or KEEP_ALIVE
+            yield frames
             if frames.endswith(END):
                 return
-            cursor = chunks[-1].id if chunks else cursor
+            cursor = chunks[-1].id
             sent, sent_bytes = sent + len(chunks), sent_bytes + len(frames)
             if sent >= BATCH or sent_bytes > MAX_BACKLOG // 8:
                 await storage.write(delete_sent)
                 sent = sent_bytes = 0
-        yield _failure("stream_dropped", "the thread was deleted, or the stream was read too slowly")
-    except StoreUnavailable as refusal:
-        yield _failure(refusal.code, refusal.message)
+        raise Unavailable("the thread was deleted, or the stream was read too slowly", code="stream_dropped")
     finally:
-        storage.deployment.ledger.run_in_background(_close(storage, run_id, feed_id))
+        storage.deployment.ledger.background.start("closing a feed", storage.write(delete))
 
 
-def _failure(code: str, message: str) -> bytes:
-    return sse({"error": {"message": message, "type": "server_error", "code": code}}, "error") + END
-
-
-async def _close(storage: Storage, run_id: str, feed_id: str) -> None:
-    def delete(repo: Repository) -> None:
-        if feed := repo.find(FEEDS, feed_id, run_id):
-            repo.delete(feed)
-
-    with suppress(StoreUnavailable):
-        await storage.write(delete)
+def failure(refusal: Refusal) -> bytes:
+    return (
+        sse({"error": {"message": refusal.message, "type": "server_error", "code": refusal.code}}, "error")
+        + END
+    )

@@ -1,15 +1,17 @@
 """A run's searches: each is a step of the tool loop, recorded with its charge."""
 
-import asyncio
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 from ....generated.models import AssistantSearchOptions, Run, RunSearch, ThreadCitation
-from ...dialects.passages import MARKER, NOT_SHOWN, Passage, labelled, show
-from ...generation.tools.loop import NotSearched, ToolLoop
+from ...conversation import ToolCall
+from ...dialects.passages import NOT_SHOWN, Passage, show
+from ...generation.tools.citations import markers_in
+from ...generation.tools.loop import ToolLoop
+from ...generation.tools.toolset import NotRun
 from ...models.catalog import Model
 from ..objects import Repository
-from ..vector_stores.search import search
+from ..vector_stores.tool import FileSearch
 from ..vector_stores.vector_stores import live_store
 from .private import RunJob, StoredRun, labels_of
 from .progress import STEPS, Progress, calls_of, next_search
@@ -20,9 +22,22 @@ DEFAULT_RESULTS = 20
 INDEXING_TIMEOUT = 60
 
 
-def loop_of(run: StoredRun) -> ToolLoop:
-    name, private = None if options_of(run.data) is None else SEARCH, run.private
-    return ToolLoop(name, private["turns"], private["search_rounds"], private["passage_tokens"])
+async def open_loop(job: RunJob, run: StoredRun, model: Model) -> ToolLoop:
+    """The tool loop, as far as the run has come."""
+    private, tools = run.private, None
+    if (options := options_of(run.data)) is not None:
+        thread = await job.read(lambda repo: repo.get(THREADS, run.parent))
+        tools = FileSearch(
+            job,
+            model,
+            SEARCH,
+            [*private["stores"], *store_ids(thread.data["tool_resources"])],
+            int(options.get("max_num_results") or DEFAULT_RESULTS),
+            (options.get("ranking_options") or {"score_threshold": 0})["score_threshold"],
+            searches=thread.private["searches"],
+            passage_tokens=private["passage_tokens"],
+        )
+    return ToolLoop(tools, private["turns"], private["search_rounds"])
 
 
 def options_of(run: Run) -> AssistantSearchOptions | None:
@@ -33,17 +48,15 @@ def options_of(run: Run) -> AssistantSearchOptions | None:
 
 
 def citations(text: str, sources: Mapping[str, str]) -> list[ThreadCitation]:
-    """A marker that the model made up stays plain text."""
     return [
         {
             "type": "file_citation",
             "text": marker[0],
             "start_index": marker.start(),
             "end_index": marker.end(),
-            "file_citation": {"file_id": sources[marker[1]]},
+            "file_citation": {"file_id": file_id},
         }
-        for marker in MARKER.finditer(text)
-        if marker[1] in sources
+        for marker, file_id in markers_in(text, sources)
     ]
 
 
@@ -58,59 +71,46 @@ def output(found: RunSearch, outcome: int | str, *, current: bool) -> str:
     )
 
 
-async def run_next_search(job: RunJob, run: StoredRun, model: Model) -> None:
-    step_id = run.private["calls"]
-    assert step_id
-    step, thread = await job.read(
-        lambda repo: (repo.get(STEPS, step_id, run.parent), repo.get(THREADS, run.parent))
-    )
+async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
+    step_id, tools = run.private["calls"], loop.tools
+    assert step_id and isinstance(tools, FileSearch)
+    step = await job.read(lambda repo: repo.get(STEPS, step_id, run.parent))
     index = next_search(step)
     assert index is not None
-    stores = [*run.private["stores"], *store_ids(thread.data["tool_resources"])]
-    earlier = sum(call["type"] == "file_search" for call in calls_of(step.data)[:index])
-    try:
-        query = loop_of(run).take_query(step.private["calls"][index]["arguments"], earlier)
-        reason = "There are no files to search."
-    except NotSearched as error:
-        reason = str(error)
-    else:
-        if stores:
-            if await _await_indexing(job, stores):
-                await _search(job, run, model, stores, query, index)
-            return
+    made, earlier = step.private["calls"][index], calls_of(step.data)[:index]
 
-    def record(repo: Repository) -> None:
+    def record(found: RunSearch, outcome: int | str, repo: Repository) -> None:
         with Progress(repo, job.subject(repo)) as progress:
-            _record(progress, index, {"results": []}, reason)
+            progress.thread.private["searches"] = tools.searches
+            progress.run.private["passage_tokens"] = tools.passage_tokens
+            progress.run.private["sources"] |= {label: each.file_id for label, each in tools.sources.items()}
+            _record(progress, index, found, outcome)
 
-    await job.write(record)
+    def is_ready(repo: Repository) -> bool:
+        """A file that was attached just now should be found."""
+        statuses = (live_store(repo, each).data["status"] for each in tools.stores)
+        return bool(job.subject(repo).private["stop"]) or "in_progress" not in statuses
 
-
-async def _await_indexing(job: RunJob, stores: Sequence[str]) -> bool:
-    """A file that was attached just now should be found. False if the run is to stop."""
-    give_up_at = time.monotonic() + INDEXING_TIMEOUT
-    while not (await job.read(job.subject)).private["stop"]:
-        statuses = await job.read(lambda repo: [live_store(repo, each).data["status"] for each in stores])
-        if "in_progress" not in statuses or time.monotonic() > give_up_at:
-            return True
-        await asyncio.sleep(0.1)
-    return False
-
-
-async def _search(
-    job: RunJob, run: StoredRun, model: Model, stores: Sequence[str], query: str, index: int
-) -> None:
-    options = options_of(run.data) or {}
-    ranking = options.get("ranking_options") or {"score_threshold": 0}
-    threshold, limit = ranking["score_threshold"], int(options.get("max_num_results") or DEFAULT_RESULTS)
-    async with await job.ticket("searchVectorStore") as ticket:
-        ticket.note_labels(labels_of(run))
-        results = await search(job, ticket, stores, [query], limit=limit, threshold=threshold)
-        loop = loop_of(run)
-        passages = await loop.take_passages(results, model, run.data["max_prompt_tokens"])
+    try:
+        call = ToolCall(made["id"], made["name"], made["arguments"])
+        call = loop.accept(call, sum(each["type"] == "file_search" for each in earlier))
+        if not tools.stores:
+            raise NotRun("There are no files to search.")
+    except NotRun as reason:
+        return await job.write(partial(record, {"results": []}, str(reason)))
+    await job.wait_for(is_ready, tools.stores[-1], INDEXING_TIMEOUT)
+    if (await job.read(job.subject)).private["stop"]:
+        return None
+    async with job.charging("searchVectorStore") as scope:
+        scope.ticket.note_labels(labels_of(run))
+        search, _ = await tools.run(scope, call, run.data["max_prompt_tokens"])
+        ranking = (options_of(run.data) or {}).get("ranking_options")
         found: RunSearch = {
-            "inference_id": ticket.id,
-            "ranking_options": {"ranker": ranking.get("ranker") or "auto", "score_threshold": threshold},
+            "inference_id": scope.ticket.id,
+            "ranking_options": {
+                "ranker": (ranking.get("ranker") if ranking else None) or "auto",
+                "score_threshold": tools.threshold,
+            },
             "results": [
                 {
                     "file_id": passage.file_id,
@@ -118,20 +118,10 @@ async def _search(
                     "score": passage.score,
                     "content": [{"type": "text", "text": passage.text}],
                 }
-                for passage in passages
+                for passage in search.passages or ()
             ],
         }
-
-        def record(repo: Repository) -> None:
-            with Progress(repo, job.subject(repo)) as progress:
-                number = progress.thread.private["searches"]
-                progress.thread.private["searches"] += 1
-                progress.run.private["passage_tokens"] = loop.passage_tokens
-                for label, passage in labelled(number, passages).items():
-                    progress.run.private["sources"][label] = passage.file_id
-                _record(progress, index, found, number)
-
-        await job.commit(ticket, record)
+        return await job.commit(scope.ticket, partial(record, found, tools.searches - 1))
 
 
 def _record(progress: Progress, index: int, found: RunSearch, outcome: int | str) -> None:

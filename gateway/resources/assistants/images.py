@@ -1,6 +1,5 @@
 """The image files of a thread's messages."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import IO
 
@@ -27,7 +26,7 @@ async def check_images(storage: Storage, requests: Sequence[ThreadMessageRequest
     for file_id in file_ids:
         _, file = await open_file(storage, file_id)
         with file:
-            await asyncio.to_thread(image_type, file, file_id)
+            await storage.scope.share.run(image_type, file, file_id)
 
 
 def image_type(file: IO[bytes], file_id: str) -> str:

@@ -1,6 +1,5 @@
 """How a run, its steps and its messages change state. Each change is published to the run's stream."""
 
-import time
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Literal, Self
@@ -18,6 +17,7 @@ from ....generated.models import (
     ThreadMessageCut,
     ToolCall,
 )
+from ... import clock
 from ...dialects.codec import sse
 from ...store.objects import Stored
 from ..objects import Kind, Repository
@@ -74,7 +74,7 @@ class Progress:
             self.end(ending)
 
     def end(self, ending: Ending, error: RunError | None = None) -> None:
-        run, data, now = self.run, self.run.data, int(time.time())
+        run, data, now = self.run, self.run.data, int(clock.now())
         if run.private["stop"]:
             ending, error, data["incomplete_details"] = run.private["stop"], None, None
         for step in self.open_steps():
@@ -104,7 +104,7 @@ class Progress:
         data: RunStep = {
             "id": next_id(self.thread, STEPS),
             "object": "thread.run.step",
-            "created_at": int(time.time()),
+            "created_at": int(clock.now()),
             "thread_id": self.thread.id,
             "run_id": self.run.id,
             "assistant_id": self.run.data["assistant_id"],
@@ -130,7 +130,7 @@ class Progress:
         return step
 
     def close_step(self, step: StoredStep, ending: StepEnding, error: RunError | None = None) -> None:
-        data, now = step.data, int(time.time())
+        data, now = step.data, int(clock.now())
         if ending != "completed" and (message := self.message_of(step)):
             self.close_message(message, _CUTS[ending])
         data["status"] = ending
@@ -178,7 +178,7 @@ class Progress:
         data = message.data
         data["content"] = data["content"] or [text_block("")]  # the SDK's event handler indexes into it
         data["status"], data["incomplete_details"] = "incomplete" if cut else "completed", cut
-        data["incomplete_at" if cut else "completed_at"] = int(time.time())
+        data["incomplete_at" if cut else "completed_at"] = int(clock.now())
         self.repo.save(message)
         self.emit(f"thread.message.{data['status']}", data)
 

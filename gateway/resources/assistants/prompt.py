@@ -1,17 +1,19 @@
 """Builds the request of a run's next step, with as much of the thread as has room."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 from ....generated.models import Run, RunCut
-from ...context.truncation import longest_fit, prompt_room
+from ...context.truncation import prompt_room
 from ...conversation import Message, OutputFormat, Request, Text, Thinking, Tool, ToolChoice
 from ...dialects.content import set_fields
 from ...dialects.passages import TOOL
+from ...generation.tools.loop import ToolLoop
+from ...generation.window import Truncation
 from ...models.catalog import Model
 from ..objects import Storage
 from . import file_search
-from .history import History, load_images, read_history
+from .history import load_images, read_history
 from .private import StoredRun
 from .tools import SEARCH
 
@@ -25,56 +27,35 @@ class OutOfTokens(Exception):
         self.cut = cut
 
 
-@dataclass(slots=True)
-class Prompt:
-    """A request, and how much of the thread it holds."""
-
-    bare: Request  # with the instructions, and none of the thread
-    history: History
-    cut: int  # an index into `history.cuts`
-
-    @property
-    def request(self) -> Request:
-        turns = self.history.turns[: self.history.cuts[self.cut]]
-        thread = [message for turn in reversed(turns) for message in turn.messages]
-        return replace(self.bare, messages=self.bare.messages + thread)
-
-
-async def next_prompt(storage: Storage, run: StoredRun, model: Model) -> Prompt:
-    bare, destination = _bare_request(run), model.preferred
+async def next_prompt(storage: Storage, run: StoredRun, model: Model, loop: ToolLoop) -> Truncation:
+    bare = loop.next_request(_bare_request(run, model))
     allowed = _left(run.data["max_prompt_tokens"], run.private["usage"]["prompt_tokens"])
     if allowed == 0:
         raise OutOfTokens({"reason": "max_prompt_tokens"})
-    room = prompt_room(await destination.checked_window(), bare.max_tokens)
+    room = prompt_room(await model.preferred.checked_window(), bare.max_tokens)
     budget = min(filter(None, (allowed, room)), default=None)
-    history = await storage.scan(lambda repo: read_history(repo, run, budget and budget * LONGEST_TOKEN))
-    await load_images(storage, history.turns)
-    whole = Prompt(bare, history, len(history.cuts) - 1)
-    if budget is None or destination.counter.bound(destination.route.prepare(whole.request)) <= budget:
-        return whole
-
-    async def count(cut: int) -> int:
-        prepared = destination.route.prepare(replace(whole, cut=cut).request)
-        return (await destination.counter.count(prepared)).tokens
-
-    weights = [0, *accumulate(turn.weight for turn in history.turns)]
-    cut, size = await longest_fit([weights[cut] for cut in history.cuts], budget, count)
-    if allowed and size > allowed:
+    history = await storage.load(lambda repo: read_history(repo, run, budget and budget * LONGEST_TOKEN))
+    await load_images(storage, history.entries)
+    messages = bare.messages + [message for entry in reversed(history.entries) for message in entry.messages]
+    kept = [0, *accumulate(len(entry.messages) for entry in history.entries)]
+    request = replace(bare, messages=messages, team_id=storage.team_id)
+    prompt = Truncation(request, [len(messages) - kept[cut] for cut in history.cuts])
+    if not await prompt.fit(storage.scope, model, allowed):
         raise OutOfTokens({"reason": "max_prompt_tokens"})
-    return replace(whole, cut=cut)  # if even the shortest is too long for the window, the paid path says so
+    return prompt  # if even the shortest is too long for the window, the paid path says so
 
 
 def _left(limit: int | None, used: int) -> int | None:
     return None if limit is None else max(0, limit - used)
 
 
-def _bare_request(run: StoredRun) -> Request:
+def _bare_request(run: StoredRun, model: Model) -> Request:
     data = run.data
     max_tokens = _left(data["max_completion_tokens"], run.private["usage"]["completion_tokens"])
-    if max_tokens == 0:
+    if max_tokens is not None and max_tokens < (model.least_output if run.private["turns"] else 1):
         raise OutOfTokens({"reason": "max_completion_tokens"})
     tools, choice = _tools(run)
-    request = Request(
+    return Request(
         model=data["model"],
         messages=[Message("system", [Text(data["instructions"])])] if data["instructions"] else [],
         tools=tools,
@@ -86,7 +67,6 @@ def _bare_request(run: StoredRun) -> Request:
         output_format=_output_format(data),
         thinking=Thinking(data["reasoning_effort"]) if data["reasoning_effort"] else None,
     )
-    return file_search.loop_of(run).next_request(request)
 
 
 def _tools(run: StoredRun) -> tuple[list[Tool], ToolChoice | None]:

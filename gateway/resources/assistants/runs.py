@@ -1,6 +1,5 @@
 """What callers do to runs: start, answer, cancel and inspect them."""
 
-import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from ....generated.models import (
     ThreadAndRunRequest,
     ToolOutputsRequest,
 )
+from ... import clock
 from ...errors import BadRequest, NotFound
 from ..objects import ObjectPage, Repository
 from . import feed, threads
@@ -51,7 +51,7 @@ def create(
     thread = repo.get(THREADS, thread_id)
     threads.check_idle(thread)
     threads.add_messages(repo, paying_key, thread, request.get("additional_messages") or ())
-    run = _settings(assistant, thread, request)
+    run = _settings(repo, assistant, thread, request)
     run["instructions"] = "\n\n".join(
         filter(None, (run["instructions"], request.get("additional_instructions")))
     )
@@ -64,7 +64,7 @@ def create_with_thread(
     repo: Repository, paying_key: PayingKey, assistant: Assistant, request: ThreadAndRunRequest
 ) -> StartedRun:
     thread = threads.create(repo, paying_key, request.get("thread") or {})
-    run = _settings(assistant, thread, request)
+    run = _settings(repo, assistant, thread, request)
     resources = (
         resolve_resources(repo, paying_key, request.get("tool_resources")) or assistant["tool_resources"]
     )
@@ -113,7 +113,7 @@ def steps(repo: Repository, run: StoredRun, query: Mapping[str, Any], include: b
     return {**page, "data": [shown(each, include) for each in page["data"]]}
 
 
-def _settings(assistant: Assistant, thread: StoredThread, request: RunSettings) -> Run:
+def _settings(repo: Repository, assistant: Assistant, thread: StoredThread, request: RunSettings) -> Run:
     def inherited(name: str) -> Any:
         return assistant.get(name) if request.get(name) is None else request.get(name)
 
@@ -125,9 +125,9 @@ def _settings(assistant: Assistant, thread: StoredThread, request: RunSettings) 
     if (asked["type"] == "last_messages") != (last is not None):
         message = "truncation_strategy needs last_messages with that type, and takes it with no other"
         raise BadRequest(message, param="truncation_strategy.last_messages")
-    now = int(time.time())
+    now = int(clock.now())
     run: Run = {
-        "id": RUNS.new_id(),
+        "id": repo.new_id(RUNS, thread.id),
         "object": "thread.run",
         "created_at": now,
         "thread_id": thread.id,
@@ -184,5 +184,5 @@ def _queue(progress: Progress, paying_key: PayingKey, streamed: bool) -> Started
     progress.thread.private["active_run"] = run.id
     progress.set_status("queued")
     repo.start_job(run, paying_key.key_id)
-    until = time.time() + LIFETIME + FEED_GRACE
+    until = clock.now() + LIFETIME + FEED_GRACE
     return StartedRun(run.data, feed.open_feed(repo, run.id, until) if streamed else None)

@@ -1,6 +1,5 @@
 """Threads and their messages."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from ....generated.models import (
     ThreadTextBlock,
     ThreadUpdate,
 )
+from ... import clock
 from ...dialects.content import media_from_url
 from ...errors import BadRequest, Unsupported
 from ...store.objects import Stored
@@ -36,7 +36,7 @@ def create(repo: Repository, paying_key: PayingKey, request: ThreadRequest) -> S
     data: Thread = {
         "id": THREADS.new_id(),
         "object": "thread",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "metadata": request.get("metadata") or {},
         "tool_resources": resolve_resources(repo, paying_key, request.get("tool_resources"), for_thread=True),
     }
@@ -62,10 +62,10 @@ def relabel(repo: Repository, stored: Stored[WithMetadata, Any], change: Metadat
 
 
 def next_id(thread: StoredThread, kind: Kind[Any, Any]) -> str:
-    """For a message or a step, which keep their order even if replicas' clocks differ. Save the thread."""
-    fresh = kind.new_id().removeprefix(kind.prefix)
-    moment = thread.private["newest"] = max(int(fresh[:14], 16), thread.private["newest"] + 1)
-    return f"{kind.prefix}{moment:014x}{fresh[14:]}"
+    """An id for a message or a step, behind all others of either kind. Save the thread."""
+    fresh = kind.new_id(after=f"{thread.private['newest']:014x}")
+    thread.private["newest"] = int(fresh.removeprefix(kind.prefix)[:14], 16)
+    return fresh
 
 
 def position(stored: Stored[Any, Any]) -> str:
@@ -118,7 +118,7 @@ def blank_message(thread: StoredThread) -> ThreadMessage:
     return {
         "id": next_id(thread, MESSAGES),
         "object": "thread.message",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "thread_id": thread.id,
         "role": "assistant",
         "content": [],

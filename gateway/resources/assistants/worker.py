@@ -1,22 +1,17 @@
 """The job of a run: one step after another, each recorded with its charge."""
 
-import asyncio
-import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Callable
 from functools import partial
 
 from ....generated.models import RunError
-from ...billing.ticket import Ticket
-from ...conversation import Answer, Request
+from ... import clock
 from ...dialects.codec import sse
-from ...errors import ContextOverflow, RateLimited, Refusal, StoreUnavailable
+from ...errors import RateLimited, Refusal, StoreUnavailable
+from ...generation.generate import generate
+from ...generation.tools.loop import ToolLoop
+from ...generation.window import Truncation
 from ...models.catalog import Model
-from ...pipeline.pipeline import perform_stream
-from ...tasks.chat.task import AnswerEnd, AnswerStart, StreamedChat, StreamEvent
-from ..feeds import CHECK_STOP_EVERY, PUBLISH_EVERY
-from ..interruption import abort_reading, stop_reading
-from ..jobs import Postpone, Runner
+from ..jobs import JobStopped, Postpone, Runner
 from ..objects import Repository
 from . import feed, file_search
 from .attachments import check_attachments
@@ -24,26 +19,6 @@ from .draft import Draft
 from .private import RunJob, StoredRun, labels_of
 from .progress import RUNS, WORKING, Progress
 from .prompt import OutOfTokens, next_prompt
-
-
-async def _read_answer(events: AsyncGenerator[list[StreamEvent]], draft: Draft) -> Answer | Refusal | None:
-    """Gives how the answer ended. A refusal that comes before its start is raised."""
-    ending, begun = None, False
-    try:
-        async with aclosing(events):
-            async for batch in events:
-                for event in batch:
-                    if isinstance(event, AnswerStart):
-                        begun = True
-                    elif isinstance(event, AnswerEnd):
-                        ending = event.answer
-                    else:
-                        draft.add(event)
-    except Refusal as refusal:
-        if not begun:
-            raise
-        return refusal
-    return ending
 
 
 def _changing(job: RunJob, change: Callable[[Progress], object]) -> Callable[[Repository], StoredRun]:
@@ -59,10 +34,11 @@ async def _work(job: RunJob) -> None:
     while (run := await job.write(_changing(job, partial(_resume, job)))).data["status"] in WORKING:
         try:
             await _step(job, run)
-        except StoreUnavailable:
+        except (StoreUnavailable, JobStopped):
             raise
         except Refusal as refusal:
             await _wait_or_fail(job, run, refusal)
+        job.scope.share.release()
 
 
 def _resume(job: RunJob, progress: Progress) -> None:
@@ -77,19 +53,19 @@ def _resume(job: RunJob, progress: Progress) -> None:
         if step.id != run.private["calls"]:
             progress.discard_step(step)
     if run.data["status"] == "queued":
-        run.data["started_at"] = run.data["started_at"] or int(time.time())
+        run.data["started_at"] = run.data["started_at"] or int(clock.now())
         progress.set_status("in_progress")
 
 
 async def _step(job: RunJob, run: StoredRun) -> None:
     model = await job.deployment.models.find(await job.key(), run.data["model"], "chat")
+    loop = await file_search.open_loop(job, run, model)
     if run.private["calls"]:
-        await file_search.run_next_search(job, run, model)
-        return None
-    if file_search.options_of(run.data) is not None and not await check_attachments(job, run):
+        return await file_search.run_next_search(job, run, loop)
+    if loop.tools and not await check_attachments(job, run):
         return None
     try:
-        prompt = await next_prompt(job, run, model)
+        prompt = await next_prompt(job, run, model, loop)
     except OutOfTokens as error:
         cut = error.cut
 
@@ -99,75 +75,49 @@ async def _step(job: RunJob, run: StoredRun) -> None:
 
         await job.write(_changing(job, end))
         return None
-    while True:
-        try:
-            return await _generate(job, run, model, prompt.request)
-        except ContextOverflow:
-            if prompt.cut == 0:
-                raise
-            prompt.cut //= 2  # the window was unknown, or our count was low
+    return await _generate(job, run, model, prompt, loop)
 
 
-async def _generate(job: RunJob, run: StoredRun, model: Model, request: Request) -> None:
-    async with await job.ticket("createRun") as ticket:
-        ticket.note_model(run.data["model"], model.id)
-        ticket.note_labels(labels_of(run))
-        draft = Draft(ticket.id, can_search=file_search.options_of(run.data) is not None)
-        events = perform_stream(job.deployment, ticket, model, StreamedChat(request, ticket))
-        reading = asyncio.create_task(_read_answer(events, draft))
-        try:
-            await _relay(job, ticket, draft, reading)
-            await stop_reading(ticket, reading)
-        except BaseException:
-            await _abort_step(job, ticket, reading)
-            raise
-        ending = None if reading.cancelled() else reading.result()
-        if ticket.caller.has_left:
-            ending = ticket.caller.stopped or ending
-        if isinstance(ending, Answer):
-            await job.commit(ticket, _changing(job, lambda progress: draft.finish(progress, ending)))
-            return
-
-        def end(progress: Progress) -> None:
-            draft.save_partial(progress)
-            progress.end("failed", _error(ending) if ending else None)  # a request to stop outranks this
-
-        await job.write(_changing(job, end))
-
-
-async def _relay(job: RunJob, ticket: Ticket, draft: Draft, reading: asyncio.Task[object]) -> None:
-    """Passes deltas on, until the answer ends or the run or its key is stopped."""
-    checked_at, has_reader = time.monotonic(), True
-    while True:
-        await asyncio.wait([reading], timeout=PUBLISH_EVERY if has_reader else CHECK_STOP_EVERY)
-        if reading.done() or time.monotonic() - checked_at >= CHECK_STOP_EVERY:
-            checked_at = time.monotonic()
-            if (await job.read(job.subject)).private["stop"] or reading.done() or ticket.caller.stopped:
-                return
-        if not (has_reader and (changes := draft.take_changes())):
-            continue
-        if draft.is_open:
+async def _generate(job: RunJob, run: StoredRun, model: Model, prompt: Truncation, loop: ToolLoop) -> None:
+    async def publish() -> bool:
+        if (changes := draft.take_changes()) and draft.is_open:
             frames = b"".join(sse(delta, event) for event, delta in draft.deltas(changes))
-            has_reader = await job.write(partial(feed.publish, run_id=job.lease.object_id, frames=frames))
-        else:
+            return await job.write(partial(feed.publish, run_id=run.id, frames=frames))
+        if changes:
             await job.write(_changing(job, partial(draft.publish, changes=changes)))
+        return True
 
+    def end(refusal: Refusal, progress: Progress) -> None:
+        draft.save_partial(progress)
+        progress.end("failed", _error(refusal))  # a request to stop outranks this
 
-async def _abort_step(job: RunJob, ticket: Ticket, reading: asyncio.Task[object]) -> None:
-    """A step that will be made again is free. One whose thread was deleted is charged, as if cancelled."""
-    deleted = False
-    with suppress(StoreUnavailable):
-        deleted = not await job.read(lambda repo: repo.find(RUNS, job.lease.object_id, job.lease.parent))
-    await abort_reading(ticket, reading, is_charged=deleted)
+    async with job.charging("createRun") as scope:
+        scope.ticket.note_model(run.data["model"], model.id)
+        scope.ticket.note_labels(labels_of(run))
+        draft, events = (
+            Draft(scope.ticket.id, loop),
+            generate(scope, model, prompt.request, truncation=prompt),
+        )
+        try:
+            await job.relay(
+                scope, events, draft.take, publish, lambda repo: not job.subject(repo).private["stop"]
+            )
+        except Refusal as refusal:
+            if isinstance(refusal, RateLimited | StoreUnavailable):
+                raise
+            await scope.ticket.refuse(refusal)
+            await job.write(_changing(job, partial(end, refusal)))
+            return
+        assert draft.answer
+        await job.commit(scope.ticket, _changing(job, partial(draft.finish, answer=draft.answer)))
 
 
 async def _wait_or_fail(job: RunJob, run: StoredRun, refusal: Refusal) -> None:
-    wait = refusal.retry_after if isinstance(refusal, RateLimited) else None
-    if wait is None or time.time() + wait >= (run.expires_at or 0):
+    if not (pause := Postpone.after(refusal, run.expires_at or 0)):
         await job.write(_changing(job, lambda progress: progress.end("failed", _error(refusal))))
         return
     if (await job.write(_changing(job, _requeue))).data["status"] == "queued":
-        raise Postpone(wait)
+        raise pause
 
 
 def _requeue(progress: Progress) -> None:

@@ -1,9 +1,9 @@
 """A batch's lifecycle: validated, answered and published, each step starting from what is stored."""
 
-import time
 from functools import partial
 
 from ....generated.models import Batch, BatchError, BatchRequest
+from ... import clock
 from ...errors import BadRequest
 from ...logs import log_failure
 from ...store import batches
@@ -25,7 +25,7 @@ def create(repo: Repository, request: BatchRequest, key_id: int) -> Batch:
     if file.tag != "batch":
         message = f"input_file_id: the file's purpose is {file.tag!r}; upload it with the purpose 'batch'"
         raise BadRequest(message, param="input_file_id")
-    batch = new_batch(BATCHES.new_id(), request["endpoint"], file.id)
+    batch = new_batch(repo.new_id(BATCHES), request["endpoint"], file.id)
     batch["metadata"] = request.get("metadata") or {}
     expiry = request.get("output_expires_after")
     private: BatchPrivate = {"lifetime": int(expiry["seconds"]) if expiry else None}
@@ -34,7 +34,7 @@ def create(repo: Repository, request: BatchRequest, key_id: int) -> Batch:
 
 
 def new_batch(batch_id: str, endpoint: str, input_file_id: str) -> Batch:
-    now = int(time.time())
+    now = int(clock.now())
     return {
         "id": batch_id,
         "object": "batch",
@@ -71,7 +71,7 @@ def cancel(repo: Repository, batch_id: str, kind: Kind[Batch, BatchPrivate] = BA
     stored = repo.get(kind, batch_id)
     batch = stored.data
     if batch["status"] in ("validating", "in_progress"):
-        batch["status"], batch["cancelling_at"] = "cancelling", int(time.time())
+        batch["status"], batch["cancelling_at"] = "cancelling", int(clock.now())
         repo.save(stored)
     elif batch["status"] not in ("cancelling", "cancelled"):
         message = f"the batch's status is {batch['status']}, so it is too late to cancel it"
@@ -109,14 +109,14 @@ def _finalize(job: BatchJob, halt: BatchError | None, repo: Repository) -> None:
     stored = job.subject(repo)
     batch, counts = stored.data, stored.data["request_counts"]
     if batch["status"] == "in_progress":
-        batch["status"], batch["finalizing_at"] = "finalizing", int(time.time())
+        batch["status"], batch["finalizing_at"] = "finalizing", int(clock.now())
         stored.private["halt"] = halt if counts["completed"] + counts["failed"] < counts["total"] else None
         repo.save(stored)
 
 
 def _mark_failed(repo: Repository, stored: StoredBatch) -> None:
     error: BatchError = {"code": "internal_error", "message": "the gateway failed; its log has the details"}
-    stored.data["status"], stored.data["failed_at"] = "failed", int(time.time())
+    stored.data["status"], stored.data["failed_at"] = "failed", int(clock.now())
     stored.data["errors"] = {"object": "list", "data": [error]}
     stored.blob_size = 0
     repo.save(stored)

@@ -1,12 +1,12 @@
 """Reading a batch's input file, and checking all of it before anything is paid for."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import IO
 
 from ....generated.models import Batch, BatchError
+from ... import clock
 from ...errors import BadRequest, NotFound
 from ...store import batches
 from .. import jsonl
@@ -105,7 +105,7 @@ class InputValidator:
 
     def _conclude(self, errors: list[BatchError], repo: Repository) -> None:
         stored = self._job.subject(repo)
-        batch, now = stored.data, int(time.time())
+        batch, now = stored.data, int(clock.now())
         if errors:
             batch["status"], batch["failed_at"] = "failed", now
             batch["errors"] = {"object": "list", "data": errors}

@@ -1,6 +1,5 @@
 """Anthropic's Message Batches: ordinary batches, whose input and results are files that only they can see."""
 
-import asyncio
 from dataclasses import replace
 from typing import IO
 
@@ -30,7 +29,7 @@ RUNNER = replace(batches.RUNNER, kind=MESSAGE_BATCHES)
 
 async def create(storage: Storage, request: MessageBatchRequest, key_id: int) -> StoredBatch:
     def add(repo: Repository) -> StoredBatch:
-        batch_id = MESSAGE_BATCHES.new_id()
+        batch_id = repo.new_id(MESSAGE_BATCHES)
         file = add_file(repo, blob, size, "requests.jsonl", "batch", parent=batch_id)
         batch = batches.new_batch(batch_id, MESSAGES, file.id)
         private: BatchPrivate = {"lifetime": None, "total": len(request["requests"])}
@@ -41,7 +40,7 @@ async def create(storage: Storage, request: MessageBatchRequest, key_id: int) ->
         return stored
 
     with temporary_file() as content:
-        size = await asyncio.to_thread(_write_requests, request, content)
+        size = await storage.scope.share.run(_write_requests, request, content)
         await storage.read(lambda repo: repo.check_quota(size, in_blob=True))
         async with storage.new_blob(content) as blob:
             return await storage.write(add)

@@ -1,23 +1,17 @@
 """A batch's results: recorded line by line, then written out as two files."""
 
-import asyncio
-import time
 from contextlib import AsyncExitStack
-from functools import partial
-
-import orjson
 
 from ....generated.models import Batch, BatchError, BatchResponse, BatchResult, BatchUsage
+from ... import clock
 from ...conversation import Json
-from ...json_pieces import dump_in_pieces
+from ...limits.json_text import dump_answer
 from ...store import batches, disk
 from ..files import FILES, add_file
 from ..objects import Repository
 from .message_results import message_result
 from .private import MESSAGES, BatchJob, StoredBatch, files_parent
 
-EMBEDDINGS = "/v1/embeddings"
-_dump_line = partial(orjson.dumps, option=orjson.OPT_APPEND_NEWLINE)
 CANCELLED: BatchError = {"code": "batch_cancelled", "message": "the batch was cancelled before this line ran"}
 EXPIRED: BatchError = {"code": "batch_expired", "message": "the batch expired before this line ran"}
 
@@ -32,7 +26,7 @@ def _result(
         result_id = f"batch_req_{batch['id'].removeprefix('batch_')}_{line}"
         result = BatchResult(id=result_id, custom_id=custom_id, response=response, error=error)
     # Python's `splitlines`, the usual way to read these files, also splits at these three.
-    text = dump_in_pieces(result) + b"\n" if batch["endpoint"] == EMBEDDINGS else _dump_line(result)
+    text = dump_answer(result) + b"\n"
     for separator in "\x85\u2028\u2029":
         text = text.replace(separator.encode(), b"\\u%04x" % ord(separator))
     return text
@@ -80,7 +74,7 @@ async def publish(job: BatchJob, stored: StoredBatch) -> None:
 
     def end(repo: Repository) -> None:
         current = job.subject(repo)
-        batch, lifetime, now = current.data, current.private["lifetime"], int(time.time())
+        batch, lifetime, now = current.data, current.private["lifetime"], int(clock.now())
         ids = {
             name: add_file(
                 repo, blob, size, f"{current.id}_{name}.jsonl", "batch_output", lifetime, parent=parent
@@ -106,7 +100,7 @@ async def publish(job: BatchJob, stored: StoredBatch) -> None:
     with disk.temporary_file() as output, disk.temporary_file() as errors:
         after = 0
         while page := await job.deployment.store.read(batches.outcomes, stored.id, after):
-            await asyncio.to_thread(write, page)
+            await job.scope.share.run(write, page)
             after = page[-1].line
         async with AsyncExitStack() as blobs:
             made = [

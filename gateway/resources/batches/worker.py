@@ -2,13 +2,16 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import IO
 
 from ....generated.models import Batch, BatchError, BatchResponse
+from ... import clock
 from ...conversation import Json
 from ...dialects.refusals import for_openai
 from ...errors import (
     BadRequest,
+    CallerLeft,
     DiskFull,
     InternalError,
     NotFound,
@@ -19,9 +22,10 @@ from ...errors import (
     Unauthorized,
     UpstreamFault,
 )
-from ...json_pieces import LongJson
+from ...limits.limiter import SMALL
+from ...limits.patience import wait_out
 from ...logs import log_failure
-from ...store import batches
+from ...store import batches, jobs
 from ..files import FILES, open_file
 from ..jobs import LeaseLost, Postpone
 from ..jsonl import Line
@@ -31,6 +35,7 @@ from .output_files import CANCELLED, EXPIRED, LineResult
 from .private import BatchJob, files_parent
 
 TIME_SLICE = 30  # seconds, after which a batch yields to one that is waiting for a slot
+WAITED_FOR_A_PLACE = 3  # seconds; any worker with a free place takes a job sooner
 POLL_EVERY = 0.5
 RETRY_PAUSES = (4, 16, 64)  # times `[routing] backoff`
 LONGEST_PAUSE = 60
@@ -49,7 +54,6 @@ class BatchWorker:
         self._yielding = False
         self._resume_in = 0
         self._ends_at = time.monotonic() + TIME_SLICE
-        self._queue_for_limits = asyncio.Lock()
 
     async def run(self) -> BatchError | None:
         """Gives the reason, if lines are left that will never be answered."""
@@ -85,7 +89,9 @@ class BatchWorker:
             self._halt = self._halt or await self._job.read(self._reason_to_halt)
         except DiskFull:
             self._yielding, self._resume_in = True, DISK_FULL_PAUSE
-        if time.monotonic() > self._ends_at and await self._job.others_are_waiting():
+        if time.monotonic() > self._ends_at and await self._job.deployment.store.read(
+            jobs.is_due, self._job.kind.name, clock.now() - WAITED_FOR_A_PLACE
+        ):
             self._yielding = True
         return not (self._halt or self._yielding)
 
@@ -93,7 +99,7 @@ class BatchWorker:
         batch = self._job.subject(repo).data
         if batch["status"] == "cancelling":
             return CANCELLED
-        if batch["expires_at"] <= time.time():
+        if batch["expires_at"] <= clock.now():
             return EXPIRED
         if not repo.find(FILES, batch["input_file_id"], files_parent(batch)):
             return INPUT_GONE
@@ -104,51 +110,50 @@ class BatchWorker:
         return None
 
     async def _answer(self, line: Line) -> None:
-        request = line.record()
+        request = await self._job.scope.share.run(line.record) if len(line.text) > SMALL else line.record()
         pauses = [self._config.routing.backoff * factor for factor in RETRY_PAUSES]
         while True:
             try:
-                await self._attempt(line.number, request, last=not pauses)
+                await wait_out(partial(self._attempt, line.number, request, last=not pauses), self._pause)
                 return
             except (OutOfCredit, Unauthorized) as refusal:
                 self._halt = self._halt or {"code": refusal.code, "message": refusal.message}
             except RateLimited:
-                # Retry-After would overstate the wait, since running requests give back what they do not use.
-                async with self._queue_for_limits:
-                    await self._pause(POLL_EVERY)
+                return  # the batch has halted
             except UpstreamFault as fault:
                 await self._pause(min(max(pauses.pop(0), fault.retry_after or 0), LONGEST_PAUSE))
             if not await self._should_continue():
                 return
 
-    async def _pause(self, seconds: float) -> None:
-        """In slices, since a cancel may reach any worker, and shows only in the store."""
-        while seconds > 0 and await self._should_continue():
-            await asyncio.sleep(min(seconds, POLL_EVERY))
-            seconds -= POLL_EVERY
+    async def _pause(self, seconds: float) -> bool:
+        """False if the batch halts meanwhile."""
+        give_up_at = time.monotonic() + seconds
+        while (goes_on := await self._should_continue()) and (left := give_up_at - time.monotonic()) > 0:
+            changed = self._job.deployment.changes.next(self._batch["id"])
+            await asyncio.wait([changed], timeout=min(left, POLL_EVERY))
+        return goes_on
 
     async def _attempt(self, number: int, request: Json, *, last: bool) -> None:
         """Records the line's result, or raises a refusal after which the line is still unanswered."""
-        job = self._job
-        ticket = await job.ticket(self._operation)
-        ticket.join_batch(self._config.batches.discount)
+        job, inference_id = self._job, None
 
         def answered(status: int, body: Json) -> LineResult:
-            response: BatchResponse = {"status_code": status, "request_id": ticket.id, "body": body}
+            assert inference_id
+            response: BatchResponse = {"status_code": status, "request_id": inference_id, "body": body}
             return LineResult(job, self._batch, number, request["custom_id"], response)
 
         try:
-            async with ticket:
-                body = await job.routes.perform(ticket, request["body"])
-                is_long = isinstance(body, LongJson)
-                result = await asyncio.to_thread(answered, 200, body) if is_long else answered(200, body)
-                await job.commit(ticket, result.record)
+            async with job.charging(self._operation) as scope:
+                scope.ticket.join_batch(self._config.batches.discount)
+                inference_id = scope.ticket.id
+                body = await job.routes.perform(scope, request["body"])
+                await job.commit(scope.ticket, (await scope.share.run_if_heavy(answered, 200, body)).record)
             return
-        except (OutOfCredit, StoreUnavailable, LeaseLost):
+        except (OutOfCredit, StoreUnavailable, LeaseLost, CallerLeft):
             raise
         except Refusal as error:
             is_transient = isinstance(error, RateLimited) or (isinstance(error, UpstreamFault) and not last)
-            if is_transient and not error.final:
+            if (is_transient and not error.final) or inference_id is None:
                 raise
             refusal = error
         except Exception as error:

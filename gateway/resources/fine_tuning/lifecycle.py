@@ -3,7 +3,6 @@
 import math
 import os
 import secrets
-import time
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -14,21 +13,21 @@ from ....generated.models import (
     FineTuningJobRequest,
     FineTuningMethod,
 )
-from ...accounts import trials
-from ...accounts.accounts import key_state
+from ... import clock
 from ...billing.claim import Claim
+from ...billing.standing import is_trial, key_state
 from ...billing.ticket import Ticket
 from ...deployment import Deployment
 from ...errors import (
     BadRequest,
     ModelNotAllowed,
     OutOfCredit,
-    RateLimited,
     Refusal,
     Unauthorized,
     Unavailable,
     Unsupported,
 )
+from ...limits.patience import wait_out
 from ...models.catalog import Destination, Model
 from ...models.lookup import require
 from ...models.tuned import READY, origin_of
@@ -71,7 +70,7 @@ def check_request(model: Model, body: FineTuningJobRequest) -> None:
 def create(
     repo: Repository, deployment: Deployment, key: Key, model: Model, body: FineTuningJobRequest
 ) -> FineTuningJob:
-    if trials.is_trial(repo.tx.team(repo.team_id)):
+    if is_trial(repo.tx.team(repo.team_id)):
         raise BadRequest("a trial key cannot fine-tune; ask the operator for credit", code="not_for_trials")
     files = {"training_file": body["training_file"], "validation_file": body.get("validation_file")}
     for field, file_id in files.items():
@@ -92,9 +91,9 @@ def create(
     }
     seed = body.get("seed")
     job: FineTuningJob = {
-        "id": JOBS.new_id(),
+        "id": repo.new_id(JOBS),
         "object": "fine_tuning.job",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "model": model.id,
         "organization_id": key.team.name,
         "status": "validating_files",
@@ -200,8 +199,8 @@ async def _check_files(training: Training) -> None:
 
 async def _train_and_charge(training: Training, base: Destination, backend: Backend) -> None:
     job, rates = training.job, base.model.rates
-    async with await job.ticket(OPERATION) as ticket:
-        training.caller = ticket.caller
+    async with job.charging(OPERATION) as scope:
+        ticket, training.caller = scope.ticket, scope.caller
         ticket.note_route(base.model.id, base.route.upstream.name)
         await _hold(
             training, ticket, Claim(rates, 0, units={"training": training.stored.private["most_tokens"]})
@@ -222,16 +221,17 @@ async def _train_and_charge(training: Training, base: Destination, backend: Back
 
 async def _hold(training: Training, ticket: Ticket, claim: Claim) -> None:
     """Waits out other holds, such as the one that a dead worker left for this very job."""
-    while True:
-        command = await training.command()
-        if command == "cancel" and not training.stored.private.get("held"):
-            return None  # nothing was trained
-        try:
+
+    async def hold() -> None:
+        if await training.command() != "cancel" or training.stored.private.get("held"):
             await ticket.hold(claim)
-        except RateLimited as limited:
-            await training.wait(limited.retry_after or 1, command)
-        else:
-            return await training.save_progress(held=True)
+            await training.save_progress(held=True)
+
+    async def pause(seconds: float) -> bool:
+        await training.wait(seconds, await training.command())
+        return True
+
+    await wait_out(hold, pause)
 
 
 async def _follow_commands(training: Training, backend: Backend) -> Outcome:
@@ -286,7 +286,7 @@ def _fail(repo: Repository, job: StoredTuning, failure: TrainingFailed) -> None:
 
 def _close(repo: Repository, job: StoredTuning, status: Literal["succeeded", "failed", "cancelled"]) -> None:
     if job.data["status"] != "cancelled":
-        job.data.update({"status": status, "paused": False, "finished_at": int(time.time())})
+        job.data.update({"status": status, "paused": False, "finished_at": int(clock.now())})
     job.tag = None
     repo.save(job)
     for progress in list(repo.each(PROGRESS, job.id)):

@@ -1,9 +1,9 @@
 """What is stored of a job: itself, its events, its checkpoints and its models."""
 
-import time
 from typing import Literal
 
 from ....generated.models import FineTuningCheckpoint, FineTuningEvent, FineTuningJob
+from ... import clock
 from ...conversation import Json
 from ...models import tuned
 from ...models.tuned import Tuned
@@ -31,9 +31,9 @@ def add_event(
     metrics: dict[str, float] | None = None,
 ) -> None:
     event: FineTuningEvent = {
-        "id": EVENTS.new_id(),
+        "id": repo.new_id(EVENTS, job_id),
         "object": "fine_tuning.job.event",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "level": level,
         "message": message,
         "type": "metrics" if metrics else "message",
@@ -43,7 +43,7 @@ def add_event(
 
 
 def mark_cancelled(repo: Repository, job: StoredTuning) -> None:
-    job.data.update({"status": "cancelled", "paused": False, "finished_at": int(time.time())})
+    job.data.update({"status": "cancelled", "paused": False, "finished_at": int(clock.now())})
     repo.save(job)
     add_event(repo, job.id, "The job is cancelled")
 
@@ -59,7 +59,7 @@ def add_model(
 ) -> None:
     """It cannot be used until the job is charged."""
     if not repo.find(MODELS, model_id):
-        model: Tuned = {"origin": job.private["origin"], "created": int(time.time()), "remote": remote}
+        model: Tuned = {"origin": job.private["origin"], "created": int(clock.now()), "remote": remote}
         repo.save(Stored(repo.team_id, MODELS.name, "", model_id, model, blob=blob, blob_size=blob_size))
 
 
@@ -71,7 +71,7 @@ def add_checkpoint(
     checkpoint: FineTuningCheckpoint = {
         "id": CHECKPOINTS.new_id(),
         "object": "fine_tuning.job.checkpoint",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "fine_tuning_job_id": job.id,
         "fine_tuned_model_checkpoint": model_id,
         "step_number": step,

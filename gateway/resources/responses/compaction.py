@@ -6,16 +6,16 @@ from itertools import groupby
 from typing import cast
 
 from ....generated.models import CompactedResponse, CompactRequest, ResponsesRequest
-from ...billing.ticket import Ticket
 from ...conversation import Media, Message, Part, Text, ToolCall, ToolResult
 from ...dialects.responses import summaries
 from ...dialects.responses.caller_answer import write_usage
 from ...dialects.responses.caller_request import input_items, read_request
 from ...dialects.responses.output import ID_PREFIX
 from ...errors import BadRequest, NotFound
+from ...generation.generate import generate, whole_answer
 from ...models.catalog import Model
-from ...pipeline.pipeline import perform
-from ...tasks.chat.task import Chat
+from ...scope import Scope
+from ..attachments import Attachments
 from ..objects import Storage
 from .history import PREVIOUS_NOT_FOUND, gather
 from .items import Item, shown, type_of, with_id
@@ -45,7 +45,7 @@ async def open_compaction(storage: Storage, given: CompactRequest) -> "Compactio
         if refusal.code != PREVIOUS_NOT_FOUND:
             raise
         raise NotFound(refusal.message, code=refusal.code, param=refusal.param) from None
-    return Compaction(storage, body, [*found.history, *found.own])
+    return await storage.scope.share.run_if_heavy(Compaction, storage, body, [*found.history, *found.own])
 
 
 class Compaction:
@@ -65,8 +65,8 @@ class Compaction:
         messages = [Message("system", [Text(_INSTRUCTIONS)]), prompt]
         self.request = replace(request, messages=messages, tools=[], tool_choice=None, shows_reasoning=False)
 
-    async def run(self, ticket: Ticket, model: Model) -> CompactedResponse:
-        answer = await perform(self._storage.deployment, ticket, model, Chat(self.request, ticket))
+    async def run(self, scope: Scope, model: Model) -> CompactedResponse:
+        answer = await whole_answer(generate(scope, model, self.request, hooks=[Attachments(self._storage)]))
         choice = answer.choices[0]
         summary = "".join(part.text for part in choice.parts if isinstance(part, Text)).strip()
         if not summary or choice.has_refusal or choice.finish == "content_filter":

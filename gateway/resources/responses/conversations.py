@@ -1,14 +1,15 @@
 """Conversations: lists of items that responses read and add to."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ....generated.models import Conversation, ResponsesItemList
+from ... import clock
 from ...errors import NotFound
+from ...store import objects
 from ...store.objects import Stored
 from ..objects import Kind, Repository
-from .items import OWN_ID, Budget, Item, id_of, item_list, with_id
+from .items import OWN_ID, Item, id_of, item_list, with_id
 
 CONVERSATIONS: Kind[Conversation] = Kind("conversation", "conv_")
 # A row's own id keeps the order. The id that callers see is its tag.
@@ -17,9 +18,9 @@ ITEMS: Kind[Item] = Kind("conversation item", "")
 
 def create(repo: Repository, metadata: dict[str, str], items: Sequence[Item], until: float) -> Conversation:
     conversation: Conversation = {
-        "id": CONVERSATIONS.new_id(),
+        "id": repo.new_id(CONVERSATIONS),
         "object": "conversation",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "metadata": metadata,
     }
     add_items(repo, repo.add(CONVERSATIONS, conversation["id"], conversation), items, until)
@@ -46,9 +47,9 @@ def append(
     repo: Repository, conversation: Stored[Conversation], items: Sequence[Item], taken: set[str], until: float
 ) -> list[Item]:
     """An item keeps its id unless that is `taken`. The conversation now lasts `until`."""
-    added = []
+    added, row_id = [], objects.last_id(repo.tx, repo.team_id, ITEMS.name, conversation.id)
     for item in items:
-        row_id, given = ITEMS.new_id(), id_of(item)
+        row_id, given = ITEMS.new_id(after=row_id), id_of(item)
         named = item if given and given not in taken else with_id(item, conversation.id, row_id)
         taken.add(given or "")
         repo.save(Stored(repo.team_id, ITEMS.name, conversation.id, row_id, named, tag=id_of(named)))
@@ -58,12 +59,8 @@ def append(
     return added
 
 
-def read(repo: Repository, conversation_id: str, budget: Budget) -> list[Item]:
-    items = []
-    for row in repo.each(ITEMS, repo.get(CONVERSATIONS, conversation_id).id):
-        budget.spend(row.size)
-        items.append(row.data)
-    return items
+def read(repo: Repository, conversation_id: str) -> list[Item]:
+    return [row.data for row in repo.each(ITEMS, repo.get(CONVERSATIONS, conversation_id).id)]
 
 
 def find_item(repo: Repository, conversation_id: str, item_id: str) -> Stored[Item] | None:

@@ -9,10 +9,9 @@ from ....generated.models import ResponsesRequest
 from ...dialects.responses.caller_request import conversation_id
 from ...dialects.responses.output import ID_PREFIX
 from ...errors import BadRequest, NotFound
-from ...limits.json_text import note_stored
 from ..objects import Repository, Storage
 from . import conversations, records, segments
-from .items import OWN_ID, Budget, Item, id_of, type_of
+from .items import OWN_ID, Item, id_of, type_of
 
 Remembered = Mapping[str, Sequence[Item]]  # each response's `Turn.transcript`, by its id
 
@@ -40,20 +39,15 @@ async def gather(storage: Storage, body: ResponsesRequest, own: list[Item], reme
         message = f"input may add at most {MAX_ITEMS_FOR_CONVERSATION} items to a conversation at a time"
         raise BadRequest(message, param="input")
 
-    budget = Budget()
-
     def read(repo: Repository) -> Input:
         if previous:
-            found = (
-                Input(remembered[previous], own) if previous in remembered else _after(repo, previous, budget)
-            )
+            found = Input(remembered[previous], own) if previous in remembered else _after(repo, previous)
         else:
-            found = Input(conversations.read(repo, conversation, budget) if conversation else (), own)
-        found.own = resolve(repo, own, "input", budget)
+            found = Input(conversations.read(repo, conversation) if conversation else (), own)
+        found.own = resolve(repo, own, "input")
         return found
 
-    found = await storage.scan(read)
-    note_stored(budget.spent)
+    found = await storage.load(read)
     if previous or conversation:
         _check_results(found)
     return found
@@ -63,15 +57,16 @@ def has_references(items: Sequence[Item]) -> bool:
     return any("role" not in item and type_of(item) == "item_reference" for item in items)
 
 
-def resolve(repo: Repository, items: Sequence[Item], param: str, budget: Budget) -> list[Item]:
+def resolve(repo: Repository, items: Sequence[Item], param: str) -> list[Item]:
     """Puts each item in the place of its reference."""
     resolved: list[Item] = []
     owners: dict[str, list[Item]] = {}
     for index, item in enumerate(items):
         if type_of(item) != "item_reference":
             resolved.append(item)
-        elif found := _referred(repo, id_of(item) or "", owners, budget):
-            budget.spend(len(orjson.dumps(found)))
+        elif found := _referred(repo, id_of(item) or "", owners):
+            if repo.tx.before_loading:  # one item may be named many times
+                repo.tx.before_loading(len(orjson.dumps(found)))
             resolved.append(found)
         else:
             message = f"{param}[{index}], an item_reference: {records.not_stored('item', id_of(item) or '')}"
@@ -79,7 +74,7 @@ def resolve(repo: Repository, items: Sequence[Item], param: str, budget: Budget)
     return resolved
 
 
-def _after(repo: Repository, response_id: str, budget: Budget) -> Input:
+def _after(repo: Repository, response_id: str) -> Input:
     param = "previous_response_id"
     stored = repo.find(records.RESPONSES, response_id)
     if stored is None:
@@ -87,11 +82,11 @@ def _after(repo: Repository, response_id: str, budget: Budget) -> Input:
         raise BadRequest(message, code=PREVIOUS_NOT_FOUND, param=param)
     if stored.data["status"] in ("queued", "in_progress"):
         raise BadRequest(f"{param}: that response has not ended; wait for it, or cancel it", param=param)
-    items = segments.read(repo, stored.private["input"], budget)
+    items = segments.read(repo, stored.private["input"])
     return Input([*items, *records.output_of(stored)], [], len(items))
 
 
-def _referred(repo: Repository, item_id: str, owners: dict[str, list[Item]], budget: Budget) -> Item | None:
+def _referred(repo: Repository, item_id: str, owners: dict[str, list[Item]]) -> Item | None:
     """`owners` has the items of each response and segment that has been read."""
     if not (own := OWN_ID.fullmatch(item_id)):
         return None
@@ -106,7 +101,6 @@ def _referred(repo: Repository, item_id: str, owners: dict[str, list[Item]], bud
         else:
             response = repo.find(records.RESPONSES, ID_PREFIX + owner)
             owners[owner] = records.output_of(response) if response else []
-        budget.spend(len(orjson.dumps(owners[owner])))
     items = owners[owner]
     if in_segment:
         return items[int(place)] if place.isdecimal() and int(place) < len(items) else None

@@ -9,30 +9,16 @@ import orjson
 from ....generated.models import ResponsesInputItem, ResponsesItemList
 from ...conversation import Json
 from ...dialects.responses.history import holds_parts
-from ...errors import BadRequest, NotFound
+from ...errors import NotFound
 from ..objects import PAGE_BYTES, PAGE_SIZE
 
 Item = ResponsesInputItem
 
-MAX_HISTORY_BYTES = 64 * 2**20  # that one request may read from the store; as much as it could send
 MAX_ID_LENGTH = 100
 # An id that the gateway made names where the item is kept: a response, a segment or a conversation.
 OWN_ID = re.compile(r"[a-z]+_(?P<owner>(?:inf|seg|conv)_[0-9a-f]{1,40})_(?P<place>[0-9a-f]{1,30})")
 _PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "function_call_output": "fco"}
 _WITH_STATUS = ("message", "function_call", "custom_tool_call", "tool_search")
-
-
-class Budget:
-    """Bounds what one request reads into memory."""
-
-    def __init__(self) -> None:
-        self.spent = 0
-
-    def spend(self, size: int) -> None:
-        self.spent += size
-        if self.spent > MAX_HISTORY_BYTES:
-            message = f"the stored history is larger than {MAX_HISTORY_BYTES} bytes; start a new conversation"
-            raise BadRequest(message, code="history_too_large")
 
 
 def type_of(item: Item) -> str:

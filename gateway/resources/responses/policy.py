@@ -1,8 +1,7 @@
 """Which responses a team has stored, and for how long."""
 
-import time
-
 from ....generated.models import ResponsesRequest
+from ... import clock
 from ...config import Config
 from ...errors import Unsupported
 from ...store.rows import Team
@@ -35,4 +34,4 @@ def require_storage(config: Config, team: Team, field: str) -> None:
 
 
 def expiry(config: Config, team: Team) -> float:
-    return time.time() + (team.retention_days or config.responses.retention_days) * 86400
+    return clock.now() + (team.retention_days or config.responses.retention_days) * 86400

@@ -10,7 +10,7 @@ from ....generated.models import Response, ResponsesFailure
 from ...conversation import Json
 from ...dialects.codec import DONE, sse
 from ...dialects.responses.stream import as_sse
-from ...errors import BadRequest, StoreUnavailable
+from ...errors import BadRequest, NotFound, Refusal
 from ...store.objects import Stored
 from .. import feeds
 from ..objects import SLICE, Kind, Repository, Storage
@@ -83,7 +83,7 @@ def publish(repo: Repository, response_id: str, events: Sequence[Json]) -> None:
 
 
 def end(repo: Repository, stored: StoredResponse, events: Sequence[Json]) -> None:
-    """`stored` is still to be saved."""
+    """Publishes its last events, and drops what only its job needed. The caller saves `stored`."""
     publish(repo, stored.id, events)
     if progress := find(repo, stored.id):
         repo.delete(progress)
@@ -116,24 +116,23 @@ def cancel(repo: Repository, response_id: str) -> Response:
 async def follow(storage: Storage, response_id: str, starting_after: int = -1) -> AsyncGenerator[bytes]:
     """The events with higher numbers than `starting_after`, as they come."""
     after = feeds.chunk_id(starting_after) if starting_after >= 0 else ""
-    reading = feeds.read_chunks(storage, response_id, lambda repo: find(repo, response_id), after)
-    try:
-        async with aclosing(reading):
-            async for chunks in reading:
-                text = "".join(chunk.data for chunk in chunks)
-                while (frame := _FRAME.match(text)) and int(frame[1]) <= starting_after:
-                    text = text[frame.end() :]
-                yield (frames := text.encode()) or feeds.KEEP_ALIVE
-                if frames.endswith(DONE):
-                    return
-        if await storage.read(lambda repo: repo.find(RESPONSES, response_id)):
-            yield DONE  # the caller has had every event
-        else:
-            yield _error("not_found", "the response was deleted")
-    except StoreUnavailable as refusal:
-        yield _error(refusal.code, refusal.message)
+    reading = feeds.read_chunks(
+        storage, response_id, response_id, lambda repo: find(repo, response_id), after
+    )
+    async with aclosing(reading):
+        async for chunks in reading:
+            text = "".join(chunk.data for chunk in chunks)
+            while (frame := _FRAME.match(text)) and int(frame[1]) <= starting_after:
+                text = text[frame.end() :]
+            yield (frames := text.encode())
+            if frames.endswith(DONE):
+                return
+    if await storage.read(lambda repo: repo.find(RESPONSES, response_id)):
+        yield DONE  # the caller has had every event
+    else:
+        yield failure(NotFound("the response was deleted"))
 
 
-def _error(code: str, message: str) -> bytes:
-    error = {"type": "server_error", "code": code, "message": message, "param": None}
+def failure(refusal: Refusal) -> bytes:
+    error = {"type": "server_error", "code": refusal.code, "message": refusal.message, "param": None}
     return sse({"type": "error", "error": error}, "error") + DONE

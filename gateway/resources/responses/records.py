@@ -45,7 +45,7 @@ def not_stored(what: str, object_id: str) -> str:
 def new(
     repo: Repository, response: Response, whole_input: segments.HashedItems, until: float
 ) -> StoredResponse:
-    """It is still to be saved."""
+    """Stores its input, and gives the response for the caller to save."""
     private = ResponsePrivate(input=segments.keep(repo, whole_input))
     return Stored(repo.team_id, RESPONSES.name, "", response["id"], response, private, expires_at=until)
 

@@ -15,7 +15,7 @@ import orjson
 from ...errors import BadRequest
 from ...store.objects import Stored
 from ..objects import SLICE, Kind, Repository
-from .items import Budget, Item, id_of, type_of, with_id
+from .items import Item, id_of, type_of, with_id
 
 MAX_PREFIXES = 100  # that are looked for in the store
 MAX_BYTES = 32 * 2**20  # writing a row takes several copies of it, and keeps other writes waiting
@@ -97,13 +97,13 @@ def release(repo: Repository, segment_id: str | None) -> None:
         _delete_unused(repo, segment)
 
 
-def read(repo: Repository, segment_id: str | None, budget: Budget) -> list[Item]:
-    return [item for _, items in _chain(repo, segment_id, budget) for item in items]
+def read(repo: Repository, segment_id: str | None) -> list[Item]:
+    return [item for _, items in _chain(repo, segment_id) for item in items]
 
 
 def read_with_ids(repo: Repository, segment_id: str | None) -> list[Item]:
     found: dict[str | None, Item] = {}
-    for owner, items in _chain(repo, segment_id, Budget()):
+    for owner, items in _chain(repo, segment_id):
         for place, item in enumerate(items):
             named = item if (given := id_of(item)) and given not in found else with_id(item, owner, place)
             found[id_of(named)] = named
@@ -115,11 +115,10 @@ def items_in(repo: Repository, segment_id: str) -> list[Item]:
     return content.data if content else []
 
 
-def _chain(repo: Repository, segment_id: str | None, budget: Budget) -> list[tuple[str, list[Item]]]:
+def _chain(repo: Repository, segment_id: str | None) -> list[tuple[str, list[Item]]]:
     chain = []
     while segment_id:
         content = repo.get(CONTENTS, _CONTENT_ID, segment_id)
-        budget.spend(content.size)
         chain.append((segment_id, content.data))
         segment_id = repo.get(SEGMENTS, segment_id).data["previous"]
     return chain[::-1]

@@ -1,28 +1,26 @@
 """One Responses turn, whatever carries it: a request's body in, and a Response or its events out."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from types import MappingProxyType
 from typing import NamedTuple
 
 from ....generated.models import Response, ResponsesRequest
-from ...billing.ticket import Ticket
-from ...conversation import Answer, Choice, Json, PartDelta, Request
+from ...billing.rate_limits import MINUTE, Policy
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Json, PartDelta
 from ...dialects.responses.caller_answer import ResponsesCaller
 from ...dialects.responses.caller_request import input_items
-from ...errors import BadRequest, ContextOverflow, DiskFull, OutOfCredit, Refusal, Unsupported
-from ...generation.tools.steps import Searches, Steps
+from ...errors import BadRequest, DiskFull, OutOfCredit, Refusal, Unsupported
+from ...generation.generate import Events, generate, whole_answer
+from ...generation.hooks import Hook
+from ...generation.tools.toolset import Toolset
 from ...generation.window import Truncation
-from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Model
-from ...pipeline.pipeline import perform, perform_stream
-from ...store.rows import Team
-from ...store.transaction import Transaction
-from ...tasks.chat.task import AnswerEnd, AnswerStart, Chat, StreamedChat, StreamEvent
+from ...scope import Scope
+from ..attachments import Attachments
 from ..objects import Repository, Storage
 from . import policy, progress, records, segments
-from .file_search import open_searches
+from .file_search import open_file_search
 from .history import Input, Remembered, gather
 from .items import Item
 
@@ -35,15 +33,15 @@ class Keeping(NamedTuple):
 
 
 async def open_turn(
-    storage: Storage, team: Team, body: ResponsesRequest, remembered: Remembered = MappingProxyType({})
+    storage: Storage, body: ResponsesRequest, remembered: Remembered = MappingProxyType({})
 ) -> "Turn":
     """Raises whatever refusal the body alone earns. `remembered` is looked in before the store."""
-    config = storage.deployment.config
+    config, team = storage.deployment.config, storage.scope.key.team
     stores = policy.should_store(config, team, body)
     found = await gather(storage, body, input_items(body), remembered)
-    turn = await off_loop_if_heavy(Turn, storage, body, found)
+    turn = await storage.scope.share.run_if_heavy(Turn, storage, body, found)
     if stores:
-        whole = await asyncio.to_thread(
+        whole = await storage.scope.share.run(
             segments.hashed, team.id, [*found.history, *found.own], found.stored_length
         )
         try:
@@ -55,19 +53,20 @@ async def open_turn(
     return turn
 
 
-class Turn:
+class Turn(Hook):
     """A request that is ready to be answered, once: by `whole`, by `events`, or later, by `queue`.
 
     A stored answer is written in the transaction of its charge, before its end is given out.
     """
 
-    response: Response  # once the model has begun; whole, once it has ended
-    has_begun = False
+    response: Response  # once it has ended, or is queued
+    _begun: Response
+    has_begun = False  # its first events have been given
     keeping: Keeping | None = None
     _answer: Answer
 
     def __init__(
-        self, storage: Storage, body: ResponsesRequest, found: Input, *, queued: Response | None = None
+        self, storage: Storage, body: ResponsesRequest, found: Input, queued: Response | None = None
     ) -> None:
         """A background job gives the Response that was `queued`, and stores the answer itself."""
         self._storage = storage
@@ -78,46 +77,24 @@ class Turn:
         self.request = self._codec.request
         self.omitted_tools = self._codec.omitted_tools
 
-    async def whole(self, ticket: Ticket, model: Model) -> Response:
-        if self.keeping:
-            ticket.expect_record()
-        truncation = await self.truncation(model) if self._body.get("truncation") == "auto" else None
-        while True:
-            try:
-                answer = await self._generate(
-                    ticket, model, truncation.request if truncation else self.request
-                )
-                break
-            except ContextOverflow:
-                if not (truncation and truncation.halve()):
-                    raise
-        self._begin(answer.id, answer.model, answer.created)
-        await self._finish(ticket, answer)
+    async def whole(self, scope: Scope, model: Model) -> Response:
+        await whole_answer(await self._generate(scope, model))
         return self.response
 
-    async def events(self, ticket: Ticket, model: Model) -> AsyncGenerator[list[Json]]:
+    async def events(self, scope: Scope, model: Model) -> AsyncGenerator[list[Json]]:
         """The events of each read from the upstream. A refusal is raised, even after the first of them."""
         codec = self._codec
         self.request.stream = True
-        if self.keeping:
-            ticket.expect_record()
-        if self._body.get("truncation") == "auto":
-            batches = self._truncated_stream(ticket, model)
-        else:
-            batches = self._generate_stream(ticket, model, self.request, await self._searches(ticket))
-        async with aclosing(batches):
+        async with aclosing(await self._generate(scope, model)) as batches:
             async for batch in batches:
                 if len(batch) == 1 and isinstance(delta := batch[0], PartDelta):  # nearly always
                     if framed := codec.events.frame(delta):
                         yield framed
                     continue
-                if batch and isinstance(end := batch[-1], AnswerEnd):
-                    await self._finish(ticket, end.answer)
                 events: list[Json] = []
                 for event in batch:
                     if isinstance(event, AnswerStart):
-                        self._begin(event.answer.id, event.answer.model, event.answer.created)
-                        events += codec.opening(self.response)
+                        events += self._open(event.answer)
                     elif isinstance(event, AnswerEnd):
                         events += codec.closing(self.response)
                     else:
@@ -125,28 +102,36 @@ class Turn:
                 if events:
                     yield events
 
-    async def skip(self, ticket: Ticket, model: Model) -> list[Json]:
+    async def skip(self, scope: Scope, model: Model) -> list[Json]:
         """The events of an empty answer, for which no model is called."""
-        await ticket.charge(None, {}, "counted")
-        self._begin(ticket.id, model.id, int(ticket.created_at))
-        opening = self._codec.opening(self.response)
-        await self._finish(ticket, Answer(ticket.id, model.id, int(ticket.created_at), [Choice()]))
+        await scope.ticket.charge(None, {}, "counted")
+        opening = self._open(answer := _blank(scope, model))
+        await self.after(scope, answer)
         return opening + self._codec.closing(self.response)
 
-    def failure(self, refusal: Refusal) -> list[Json]:
-        """Ends a stream of events that has begun."""
-        return self._codec.failure(self.response, refusal)
+    def failure(self, scope: Scope, model: Model, refusal: Refusal) -> list[Json]:
+        """Ends a stream whose headers have been sent."""
+        opening = [] if self.has_begun else self._open(_blank(scope, model))
+        return opening + self._codec.failure(self._begun, refusal)
 
-    async def queue(self, ticket: Ticket, model: Model) -> Response:
+    async def queue(self, scope: Scope, model: Model) -> Response:
         """For `background`. This ticket costs nothing: the job takes its own."""
-        if ticket.is_deferred:
+        ticket, key = scope.ticket, scope.key
+        if ticket.is_job:
             raise Unsupported("background: a batch's lines run in the background already", param="background")
-        if model.rates and model.rates.cost({"input": 1, "output": 1}) and ticket.key.team.balance <= 0:
+        if model.rates and model.rates.cost({"input": 1, "output": 1}) and key.team.balance <= 0:
             raise OutOfCredit("the team has no credit left; top it up")
-        await self._searches(ticket)  # refused now, not by the job
+        # What can be refused now is not left to the job.
+        await Attachments(self._storage).before(scope, model, self.request)
+        await self._tools(model)
+        for owner, rpm in ((f"key {key.id}", key.rpm), (f"team {key.team.id}", key.team.rpm)):
+            if rpm:
+                await scope.deployment.ledger.quotas.require(
+                    Policy("background responses", rpm, MINUTE), owner
+                )
         assert self.keeping
         whole_input, until = self.keeping
-        self._begin(ticket.id, model.id, int(ticket.created_at))
+        self.response = self._begin(_blank(scope, model))
         self.response["status"] = "queued"
 
         def add(repo: Repository) -> None:
@@ -154,14 +139,25 @@ class Turn:
             stored.private["request"] = {**self._body, "input": []}
             stored.private["history_length"] = len(self._input.history)
             stored.private["streams"], stored.private["betas"] = self.request.stream, [*self.request.betas]
-            progress.queue(repo, stored, ticket.key.id)
+            progress.queue(repo, stored, key.id)
 
         self._storage.labels = ticket.labels  # for the job
-        ticket.expect_record()
+        ticket.defer()
         await ticket.charge(None, {}, "counted")
-        await ticket.record(lambda tx: add(self._storage.repo(tx)))
-        self._storage.deployment.jobs_changed.set()
+        await self._storage.commit(ticket, add)
         return self.response
+
+    async def after(self, scope: Scope, answer: Answer) -> None:
+        self._answer = answer
+        self.response = self._codec.finish(self._begun if self.has_begun else self._begin(answer), answer)
+        if self.keeping:
+            (whole_input, until), output = self.keeping, self.output
+
+            def save(repo: Repository) -> None:
+                stored = records.new(repo, self.response, whole_input, until)
+                records.save_answer(repo, stored, self._input.history, self._input.own, output)
+
+            await self._storage.commit(scope.ticket, save)
 
     @property
     def output(self) -> list[Item]:
@@ -173,62 +169,29 @@ class Turn:
         """The conversation once the turn has ended, as a next turn's input begins."""
         return [*self._input.history, *self._input.own, *self.output]
 
-    async def _generate(self, ticket: Ticket, model: Model, request: Request) -> Answer:
-        if searches := await self._searches(ticket):
-            return await Steps(self._storage.deployment, ticket, model, request, searches).whole()
-        return await perform(self._storage.deployment, ticket, model, Chat(request, ticket))
+    @property
+    def truncation(self) -> Truncation | None:
+        return Truncation(self.request) if self._body.get("truncation") == "auto" else None
 
-    def _generate_stream(
-        self, ticket: Ticket, model: Model, request: Request, searches: Searches | None
-    ) -> AsyncGenerator[list[StreamEvent]]:
-        if searches:
-            return Steps(self._storage.deployment, ticket, model, request, searches).events()
-        return perform_stream(self._storage.deployment, ticket, model, StreamedChat(request, ticket))
+    async def _generate(self, scope: Scope, model: Model) -> Events:
+        if self.keeping:
+            scope.ticket.defer()
+        hooks, tools = [Attachments(self._storage), self], await self._tools(model)
+        return generate(scope, model, self.request, hooks=hooks, tools=tools, truncation=self.truncation)
 
-    async def _searches(self, ticket: Ticket) -> Searches | None:
-        return await open_searches(
-            self._storage, ticket.key, self._codec.tools, self._body.get("max_tool_calls")
+    async def _tools(self, model: Model) -> Toolset | None:
+        return await open_file_search(
+            self._storage, model, self._codec.tools, self._body.get("max_tool_calls")
         )
 
-    async def truncation(self, model: Model) -> Truncation:
-        truncation = Truncation(self.request)
-        await truncation.fit(model)
-        return truncation
+    def _begin(self, answer: Answer) -> Response:
+        is_stored = self.keeping is not None
+        return self._queued or self._codec.begin(answer.id, answer.model, answer.created, is_stored=is_stored)
 
-    async def _truncated_stream(self, ticket: Ticket, model: Model) -> AsyncGenerator[list[StreamEvent]]:
-        truncation, has_begun = await self.truncation(model), False
-        while True:
-            try:
-                batches = self._generate_stream(
-                    ticket, model, truncation.request, await self._searches(ticket)
-                )
-                async with aclosing(batches):
-                    async for batch in batches:
-                        has_begun = True
-                        yield batch
-                return
-            except ContextOverflow:
-                if has_begun or not truncation.halve():
-                    raise
+    def _open(self, answer: Answer) -> list[Json]:
+        self.has_begun, self._begun = True, self._begin(answer)
+        return self._codec.opening(self._begun)
 
-    def _begin(self, inference_id: str, model: str, created: int) -> None:
-        self.has_begun, is_stored = True, self.keeping is not None
-        self.response = self._queued or self._codec.begin(inference_id, model, created, is_stored=is_stored)
 
-    async def _finish(self, ticket: Ticket, answer: Answer) -> None:
-        begun, self._answer = self.response, answer
-        self.response = response = self._codec.finish(begun, answer)
-        if not self.keeping or ticket.caller.has_left:
-            return
-        (whole_input, until), output = self.keeping, self.output
-
-        def save(tx: Transaction) -> None:
-            repo = self._storage.repo(tx)
-            stored = records.new(repo, response, whole_input, until)
-            records.save_answer(repo, stored, self._input.history, self._input.own, output)
-
-        try:
-            await ticket.record(save)
-        except Refusal:
-            self.response = begun  # for the event that tells of the failure
-            raise
+def _blank(scope: Scope, model: Model) -> Answer:
+    return Answer(scope.ticket.id, model.id, int(scope.ticket.created_at), [Choice()])

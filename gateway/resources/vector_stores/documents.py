@@ -14,6 +14,7 @@ from typing import IO
 import orjson
 
 from ... import extras
+from ...limits.limiter import Share
 from . import readers
 from .readers.document import MAX_SECONDS, MAX_TEXT_BYTES, TOO_MUCH_TEXT, Document, Unreadable
 from .readers.text import HEAD, form_of, read_plain
@@ -23,7 +24,7 @@ __all__ = ["Document", "Unreadable", "read_document", "read_text"]
 MAX_FILE_BYTES = 128 * 2**20
 
 
-async def read_document(file: IO[bytes], filename: str) -> Document:
+async def read_document(share: Share, file: IO[bytes], filename: str) -> Document:
     """`file` is on disk."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -36,7 +37,7 @@ async def read_document(file: IO[bytes], filename: str) -> Document:
         if size > MAX_TEXT_BYTES:
             raise Unreadable(TOO_MUCH_TEXT)
         file.seek(0)
-        document = Document(await asyncio.to_thread(lambda: read_plain(file.read(), name)))
+        document = Document(await share.run(lambda: read_plain(file.read(), name)))
     elif can_parse:
         document = await _read_in_child(file, name)
     else:
@@ -46,9 +47,9 @@ async def read_document(file: IO[bytes], filename: str) -> Document:
     return document
 
 
-async def read_text(file: IO[bytes], filename: str) -> str:
+async def read_text(share: Share, file: IO[bytes], filename: str) -> str:
     """For a prompt: the text, and a note of what is missing from it."""
-    document = await read_document(file, filename)
+    document = await read_document(share, file, filename)
     return f"{document.text}\n\n[Of this file, {document.unread}.]" if document.unread else document.text
 
 

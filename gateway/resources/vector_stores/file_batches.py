@@ -1,11 +1,11 @@
 """Batches of a vector store's files. They can be large, so each change is a series of transactions."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
 from ....generated.models import VectorStoreFileBatch, VectorStoreFileBatchRequest, VectorStoreFileRequest
+from ... import clock
 from ...errors import BadRequest, NotFound
 from ...store.objects import Stored
 from ..files import FILES
@@ -24,7 +24,7 @@ async def create(
     blank: VectorStoreFileBatch = {
         "id": FILE_BATCHES.new_id(),
         "object": "vector_store.files_batch",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "vector_store_id": store_id,
         "status": "in_progress",
         "file_counts": stores.no_files(),

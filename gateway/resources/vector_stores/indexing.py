@@ -1,7 +1,5 @@
 """The jobs that put a file's chunks into a vector store's index, and take them out again."""
 
-import asyncio
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from io import BytesIO
@@ -9,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ....generated.models import UsedChunking
-from ... import extras
+from ... import clock, extras
 from ...dialects.embedding import DOCUMENT
 from ...errors import (
     BadRequest,
@@ -21,9 +19,7 @@ from ...errors import (
     Unauthorized,
     UpstreamAuthFailed,
 )
-from ...limits.limiter import off_loop
 from ...models.catalog import Model
-from ...store import jobs
 from ...store.objects import Stored
 from ...store.vectors import index as vectors
 from ...tasks.embeddings import embed
@@ -53,7 +49,7 @@ async def text_of(storage: Storage, member: StoredStoreFile) -> str:
         await storage.deployment.replicas.check_shared()
         raise NotFound(f"vector store {member.parent} has no file {member.data['id']!r}") from None
     with file:
-        return await asyncio.to_thread(lambda: file.read().decode())
+        return await storage.scope.share.run(lambda: file.read().decode())
 
 
 async def _index(job: IndexingJob) -> None:
@@ -73,11 +69,8 @@ async def _index(job: IndexingJob) -> None:
         Unauthorized,
         UpstreamAuthFailed,
     ) as refusal:
-        if refusal.retry_after and not refusal.final:
-            # Or each of the team's waiting files would meet the same limit, every minute.
-            until = time.time() + refusal.retry_after
-            await job.write(lambda repo: jobs.postpone_waiting(repo.tx, job.kind.name, job.team_id, until))
-            raise Postpone(refusal.retry_after) from None
+        if pause := Postpone.after(refusal):
+            raise pause from None
         await job.write(partial(_fail, job, "server_error", refusal.message))
 
 
@@ -103,7 +96,7 @@ async def _extract(job: IndexingJob, member: StoredStoreFile) -> str:
 
     upload, file = await open_file(job, member.data["id"])
     with file:
-        document = await read_document(file, upload.data["filename"])
+        document = await read_document(job.scope.share, file, upload.data["filename"])
     encoded = document.text.encode()
     async with job.new_blob(BytesIO(encoded)) as blob:
         await job.write(keep)
@@ -122,10 +115,12 @@ async def _embed_rest(job: IndexingJob, member: StoredStoreFile, text: str) -> N
     # A quarter of a minute's tokens, so that a block always fits the key's and the team's limits.
     budget = min([BLOCK_TOKENS, *(tpm // 4 for tpm in (key.tpm, key.team.tpm) if tpm)])
     start, end = member.private.get("resume", 0), len(text.rstrip())
-    structure = await off_loop(partial(Structure, text))
+    structure = await job.scope.share.run(partial(Structure, text))
     while start < end:
         overlap = asked["chunk_overlap_tokens"] * size // asked["max_chunk_size_tokens"]
-        block = await off_loop(partial(_take, chunks(text, structure, start, size, overlap, count), budget))
+        block = await job.scope.share.run(
+            partial(_take, chunks(text, structure, start, size, overlap, count), budget)
+        )
         used: UsedChunking = {
             "type": "static",
             "static": {"max_chunk_size_tokens": size, "chunk_overlap_tokens": overlap},
@@ -178,12 +173,12 @@ async def _record(
             repo.stop_job(member)
 
     await job.read(lambda repo: repo.check_quota(weight(repo)))
-    async with await job.ticket("indexVectorStoreFile") as ticket:
-        embedded = await embed(job.deployment, ticket, model, texts, purpose=DOCUMENT)
-        passages = await off_loop(
+    async with job.charging("indexVectorStoreFile") as scope:
+        embedded = await embed(scope, model, texts, purpose=DOCUMENT)
+        passages = await job.scope.share.run(
             lambda: [passage(store_id, *pair) for pair in zip(texts, embedded.vectors, strict=True)]
         )
-        await job.commit(ticket, save)
+        await job.commit(scope.ticket, save)
 
 
 async def _discard(job: Job[None]) -> None:
@@ -193,7 +188,7 @@ async def _discard(job: Job[None]) -> None:
 
 
 def _try_later(repo: Repository, discard: Stored[None]) -> None:
-    repo.start_job(discard, key_id=0, at=time.time() + 60)
+    repo.start_job(discard, key_id=0, at=clock.now() + 60)
 
 
 INDEXING_RUNNER = Runner(STORE_FILES, _index, _mark_failed, concurrency=2)

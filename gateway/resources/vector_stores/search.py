@@ -1,13 +1,13 @@
 """Search in vector stores, by meaning and by words at once."""
 
-import time
 from collections.abc import Sequence
 
 from ....generated.models import AttributeFilter, VectorStoreSearchResult
-from ...billing.ticket import Ticket
+from ... import clock
 from ...dialects.embedding import QUERY
 from ...errors import BadRequest
 from ...models.catalog import Model
+from ...scope import Scope
 from ...store.rows import Key
 from ...store.vectors import index as vectors
 from ...tasks.embeddings import embed
@@ -23,7 +23,7 @@ MAX_QUERY_TERMS = 64
 
 async def search(
     storage: Storage,
-    ticket: Ticket,
+    scope: Scope,
     store_ids: Sequence[str],
     queries: Sequence[str],
     *,
@@ -34,21 +34,21 @@ async def search(
 ) -> list[VectorStoreSearchResult]:
     """The best chunks of one or more stores, best first.
 
-    The ticket is charged for embedding the queries, in one call; each further model takes a child ticket.
+    The scope's ticket pays for embedding the queries, in one call; each further model takes a child.
     A deferred ticket is the caller's to commit.
     """
     passes = compile_filter(filters)
     if not all(query.strip() for query in queries):
         raise BadRequest("a query is blank", param="query")
-    groups = await open_stores(storage, ticket.key, store_ids)
-    now = int(time.time())
+    groups = await open_stores(storage, scope.key, store_ids)
+    now = int(clock.now())
     if stale := [store.id for _, stores in groups for store in stores if store.data["last_active_at"] < now]:
         await storage.write(lambda repo: [touch(repo, store_id) for store_id in stale])
 
     async def find(
-        payer: Ticket, model: Model, stores: list[StoredVectorStore]
+        payer: Scope, model: Model, stores: list[StoredVectorStore]
     ) -> list[VectorStoreSearchResult]:
-        embedded = await embed(storage.deployment, payer, model, queries, purpose=QUERY)
+        embedded = await embed(payer, model, queries, purpose=QUERY)
         asked = list(zip(queries, embedded.vectors, strict=True))
         return await storage.scan(
             lambda repo: [
@@ -60,9 +60,9 @@ async def search(
 
     results = []
     for group in groups[1:]:
-        async with ticket.child() as child:
+        async with scope.charging(scope.ticket.child()) as child:
             results += await find(child, *group)
-    results += await find(ticket, *groups[0])
+    results += await find(scope, *groups[0])
     results.sort(key=lambda result: -result["score"])
     return [result for result in results[:limit] if result["score"] >= threshold]
 

@@ -1,6 +1,5 @@
 """Vector stores, their files and their batches of files, as stored objects."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,7 +17,7 @@ from ....generated.models import (
     VectorStoreRequest,
 )
 from ....generated.operations import ListVectorStoreFilesParameters
-from ... import extras
+from ... import clock, extras
 from ...deployment import Deployment
 from ...errors import BadRequest, ModelNotAllowed, NotFound
 from ...store.objects import Stored
@@ -47,9 +46,9 @@ def embedding_model(deployment: Deployment, key: Key) -> str:
 
 def create_store(repo: Repository, model: str, key_id: int, request: VectorStoreRequest) -> StoredVectorStore:
     """`model` comes from `embedding_model`. The key pays for indexing the files."""
-    now = int(time.time())
+    now = int(clock.now())
     data: VectorStore = {
-        "id": VECTOR_STORES.new_id(),
+        "id": repo.new_id(VECTOR_STORES),
         "object": "vector_store",
         "created_at": now,
         "name": request.get("name", ""),
@@ -91,7 +90,7 @@ def live_store(repo: Repository, store_id: str) -> StoredVectorStore:
 
 def touch(repo: Repository, store_id: str) -> StoredVectorStore:
     """Notes that the store is in use, which postpones its expiry."""
-    store, now = live_store(repo, store_id), int(time.time())
+    store, now = live_store(repo, store_id), int(clock.now())
     policy = store.data["expires_after"]
     store.data["last_active_at"] = now
     store.expires_at = store.data["expires_at"] = now + int(policy["days"]) * DAY if policy else None
@@ -124,7 +123,7 @@ def attach(
     data: VectorStoreFile = {
         "id": file_id,
         "object": "vector_store.file",
-        "created_at": int(time.time()),
+        "created_at": int(clock.now()),
         "vector_store_id": store_id,
         "status": "in_progress",
         "last_error": None,
@@ -273,7 +272,7 @@ def _expire(repo: Repository, store: StoredVectorStore) -> None:
     is_empty = repo.delete_some_children(store)
     store = repo.get(VECTOR_STORES, store.id)
     store.data["status"] = "expired"
-    store.expires_at = None if is_empty else time.time()  # to be called again for the rest
+    store.expires_at = None if is_empty else clock.now()  # to be called again for the rest
     repo.save(store)
 
 

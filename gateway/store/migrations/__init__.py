@@ -19,6 +19,7 @@ from . import (
     m008_controls,
     m009_statements,
     m010_responses,
+    m011_tags,
 )
 
 _POSTGRES_TYPES = {
@@ -57,6 +58,7 @@ MIGRATIONS = [
     Migration("m008_controls", m008_controls.STATEMENTS),
     Migration("m009_statements", m009_statements.STATEMENTS),
     Migration("m010_responses", m010_responses.STATEMENTS),
+    Migration("m011_tags", m011_tags.STATEMENTS),
 ]
 
 

@@ -1,14 +1,12 @@
 """A recording's format and length, read before anything is held."""
 
-import asyncio
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from ...errors import BadRequest
+from ...limits.limiter import Share
 from ...uploads import Upload
 
 # By FFmpeg's name for each container.
@@ -29,9 +27,6 @@ SECONDS_PER_MB = 4  # on top of those; a megabyte of Opus can hold 20 minutes
 
 _PROGRAM = str(Path(__file__).with_name("length.py"))
 _COMMAND = (sys.executable, "-P", _PROGRAM, str(MAX_HOURS * 3600), *_FORMATS)
-_measurers = ThreadPoolExecutor(4, "audio")
-# Nobody has paid yet, so one team may keep only half of the measurers busy.
-_shares: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +37,10 @@ class Recording:
     milliseconds: int
 
 
-async def read_recording(upload: Upload, team_id: int) -> Recording:
+async def read_recording(share: Share, upload: Upload) -> Recording:
     if not upload.size:
         raise _refusal("the file is empty")
-    async with _shares.setdefault(team_id, asyncio.Semaphore(2)):
-        container, length = await asyncio.get_running_loop().run_in_executor(_measurers, _measure, upload)
+    container, length = await share.run(_measure, upload)
     if container not in _FORMATS:
         names = ", ".join(dict(_FORMATS.values()))
         raise _refusal(f"the file is broken, or is not audio in one of these formats: {names}")

@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-from ...billing.ticket import Ticket
 from ...context.counter import Counter
 from ...context.vocabulary import TextCounter
 from ...conversation import CallFragment, Finish, Fragment, TextFragment, Usage
-from ...limits.limiter import off_loop
+from ...scope import Scope
 
 
 def text_of(fragment: Fragment) -> str:
@@ -22,11 +21,11 @@ class Meter:
     While credit is plentiful a byte stands for a token, so nothing is tokenised.
     """
 
-    def __init__(self, ticket: Ticket, counter: Counter, held: int, choices: int) -> None:
+    def __init__(self, scope: Scope, counter: Counter, held: int, choices: int) -> None:
         """`held` is in output tokens for each choice."""
         self.used = 0
         self.exhausted = False
-        self._ticket, self._counter, self._choices = ticket, counter, choices
+        self._scope, self._counter, self._choices = scope, counter, choices
         self._held = held * choices
         self._reported = 0
         self._uncounted: list[str] = []
@@ -43,7 +42,7 @@ class Meter:
                 tokens = count(text)
                 if not await self._covers(self.used + tokens, wait=True):
                     self.exhausted = True
-                    self._ticket.note_funds_exhausted()
+                    self._scope.ticket.note_funds_exhausted()
                     # A report that came with it is kept, so that the log shows all that the upstream did.
                     reports = [each for each in fragments[position:] if isinstance(each, Usage)]
                     return [*fragments[:position], *self._affordable_start(fragment, tokens, count), *reports]
@@ -67,14 +66,14 @@ class Meter:
 
     async def _start_counting(self) -> TextCounter:
         count = self._count = await self._counter.text_counter()
-        self.used = max(self._reported, await off_loop(lambda: count("".join(self._uncounted))))
+        self.used = max(self._reported, await self._scope.share.run(lambda: count("".join(self._uncounted))))
         self._uncounted = []
         return count
 
     async def _covers(self, tokens: int, *, wait: bool) -> bool:
         if tokens > self._held:
             self._held = (
-                await self._ticket.extend(math.ceil(tokens / self._choices), wait=wait) * self._choices
+                await self._scope.ticket.extend(math.ceil(tokens / self._choices), wait=wait) * self._choices
             )
         return tokens <= self._held
 

@@ -1,6 +1,5 @@
 """Fitting a conversation to one route's window, and to the credit that was held for it."""
 
-from copy import copy
 from dataclasses import replace
 
 from ...billing.claim import Claim, OutputLimit
@@ -10,7 +9,7 @@ from ...context.counter import Count
 from ...context.fitting import Window
 from ...conversation import Request
 from ...errors import BadRequest, OutOfCredit
-from ...limits.limiter import off_loop_if_heavy
+from ...limits.limiter import Share
 from ...models.catalog import Destination
 from ...upstreams.providers.errors import EngineOverflow
 from ...upstreams.workarounds import NO_STREAM, WorkaroundNeeded
@@ -24,15 +23,15 @@ class Plan:
     """The prompt that goes to one route, with its size and its output limit."""
 
     def __init__(
-        self, request: Request, destination: Destination, window: Window, min_output: int = 1
+        self, share: Share, request: Request, destination: Destination, window: Window, min_output: int = 1
     ) -> None:
         """A prompt that leaves room for fewer than `min_output` tokens is too long."""
-        self.destination = destination
+        self.share, self.destination = share, destination
         self.prompt = destination.route.prepare(request)
         if self.prompt.tier:
             pricing.refuse_unpriced(self.prompt.tier, destination)
         self.count: Count | None = None  # None while a cheap bound has been enough
-        self.allowance: int | None = None  # the output tokens held for each choice, if that is a slice
+        self.slice: int | None = None  # the output tokens held for each choice, if that is a slice
         self._request = request
         self._granted = request  # with the limit or the stream that its hold calls for
         self._window = window
@@ -44,7 +43,7 @@ class Plan:
 
     async def counted(self) -> Count:
         if self.count is None:
-            self.count = await self.destination.counter.count(self.prompt)
+            self.count = await self.destination.counter.count(self.share, self.prompt)
         return self.count
 
     async def recount(self) -> int:
@@ -72,11 +71,11 @@ class Plan:
         if isinstance(cause, EngineOverflow):
             return await self._lower_limit(cause)
         prepare = self.destination.route.prepare
-        prompt = await off_loop_if_heavy(prepare, self._granted, cause.workarounds)
+        prompt = await self.share.run_if_heavy(prepare, self._granted, cause.workarounds)
         if prompt.payload == self.prompt.payload and prompt.request.stream == self.prompt.request.stream:
-            raise copy(cause.refusal) from None  # itself, it would keep the prompt in a cycle with its cause
+            raise cause.refusal from None
         if self._granted is not self._request:
-            prompt = await off_loop_if_heavy(prepare, self._request, cause.workarounds)
+            prompt = await self.share.run_if_heavy(prepare, self._request, cause.workarounds)
         self.prompt, self._granted, self.count, self._was_refitted = prompt, self._request, None, False
         self._min_output = max(self._min_output, prompt.binding.profile.least_output)
         return await self.fit(counted=False)
@@ -94,7 +93,7 @@ class Plan:
 
     async def grant(self, grant: Grant) -> None:
         """Brings the prompt in line with the output that is paid for."""
-        request, self.allowance = self._request, None
+        request, self.slice = self._request, None
         if self._limit is not None:
             limit = grant.affordable if self.count else self._limit  # a bound never lowers a limit
             if limit != self._asked:
@@ -108,12 +107,12 @@ class Plan:
         if grant.held < limit:
             self._refuse_unmeterable()
             # An output limit is never added, so we read a stream and stop it when the credit is used.
-            request, self.allowance = request if request.stream else replace(request, stream=True), grant.held
+            request, self.slice = request if request.stream else replace(request, stream=True), grant.held
         if request is not self._granted:
             # With the workarounds that were held for, whatever the route has learned since.
             prepare, self._granted = self.destination.route.prepare, request
             self.prompt.body, self.prompt.payload = {}, b""  # or a large one would be in memory twice
-            self.prompt = await off_loop_if_heavy(prepare, request, self.prompt.workarounds)
+            self.prompt = await self.share.run_if_heavy(prepare, request, self.prompt.workarounds)
 
     def _claim(self, prompt_tokens: int, limit: int | None) -> Claim:
         request, count = self._request, self.count
@@ -133,7 +132,7 @@ class Plan:
             kind,
             loose=count is None,
             margin=max(0, prompt_tokens - count.likely) if count and is_own else 0,
-            allowance=min(count.file_allowance, prompt_tokens) if count and is_own else 0,
+            file_guess=min(count.file_guess, prompt_tokens) if count and is_own else 0,
             kinds=pricing.possible_rates(rates, self.prompt),
             service_tier=tier.name if tier else self.destination.route.default_tier,
             limited_by="model_limit" if limit == self._window.output_limit else "window",

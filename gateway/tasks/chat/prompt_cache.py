@@ -4,18 +4,15 @@ The store keeps digests of what each team has just sent on each route, and none 
 """
 
 import hashlib
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 import orjson
 
+from ... import clock
 from ...billing.ticket import Ticket
 from ...errors import StoreUnavailable
-from ...json_pieces import pieces_of
-from ...limits.json_text import huge_tally
-from ...limits.limiter import off_loop_if_heavy
 from ...store import recent_prompts
 from .plan import Plan
 
@@ -27,10 +24,10 @@ _MESSAGES = ("messages", "input", "contents", "prompt")  # the field's name in e
 async def remember(ticket: Ticket, plan: Plan) -> None:
     """It is written along with the charge, and nobody waits for it."""
     if _matters(plan):
-        digests = await off_loop_if_heavy(_all_digests, ticket, plan)
+        digests = await plan.share.run_if_heavy(_all_digests, ticket, plan)
         team_id = ticket.key.team.id
         add = partial(
-            recent_prompts.add, team_id=team_id, route=_route(plan), at=time.time(), digests=digests
+            recent_prompts.add, team_id=team_id, route=_route(plan), at=clock.now(), digests=digests
         )
         ticket.ledger.store.post(team_id, add).add_done_callback(lambda written: written.exception())
 
@@ -41,9 +38,9 @@ async def cached_share(ticket: Ticket, plan: Plan) -> float:
     rows: list[bytes] = []
     with suppress(StoreUnavailable):
         rows = await ticket.ledger.store.read(
-            recent_prompts.latest, ticket.key.team.id, _route(plan), time.time()
+            recent_prompts.latest, ticket.key.team.id, _route(plan), clock.now()
         )
-    return await off_loop_if_heavy(_share_in, rows, ticket, plan)
+    return await plan.share.run_if_heavy(_share_in, rows, ticket, plan)
 
 
 def _all_digests(ticket: Ticket, plan: Plan) -> bytes:
@@ -87,7 +84,7 @@ def _sections(plan: Plan) -> Iterator[memoryview]:
 
 
 def _json_size(value: object) -> int:
-    return sum(map(len, pieces_of(value))) if huge_tally() else len(orjson.dumps(value))
+    return len(orjson.dumps(value))
 
 
 def _digests(ticket: Ticket, section: memoryview) -> Iterator[bytes]:

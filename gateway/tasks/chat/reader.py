@@ -10,6 +10,7 @@ from ...dialects.assembler import Assembler
 from ...dialects.service_tiers import ServedTier
 from ...errors import UpstreamFault
 from ...store.rows import UsageSource
+from ...trace import Trace
 from ...upstreams.providers.errors import EngineOverflow
 from . import usage
 from .meter import Meter, text_of
@@ -19,7 +20,7 @@ from .plan import Plan
 class AnswerReader:
     """One attempt's answer, as it arrives."""
 
-    def __init__(self, plan: Plan, answer: Answer, meter: Meter | None) -> None:
+    def __init__(self, plan: Plan, answer: Answer, trace: Trace, meter: Meter | None = None) -> None:
         self.plan = plan
         self.answer = answer
         self.ended = False
@@ -27,7 +28,8 @@ class AnswerReader:
         self._assembler = Assembler(answer, plan.prompt.tool_names)
         # Looked for only where it can change a price, since every event has to be searched.
         self.served_tier = ServedTier() if plan.destination.has_tiers else None
-        self._source = plan.destination.route.answer(plan.prompt, self.served_tier)
+        self._source = plan.destination.route.answer(plan.prompt, trace, self.served_tier)
+        trace.fields = plan.prompt.request.notes
         self._report_is_current = False
         self._begun = False
 
@@ -47,6 +49,10 @@ class AnswerReader:
             return self.plan.destination.route.profile.quirks.running_usage is not None
         reported = self._assembler.reported
         return self._report_is_current and reported is not None and reported.output > 0
+
+    async def send(self) -> None:
+        """Returns once the upstream has accepted the request."""
+        await anext(self._source)
 
     async def next_events(self) -> list[Event]:
         """Waits for something to show, or for the end."""

@@ -1,18 +1,15 @@
-"""A conversation as a task: its whole answer, or its events."""
+"""A conversation as a task."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from ...billing.claim import Claim
 from ...billing.holds import Grant
 from ...billing.money import RateCard, picodollars
-from ...billing.ticket import Ticket
 from ...config.prices import STANDARD
-from ...conversation import Answer, Choice, Event, Request
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Request, StreamEvent
 from ...errors import Unsupported
-from ...limits.limiter import off_loop_if_heavy
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.providers.errors import EngineOverflow
@@ -23,39 +20,26 @@ from .meter import Meter
 from .plan import Plan
 from .reader import AnswerReader
 
-T = TypeVar("T")
-
 UNSEEN_USAGE_TIMEOUT = 20  # seconds; longer, since no count can stand in for a report of unseen reasoning
 
 
-@dataclass(slots=True)
-class AnswerStart:
-    answer: Answer  # only `id`, `model` and `created` are final
+class Chat(Task[list[StreamEvent]]):
+    """Gives the events of each read from the upstream; unstreamed, only the answer's start and end."""
 
-
-@dataclass(slots=True)
-class AnswerEnd:
-    answer: Answer  # whole, and charged for
-
-
-StreamEvent = AnswerStart | Event | AnswerEnd
-
-
-class _ChatTask(Task[T]):
     _plan: Plan
     _reader: AnswerReader
     _tiers: tuple[str | None, str | None] = (None, None)  # served, and asked for
 
-    def __init__(self, request: Request, ticket: Ticket) -> None:
+    def __init__(self, request: Request) -> None:
         self.max_tokens = request.max_tokens
-        request.team_id = ticket.key.team.id
         self._request = request
-        self._ticket = ticket
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         if not counted:  # the first call for this attempt
             window = await destination.checked_window()
-            self._plan = await off_loop_if_heavy(Plan, self._request, destination, window)
+            self._plan = await self.scope.share.run_if_heavy(
+                Plan, self.scope.share, self._request, destination, window
+            )
         return await self._plan.fit(counted=counted)
 
     def conversation(self) -> bytes | None:
@@ -71,12 +55,12 @@ class _ChatTask(Task[T]):
         return await self._plan.refit(cause)
 
     async def measure(self) -> Measured:
-        ticket, reader = self._ticket, self._reader
+        ticket, reader = self.scope.ticket, self._reader
         cached_share = (
-            partial(prompt_cache.cached_share, ticket, self._plan) if ticket.caller.has_left else None
+            partial(prompt_cache.cached_share, ticket, self._plan) if ticket.caller.is_gone else None
         )
         reader.answer.usage, source = await reader.usage(cached_share)
-        if ticket.trace.is_accepted:
+        if self.is_accepted:
             await prompt_cache.remember(ticket, self._plan)
         ticket.note_finish(choice.finish for choice in reader.answer.choices)
         if reader.served_tier:
@@ -109,44 +93,30 @@ class _ChatTask(Task[T]):
     def usage_timeout(self) -> float:
         return UNSEEN_USAGE_TIMEOUT if self._plan.may_reason_unseen else super().usage_timeout
 
-    def _open(self, destination: Destination) -> AnswerReader:
-        plan, ticket = self._plan, self._ticket
-        choices = [Choice() for _ in range(self._request.n)]
-        answer = Answer(ticket.id, destination.model.id, int(ticket.created_at), choices)
-        meter = Meter(ticket, destination.counter, plan.allowance, len(choices)) if plan.allowance else None
-        self._reader, self.reported_cost = AnswerReader(plan, answer, meter), None
-        return self._reader
-
-
-class Chat(_ChatTask[Answer]):
-    """Gives the whole answer."""
-
-    async def run(self, destination: Destination) -> AsyncGenerator[Answer]:
-        reader = self._open(destination)
-        try:
-            await reader.next_events()
-            self._ticket.note_first_output()
-            while not reader.ended:
-                await reader.next_events()
-        finally:
-            await reader.close()
-        if len(reader.answer.choices) < self._request.n:
-            raise Unsupported(f"model {destination.model.id!r} does not support n above 1", param="n")
-        yield reader.answer
-
-
-class StreamedChat(_ChatTask[list[StreamEvent]]):
-    """Gives the events of each read from the upstream."""
-
     async def run(self, destination: Destination) -> AsyncGenerator[list[StreamEvent]]:
-        reader = self._open(destination)
+        plan, ticket, request = self._plan, self.scope.ticket, self._request
+        answer = Answer(
+            ticket.id, destination.model.id, int(ticket.created_at), [Choice() for _ in range(request.n)]
+        )
+        meter = Meter(self.scope, destination.counter, plan.slice, request.n) if plan.slice else None
+        self._reader = reader = AnswerReader(plan, answer, ticket.trace, meter)
+        self.reported_cost = None
         try:
+            await reader.send()
+            self.is_accepted = True
             events = await reader.next_events()
-            yield [AnswerStart(reader.answer), *(() if reader.ended else events)]
+            ticket.note_first_output()
+            if request.stream:
+                yield [AnswerStart(answer), *(() if reader.ended else events)]
             while not reader.ended:
                 events = await reader.next_events()
-                if not reader.ended:
+                if request.stream and not reader.ended:
                     yield [*events]
         finally:
             await reader.close()
-        self.closing = [*events, AnswerEnd(reader.answer)]
+        if request.stream:
+            self.closing = [*events, AnswerEnd(answer)]
+        elif len(answer.choices) < request.n:
+            raise Unsupported(f"model {destination.model.id!r} does not support n above 1", param="n")
+        else:
+            yield [AnswerStart(answer), AnswerEnd(answer)]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from ...conversation import Answer, Reasoning, ToolCall, Usage
-from ...limits.limiter import off_loop
 from ...rates import OUTPUT_RATES
 from .plan import Plan
 
@@ -40,7 +39,7 @@ async def is_output_credible(plan: Plan, answer: Answer, reported: Usage) -> boo
 
 async def count_output(plan: Plan, answer: Answer, prompt: Usage) -> int:
     count = await plan.destination.counter.text_counter()
-    tokens = await off_loop(lambda: count(_text_of(answer)))
+    tokens = await plan.share.run(lambda: count(_text_of(answer)))
     raw = plan.prompt.request.raw
     return max(0, tokens - prompt.prompt * raw.n) if raw and raw.echo else tokens
 

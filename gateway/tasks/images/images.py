@@ -1,10 +1,10 @@
 """Generating, editing and varying images, answered whole or as a stream."""
 
-import time
 from collections.abc import AsyncGenerator
 from typing import Any, cast
 
 from ....generated import models as wire
+from ... import clock
 from ...conversation import Json
 from ...dialects.codec import sse
 from ...errors import Unsupported, UpstreamFault
@@ -26,7 +26,7 @@ class ImageTask(BaseImageTask[wire.ImageList]):
             made = [answer | image for image in answer["data"][: self._count]]
             usage = await self._finish(made, [answer.get("usage")])
             images: wire.ImageList = {
-                "created": int(time.time()),
+                "created": int(clock.now()),
                 "model": destination.model.id,
                 "data": [await self._image(destination, image) for image in _at_least_one(made)],
                 "usage": usage,
@@ -114,7 +114,7 @@ class StreamedImageTask(BaseImageTask[bytes]):
         return {
             "type": cast(Any, f"{self._request.event_prefix}.{stage}"),
             "b64_json": content,
-            "created_at": int(time.time()),
+            "created_at": int(clock.now()),
             "background": source["background"] if source.get("background") in _BACKGROUNDS else "auto",
             "output_format": "jpeg" if kind == "jpeg" else "webp" if kind == "webp" else "png",
             "quality": source["quality"] if source.get("quality") in _QUALITIES else "auto",

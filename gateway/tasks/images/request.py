@@ -1,6 +1,5 @@
 """A caller's request for images, checked and put as the upstream takes it."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -9,6 +8,7 @@ from ....generated import models as wire
 from ...conversation import Json
 from ...dialects.content import refuse_fields, set_fields
 from ...errors import BadRequest
+from ...limits.limiter import Share
 from ...uploads import Upload
 from .inputs import read_images
 
@@ -46,19 +46,19 @@ def generation(body: wire.ImageGenerationRequest) -> ImageRequest:
     return ImageRequest(body, "/images/generations", _generation_fields(body), "image_generation")
 
 
-async def edit(body: wire.ImageEditForm | wire.ImageEditRequest) -> ImageRequest:
+async def edit(share: Share, body: wire.ImageEditForm | wire.ImageEditRequest) -> ImageRequest:
     fields = _generation_fields(body) | set_fields(body, "input_fidelity", "encrypted_edit_state")
     sources = set_fields(body, "image", "images")
     if len(sources) != 1:
         raise BadRequest("an edit needs either image, in a form, or images, in JSON", param="images")
     param, given = sources.popitem()
     images = given if isinstance(given, list) else [given]
-    fields |= await asyncio.to_thread(read_images, param, images, set_fields(body, "mask", "markup"))
+    fields |= await share.run(read_images, param, images, set_fields(body, "mask", "markup"))
     return ImageRequest(body, "/images/edits", fields, "image_edit")
 
 
-async def variation(body: wire.ImageVariationForm) -> ImageRequest:
-    files = await asyncio.to_thread(read_images, "image", [cast(Upload, body["image"])], {})
+async def variation(share: Share, body: wire.ImageVariationForm) -> ImageRequest:
+    files = await share.run(read_images, "image", [cast(Upload, body["image"])], {})
     return ImageRequest(body, "/images/variations", set_fields(body, "size") | files)
 
 

@@ -11,8 +11,8 @@ from ...billing.holds import Grant
 from ...context.fitting import Window
 from ...conversation import Answer, Choice, Message, OutputFormat, Part, Request, Text, Usage
 from ...errors import ContextOverflow, Unavailable
-from ...limits.json_text import body_tally
-from ...limits.limiter import off_loop_if_heavy
+from ...limits.json_text import check_text_size
+from ...limits.limiter import Share
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...store.rows import UsageSource
@@ -66,8 +66,8 @@ class ChatModeration(Task[Verdicts]):
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         if not counted:  # the first call for this attempt
             window = await destination.checked_window()
-            self._plans = await off_loop_if_heavy(
-                _plans, destination, window, self._submissions, self._source
+            self._plans = await self.scope.share.run_if_heavy(
+                _plans, self.scope.share, destination, window, self._submissions, self._source
             )
             self._results, self._reports = {}, []
         for index, plan in enumerate(self._plans):
@@ -123,7 +123,9 @@ class ChatModeration(Task[Verdicts]):
 
     async def _judge(self, index: int) -> None:
         plan = self._plans[index]
-        reader = AnswerReader(plan, Answer("", plan.destination.model.id, 0, [Choice()]), None)
+        reader = AnswerReader(
+            plan, Answer("", plan.destination.model.id, 0, [Choice()]), self.scope.ticket.trace
+        )
         try:
             while not reader.ended:
                 await reader.next_events()
@@ -158,16 +160,17 @@ class ChatModeration(Task[Verdicts]):
 
 
 def _plans(
-    destination: Destination, window: Window, submissions: list[Submission], source: Source
+    share: Share, destination: Destination, window: Window, submissions: list[Submission], source: Source
 ) -> list[Plan]:
-    if tally := body_tally.get():
-        texts = [part.text for each in submissions for part in each if isinstance(part, Text)]
-        size = sum(len(text) + 5 * (text.count("<") + text.count("[")) for text in texts)  # as `_quoted`
-        tally.check_embedded(size, "the texts for a chat model to judge")
-    return [_plan(destination, window, each, source) for each in submissions]
+    texts = [part.text for each in submissions for part in each if isinstance(part, Text)]
+    size = sum(len(text) + 5 * (text.count("<") + text.count("[")) for text in texts)  # as `_quoted`
+    check_text_size(size, "the texts for a chat model to judge")
+    return [_plan(share, destination, window, each, source) for each in submissions]
 
 
-def _plan(destination: Destination, window: Window, submission: Submission, source: Source) -> Plan:
+def _plan(
+    share: Share, destination: Destination, window: Window, submission: Submission, source: Source
+) -> Plan:
     route = destination.route
     thinks = "reasoning" in (route.supports or ()) or route.family.hidden_reasoning in (
         "by default",
@@ -182,7 +185,7 @@ def _plan(destination: Destination, window: Window, submission: Submission, sour
         is_internal=True,
         source=extra_fields(source, destination.model.config.extra_fields),
     )
-    return Plan(request, destination, window, VERDICT_TOKENS)
+    return Plan(share, request, destination, window, VERDICT_TOKENS)
 
 
 def _as_data(submission: Submission) -> list[Part]:

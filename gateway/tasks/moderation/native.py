@@ -13,7 +13,6 @@ from ...conversation import Json, Media, Text, Usage
 from ...dialects.codec import ReportedError
 from ...dialects.content import media_from_url, media_url
 from ...errors import Unsupported
-from ...limits.limiter import off_loop
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.controls import Source, with_extra_fields
@@ -111,9 +110,10 @@ class ModerationTask(Task[Verdicts]):
         route = destination.route
         self._destination, self._report, self._has_worked = destination, None, False
         body = {"model": route.model, "input": self._input}
-        payload = orjson.dumps(with_extra_fields(body, self._source, destination.model.config.extra_fields))
+        trace, listed = self.scope.ticket.trace, destination.model.config.extra_fields
+        payload = orjson.dumps(with_extra_fields(body, self._source, listed, trace.fields))
         try:
-            async with route.call("/moderations", payload) as reply:
+            async with route.call("/moderations", payload, trace) as reply:
                 self._has_worked = True
                 answer = await reply.json()
                 if answer.get("error"):
@@ -146,7 +146,9 @@ class ModerationTask(Task[Verdicts]):
 
     async def _count(self, destination: Destination) -> int:
         count = await destination.counter.text_counter()
-        return await off_loop(lambda: sum(map(count, self._texts)) + sum(map(media_tokens, self._images)))
+        return await self.scope.share.run(
+            lambda: sum(map(count, self._texts)) + sum(map(media_tokens, self._images))
+        )
 
 
 def _part(part: Text | Media) -> Json:

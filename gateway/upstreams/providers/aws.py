@@ -13,7 +13,7 @@ import httpx
 from ... import extras
 from ...config import UpstreamConfig
 from ...errors import SetupError
-from ...limits.json_text import huge_tally
+from ...limits.limiter import HEAVY
 from ..transport.connections import authorities
 from .signing import SIGN_IN_TIMEOUT, RenewingSigner
 
@@ -47,7 +47,7 @@ class AwsSignature(RenewingSigner[Any]):
         headers = {name: value for name, value in request.headers.items() if name.startswith("x-amz")}
         signed = AWSRequest(request.method, str(request.url), headers, request.content)
         sign = SigV4Auth(await self.credential(), "bedrock", self._config.region).add_auth
-        if huge_tally():
+        if len(request.content) > HEAVY:
             await asyncio.to_thread(sign, signed)  # it hashes the body
         else:
             sign(signed)

@@ -55,7 +55,6 @@ class Connections(httpx.AsyncBaseTransport):
             ),
             timeout=aiohttp.ClientTimeout(connect=connect_timeout, sock_connect=connect_timeout),
             cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
             proxy=str(self._proxy.url) if self._proxy else None,
         )
 
@@ -86,6 +85,8 @@ class Connections(httpx.AsyncBaseTransport):
         reply = httpx.Response(
             response.status, headers=response.raw_headers, stream=_Body(response), request=request
         )
+        if "content-encoding" in response.headers:  # aiohttp expands it, a bounded piece at a time
+            del reply.headers["content-encoding"]
         reply.headers.encoding = "latin-1"  # or each response's would be detected
         return reply
 

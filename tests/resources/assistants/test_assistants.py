@@ -14,8 +14,8 @@ from support.assistants import SEARCH, STOCK, Desk, quiet_sdk
 from support.gateway import config_for
 from support.upstream import Call, Reply, Tokens
 from support.upstream.chat import count
+from tollway.gateway.context.truncation import longest_fit
 from tollway.gateway.resources import objects
-from tollway.gateway.resources.assistants.prompt import longest_fit
 from tollway.server.http.contract import read_json
 
 pytestmark = quiet_sdk

@@ -11,7 +11,7 @@ from support.assistants import STOCK, Desk, checked_events, paired, quiet_sdk
 from support.gateway import Customer, config_for, eventually
 from support.upstream import Call, Reply, Tokens
 from tollway.gateway.caller import Caller
-from tollway.gateway.resources import jobs, objects
+from tollway.gateway.resources import objects, scheduler
 from tollway.gateway.resources.assistants import feed, runs
 
 pytestmark = quiet_sdk
@@ -244,6 +244,7 @@ def test_a_run_goes_on_when_its_caller_leaves_the_stream(gateway, upstream, gate
 
 def test_a_stream_that_falls_behind_is_dropped_and_the_run_goes_on(gateway, upstream, monkeypatch):
     monkeypatch.setattr(feed, "MAX_BACKLOG", 0)
+    monkeypatch.setattr("tollway.gateway.resources.feeds.children_of", lambda _: "")  # it is not woken
     monkeypatch.setattr("tollway.gateway.resources.feeds.READ_EVERY", 0.3)
     desk = Desk(gateway)
     with desk.runs.stream(**desk.both) as stream, pytest.raises(openai.APIError, match="too slowly"):
@@ -353,14 +354,14 @@ def test_a_stream_follows_its_run_from_one_replica_to_another(launch, deploy, up
     async def take_none(self):
         pass
 
-    take = jobs.JobScheduler._take_due_jobs
-    monkeypatch.setattr(jobs.JobScheduler, "_take_due_jobs", take_none)
+    take = scheduler.JobScheduler._take_due_jobs
+    monkeypatch.setattr(scheduler.JobScheduler, "_take_due_jobs", take_none)
     desk = Desk(deploy(config_for(upstream), first.data).customer())
     upstream.will(STALLED, Reply("Whole"))
     with desk.runs.stream(**desk.both) as stream:
         assert next(stream.text_deltas) == "Half"
         first.kill()
-        monkeypatch.setattr(jobs.JobScheduler, "_take_due_jobs", take)
+        monkeypatch.setattr(scheduler.JobScheduler, "_take_due_jobs", take)
         with first.transaction() as tx:
             tx.run("update jobs set due_at = 0")
         assert "".join(stream.text_deltas) == "Whole"

@@ -8,7 +8,7 @@ import pytest
 from support.batches import counts, ended, numbered, prompt_of, results, run, start, until
 from support.gateway import Customer, config_for, eventually
 from support.upstream import Reply
-from tollway.gateway.resources import jobs
+from tollway.gateway.resources import jobs, scheduler
 from tollway.gateway.resources.batches import worker
 
 
@@ -104,7 +104,7 @@ def test_a_stopped_gateway_hands_its_batch_over_at_once(deploy, upstream, gate):
 
 def test_batches_that_wait_for_a_limit_make_way_for_another_teams(serve, monkeypatch):
     monkeypatch.setattr(worker, "TIME_SLICE", 0)
-    monkeypatch.setattr(jobs, "RENEW_EVERY", 0.2)
+    monkeypatch.setattr(scheduler, "RENEW_EVERY", 0.2)
     # No spare places, and no limit on the uploads.
     monkeypatch.setattr(jobs.Runner, "places_for_a_team", lambda _, running: 4 * (running.total() < 4))
     monkeypatch.setattr("tollway.server.http.access.limit_free_route", AsyncMock())
@@ -126,7 +126,7 @@ def test_a_batch_that_is_cancelled_before_its_turn_accounts_for_every_line(serve
 
 
 def test_a_batch_whose_work_keeps_raising_ends_as_failed(serve, monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_FAILURES", 2)
+    monkeypatch.setattr(scheduler, "MAX_FAILURES", 2)
     monkeypatch.setattr(worker, "pages", None)
     batch = run(serve(), numbered(1))
     assert (batch.status, batch.errors.data[0].code) == ("failed", "internal_error")

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import batches
+from support.assistants import Desk
 from support.console import Visitor, operator_of
 from support.documents import embed_topics
 from support.gateway import PROMPT, ThreadDeployment, config_for, eventually, generation
@@ -18,8 +19,10 @@ from support.responses import STOCK, both_ways, replayed, respond, result
 from support.upstream import Call, Reply, Tokens
 from tollway.gateway.conversation import PartDelta, PartEnd, PartStart, Text
 from tollway.gateway.dialects.passages import Passage
-from tollway.gateway.generation.tools.citations import CitationReader
+from tollway.gateway.errors import DiskFull
+from tollway.gateway.generation.tools.citations import Citations
 from tollway.gateway.generation.tools.loop import MAX_ROUNDS
+from tollway.gateway.resources.responses import records
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
 RESULTS = ["file_search_call.results"]
@@ -341,13 +344,48 @@ def test_the_real_embedding_model_puts_the_right_passage_before_the_model(launch
 )
 def test_citations_do_not_depend_on_how_the_text_is_cut(pieces, size):
     def read(text, size):
-        reader = CitationReader({"0:0": Passage("file", "name", "text")})
+        reader = Citations({"0:0": Passage("file", "name", "text")})
         deltas = [PartDelta(0, Text(""), text[at : at + size]) for at in range(0, len(text), size)]
         events = [PartStart(0, Text("")), *deltas, PartEnd(0, Text(text))]
-        _, *given, end = [each for event in events for each in reader.read(event)]
+        _, *given, end = [each for event in events for each in reader.on_event(event)]
         assert "".join(delta.text for delta in given) == end.part.text
         return end.part
 
     text = "".join(pieces)
     assert read(text, size) == read(text, len(text) + 1)
     assert len(read(text, size).citations) >= pieces.count("【0:0†s】")
+
+
+@both_ways
+def test_a_turn_that_cannot_be_stored_is_not_charged(customer, tool, monkeypatch, stream):
+    def disk_is_full(*_):
+        raise DiskFull
+
+    monkeypatch.setattr(records, "save_answer", disk_is_full)
+    spent = customer.account()["spent"]
+    answer = customer.ask("responses", tools=[tool], store=True, stream=stream)
+    assert "response.failed" in answer.text if stream else answer.status_code == 503
+    eventually(lambda: len(rows(customer)) == 4)
+    assert {(row["status"], row["cost"]) for row in rows(customer).values()} == {(503, "0")}
+    assert sum(Decimal(row["write_off"]) for row in rows(customer).values()) == Decimal(THREE_STEPS)
+    assert (customer.account()["spent"], customer.account()["held"]) == (spent, "0")
+
+
+def test_too_little_output_left_for_the_provider_ends_the_turn_as_incomplete(deploy, upstream):
+    config = config_for(upstream, "openai-responses")
+    config["models"]["e"] = {
+        "task": "embedding",
+        "routes": [{"upstream": "scripted"}],
+        "price": {"input": "1"},
+    }
+    customer = deploy(config).customer()
+    upstream.default = lambda seen: embed_topics(seen) if "embeddings" in seen.path else searching()
+    tool = stock_store(customer, cats=CATS)
+    for stream in (False, True):
+        response = respond(customer, stream, tools=[tool], max_output_tokens=25)
+        assert (response.status, response.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+    resources = {"file_search": {"vector_store_ids": tool["vector_store_ids"]}}
+    run = Desk(customer, tools=[{"type": "file_search"}], tool_resources=resources).run(
+        max_completion_tokens=25
+    )
+    assert (run.status, run.incomplete_details.reason) == ("incomplete", "max_completion_tokens")

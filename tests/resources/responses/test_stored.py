@@ -1,6 +1,10 @@
 """Stored responses, conversations, truncation and compaction, through the strict SDK."""
 
+import asyncio
 import json
+import sqlite3
+from contextlib import closing
+from functools import partial
 
 import openai
 import pytest
@@ -8,6 +12,8 @@ import pytest
 from support.gateway import config_for, eventually
 from support.responses import STOCK, both_ways, respond, result
 from support.upstream import Call, Reply
+from tollway.gateway.store.connections import unavailable
+from tollway.gateway.store.database import Store
 
 
 def sent(upstream):
@@ -192,3 +198,44 @@ def test_a_model_that_writes_no_summary_loses_nothing(gateway, upstream):
     [item] = gateway.openai.responses.compact(model="m", input="I am Ann.").output
     respond(gateway, input=[item.to_dict()])
     assert "I am Ann." in sent(upstream)[0][1]
+
+
+@pytest.mark.parametrize("perhaps_written", [False, True])
+@pytest.mark.parametrize("fields", [{}, {"stream": True}, {"background": True}], ids=str)
+def test_an_answer_outlasts_a_stall_of_the_store_at_its_end(
+    serve, upstream, monkeypatch, fields, perhaps_written
+):
+    customer, failures, write = serve(), [], Store.write_within
+
+    async def stalled(written):
+        await (written() if perhaps_written else asyncio.sleep(0))
+        failures.append(1)
+        raise unavailable(perhaps_written=perhaps_written)
+
+    def stalling(store, scope, work, *given):
+        written = partial(write, store, scope, work, *given)
+        is_settling = work.__qualname__.startswith("Ledger.settle") and upstream.requests
+        return asyncio.ensure_future(stalled(written)) if is_settling and len(failures) < 3 else written()
+
+    conversation = customer.openai.conversations.create().id
+    monkeypatch.setattr(Store, "write_within", stalling)
+    answer = customer.ask("responses", conversation=conversation, **fields)
+    path = f"/v1/responses/resp_{answer.headers['inference-id']}"
+    eventually(lambda: len(failures) == 3 and customer.http.get(path).json()["status"] == "completed")
+    assert "response.failed" not in answer.text
+    assert len(customer.openai.conversations.items.list(conversation).data) == 2
+    assert [(row["cost"], row["write_off"]) for row in customer.log() if row["usage"]] == [("0.000017", "0")]
+
+
+def test_a_clean_stop_leaves_no_deleted_text_on_disk(launch, upstream):
+    deployment = launch(config_for(upstream))
+    customer = deployment.customer()
+    with closing(
+        sqlite3.connect(deployment.database)
+    ) as reader:  # such as another worker, which keeps the log
+        reader.execute("select 1 from teams").fetchall()
+        stored = customer.openai.responses.create(model="m", input="The safe's code is 4711.", store=True)
+        customer.openai.responses.delete(stored.id)
+        deployment.stop()
+        files = list(deployment.data.glob("tollway.db*"))
+        assert len(files) > 1 and not any(b"code is 4711" in file.read_bytes() for file in files)

@@ -13,6 +13,7 @@ from PIL import Image
 from support.documents import embedding_config, pdf
 from support.shop import SMALL, Shop, sent
 from tollway.gateway import extras
+from tollway.gateway.limits.limiter import Limiter, Share
 from tollway.gateway.resources.vector_stores.documents import read_text
 from tollway.gateway.resources.vector_stores.readers.document import Unreadable
 from tollway.gateway.resources.vector_stores.readers.formats import read
@@ -182,6 +183,6 @@ def test_a_refusal_names_the_format():
 
 def test_without_the_extra_text_is_read_and_the_rest_names_it(monkeypatch):
     monkeypatch.setitem(extras.MODULES, "documents", ("no_such_module",))
-    assert asyncio.run(read_text(io.BytesIO(b"a,b"), "a.csv")) == "a,b"
+    assert asyncio.run(read_text(Share(Limiter(0)), io.BytesIO(b"a,b"), "a.csv")) == "a,b"
     with pytest.raises(Unreadable, match="extra `documents`"):
-        asyncio.run(read_text(io.BytesIO(case("slides.pptx")), "upload"))
+        asyncio.run(read_text(Share(Limiter(0)), io.BytesIO(case("slides.pptx")), "upload"))

@@ -12,7 +12,7 @@ from support.documents import docx, embed_topics, embedding_config, pdf
 from support.gateway import eventually
 from support.shop import LONG, NOTE, SMALL, WORDS, Shop, count, hold_back, sent
 from support.upstream import Reply
-from tollway.gateway.resources import jobs, objects
+from tollway.gateway.resources import objects, scheduler
 from tollway.gateway.resources.vector_stores import documents, file_batches, indexing, vector_stores
 
 
@@ -160,7 +160,7 @@ def test_indexing_waits_for_the_teams_limit_and_its_other_files_do_not_try_meanw
 
 
 def test_indexing_outlasts_any_number_of_faults_with_progress_between_them(shop, upstream, monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_FAILURES", 2)
+    monkeypatch.setattr(scheduler, "MAX_FAILURES", 2)
     monkeypatch.setattr(indexing, "BLOCK_CHUNKS", 1)
     upstream.will(Reply(status=500), embed_topics, Reply(status=500))
     assert shop.add(" ".join(WORDS[:200]), chunking_strategy=SMALL).status == "completed"

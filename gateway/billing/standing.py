@@ -1,0 +1,28 @@
+"""Whether a key may be served, and on what footing."""
+
+from .. import clock
+from ..errors import Suspended, Unauthorized
+from ..store.rows import Key, Team
+from .money import picodollars
+
+TRIAL_CREDIT = picodollars("0.01")
+
+
+def key_state(key: Key) -> str:
+    if key.revoked_at is not None:
+        return "revoked"
+    if key.expires_at is not None and key.expires_at <= clock.now():
+        return "expired"
+    return "suspended" if key.team.suspended_at else "active"
+
+
+def refusal_if_stopped(key: Key) -> Unauthorized | None:
+    """For a request that is under way. An expiry lets it finish."""
+    if key.revoked_at is not None:
+        return Unauthorized("the API key is revoked")
+    return Suspended("the API key's team is suspended") if key.team.suspended_at else None
+
+
+def is_trial(team: Team) -> bool:
+    """A top-up makes a customer of the team."""
+    return team.has_trial and team.credit <= TRIAL_CREDIT

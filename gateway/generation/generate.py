@@ -1,0 +1,73 @@
+"""The one way to a chat model, for handlers, Responses, Assistants, batches and compaction."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from functools import partial
+
+from ..conversation import Answer, AnswerEnd, Request, StreamEvent
+from ..errors import ContextOverflow
+from ..models.catalog import Model
+from ..pipeline.pipeline import perform, perform_stream
+from ..scope import Scope
+from ..tasks.chat.task import Chat
+from .hooks import Hook, hooked
+from .tools.steps import Steps
+from .tools.toolset import Toolset
+from .window import Truncation
+
+Events = AsyncGenerator[list[StreamEvent]]
+
+
+def generate(
+    scope: Scope,
+    model: Model,
+    request: Request,
+    *,
+    hooks: Sequence[Hook] = (),
+    tools: Toolset | None = None,
+    truncation: Truncation | None = None,
+) -> Events:
+    """The answer's events, in batches, from its start to its end. Unless it is streamed, that may be all.
+
+    A refusal is raised, even after the first events. From the outside in: the hooks, the truncation of
+    `request`, the loop over `tools`, and the paid path.
+    """
+    request.team_id = scope.key.team.id
+
+    def answer(request: Request) -> Events:
+        if tools is None:
+            return _call_model(model, scope, request)
+        return Steps(scope, model, request, tools, partial(_call_model, model)).events()
+
+    async def truncated(truncation: Truncation) -> Events:
+        await truncation.fit(scope, model)
+        has_begun = False
+        while True:
+            try:
+                async with aclosing(answer(truncation.request)) as batches:
+                    async for batch in batches:
+                        has_begun = True
+                        yield batch
+                return
+            except ContextOverflow:
+                if has_begun or not truncation.halve():
+                    raise
+
+    def start() -> Events:
+        return truncated(truncation) if truncation else answer(request)
+
+    hooks = [*(tools.hooks if tools else ()), *hooks]
+    return hooked(scope, model, request, hooks, start) if hooks else start()
+
+
+async def whole_answer(events: Events) -> Answer:
+    end = [batch async for batch in events][-1][-1]
+    assert isinstance(end, AnswerEnd)
+    return end.answer
+
+
+def _call_model(model: Model, scope: Scope, request: Request) -> Events:
+    async def whole() -> Events:
+        yield await perform(scope, model, Chat(request))
+
+    return perform_stream(scope, model, Chat(request)) if request.stream else whole()

@@ -1,0 +1,100 @@
+"""The seam for what watches or changes a generation: before it, on each event, and after it."""
+
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+
+from ..conversation import (
+    Answer,
+    AnswerEnd,
+    AnswerStart,
+    Event,
+    OutputPart,
+    PartDelta,
+    PartEnd,
+    PartStart,
+    Request,
+    StreamEvent,
+    Text,
+    ToolCall,
+)
+from ..models.catalog import Model
+from ..scope import Scope
+
+
+class Hook:
+    """Each method may refuse by raising. It is the same whether the answer is streamed or whole."""
+
+    async def before(self, scope: Scope, model: Model, request: Request) -> None:
+        """May change the request's parts in place. Nothing has been counted or held yet."""
+
+    def on_event(self, event: Event) -> list[Event]:
+        """The events to give in its place. The answer's parts are those that end in them."""
+        return [event]
+
+    async def after(self, scope: Scope, answer: Answer) -> None:
+        """Comes before the answer's end is given out."""
+
+
+async def hooked(
+    scope: Scope,
+    model: Model,
+    request: Request,
+    hooks: Sequence[Hook],
+    start: Callable[[], AsyncGenerator[list[StreamEvent]]],
+) -> AsyncGenerator[list[StreamEvent]]:
+    for hook in hooks:
+        await hook.before(scope, model, request)
+    changers = [hook for hook in hooks if type(hook).on_event is not Hook.on_event]
+    editor = _Editor(changers) if changers else None
+    async with aclosing(start()) as batches:
+        async for batch in batches:
+            if editor and not (batch := editor.edit(batch)):
+                continue
+            if isinstance(end := batch[-1], AnswerEnd):
+                for hook in hooks:
+                    await hook.after(scope, end.answer)
+            yield batch
+
+
+class _Editor:
+    """Passes events through hooks, and makes the answer agree with what comes out."""
+
+    def __init__(self, hooks: Sequence[Hook]) -> None:
+        self._hooks = hooks
+        self._parts: defaultdict[int, list[OutputPart]] = defaultdict(list)  # by choice
+        self._has_seen_parts = False
+
+    def edit(self, batch: list[StreamEvent]) -> list[StreamEvent]:
+        edited: list[StreamEvent] = []
+        for event in batch:
+            if isinstance(event, AnswerEnd):
+                for index, choice in enumerate(event.answer.choices):
+                    if not self._has_seen_parts:
+                        self._pass([each for part in choice.parts for each in events_of(part, index)])
+                    choice.parts = self._parts[index]
+            if isinstance(event, AnswerStart | AnswerEnd):
+                edited.append(event)
+            else:
+                self._has_seen_parts = True
+                edited += self._pass([event])
+        return edited
+
+    def _pass(self, events: list[Event]) -> list[Event]:
+        for hook in self._hooks:
+            events = [given for event in events for given in hook.on_event(event)]
+        for event in events:
+            if isinstance(event, PartEnd):
+                self._parts[event.choice].append(event.part)
+        return events
+
+
+def events_of(part: OutputPart, choice: int = 0) -> list[Event]:
+    """A whole part, as if it had been streamed."""
+    if isinstance(part, ToolCall):
+        call = replace(part, arguments="")
+        return [PartStart(choice, call), PartDelta(choice, call, part.arguments), PartEnd(choice, part)]
+    empty = replace(part, text="", logprobs=None) if isinstance(part, Text) else replace(part, text="")
+    growth = [PartDelta(choice, empty, part.text, getattr(part, "logprobs", None))] if part.text else []
+    return [PartStart(choice, empty), *growth, PartEnd(choice, part)]

@@ -1,0 +1,67 @@
+"""One request or job, as the code that works for it knows it. It is passed as an argument."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from . import clock
+from .billing.holds import funds_of
+from .billing.rate_limits import LastMinute
+from .billing.ticket import Ticket
+from .caller import Caller
+from .deployment import Deployment
+from .errors import OutOfCredit
+from .limits.limiter import SMALL, Share
+from .store.rows import Key
+from .store.transaction import Transaction
+
+T = TypeVar("T")
+
+LARGE = 2**20  # bytes; a paid call takes more memory than this only for a key that could be served
+
+
+class Scope:
+    """Who asks, who waits, what is charged, and how much of the worker it has."""
+
+    key: Key  # once it is known
+    ticket: Ticket  # of a paid call; it has the trace
+
+    def __init__(self, deployment: Deployment, share: Share, caller: Caller) -> None:
+        self.deployment = deployment
+        self.share = share
+        self.caller = caller
+
+    @asynccontextmanager
+    async def charging(self, ticket: Ticket) -> AsyncIterator["Scope"]:
+        """The scope of one step, whose ticket is settled however the block ends."""
+        step = Scope(self.deployment, self.share, ticket.caller)
+        step.key, step.ticket = ticket.key, ticket
+        async with ticket:
+            yield step
+
+    async def scan(self, work: Callable[[Transaction], T]) -> T:
+        """A read of the store that takes time."""
+        return await self.deployment.store.scan(self.share, work)
+
+    async def reserve(self, size: int) -> None:
+        """Waits for memory for so many more bytes. Call it before reading them from a client or the store."""
+        if size > LARGE:
+            await self.check_standing()
+        if size > SMALL:
+            await self.share.reserve(size, self.caller)
+
+    async def check_standing(self) -> None:
+        """Refuses a paid call that admission would refuse whatever its body says."""
+        if not self.share.is_free:
+            await self.deployment.store.read(self._check_standing)
+
+    def _check_standing(self, tx: Transaction) -> None:
+        key, models = tx.key(self.key.id), self.deployment.catalog.models.values()
+        if funds_of(key)[0] <= 0 and not any(
+            model.rates is None or not any(map(model.rates.rate, model.rates.published)) for model in models
+        ):
+            source = "the team's credit" if key.team.balance <= 0 else "the key's budget"
+            raise OutOfCredit(f"{source} has $0 left, and no model is free")
+        for limited in (key, key.team):
+            if limited.rpm:
+                LastMinute(tx, limited, clock.now()).check_requests()
