@@ -1,5 +1,6 @@
 """Requests, answers and stream events, independent of any dialect. Codecs translate to and from them."""
 
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -277,6 +278,7 @@ class AnswerEnd:
 
 Event = PartStart | PartDelta | PartEnd
 StreamEvent = AnswerStart | Event | AnswerEnd
+Events = AsyncGenerator[list[StreamEvent]]  # in batches: one for each read from the upstream
 
 
 # Fragments, as upstreams give them: in any order. The assembler makes events of them.

@@ -195,3 +195,8 @@ class UpstreamFault(Unavailable):
 class UpstreamAuthFailed(UpstreamFault):
     code = "upstream_auth_failed"
     final = True
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, for a message of one line."""
+    return getattr(error, "strerror", None) or str(error).strip().partition("\n")[0] or type(error).__name__

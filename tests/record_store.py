@@ -66,6 +66,12 @@ def record_settled_team(team, operator, provider):
     provider.finish(provider.job(), steps=(5, 10))
     job = tuning.settled(team, job)
 
+    provider.default = lambda seen: embed_topics(seen) if "input" in seen.body else Reply("Noted.")
+    conversation = team.openai.conversations.create(items=[{"role": "user", "content": "Bin A is red."}]).id
+    team.openai.responses.create(model="m", input="Bin B is blue.", conversation=conversation)
+    first = team.openai.responses.create(model="m", input="The door code is 12.", store=True).id
+    team.ask(user="u1", metadata={"project": "search"}).raise_for_status()
+
     store, thread = f"/v1/vector_stores/{shop.id}", f"/v1/threads/{desk.thread.id}"
     paths = [
         *(f"/v1/{name}" for name in ("files", "batches", "vector_stores", "assistants", "fine_tuning/jobs")),
@@ -77,6 +83,8 @@ def record_settled_team(team, operator, provider):
         *(thread, f"{thread}/messages", f"{thread}/runs"),
         *(f"{thread}/runs/{run.id}/steps" for run in (searched, waiting)),
         *(f"/v1/fine_tuning/jobs/{job.id}/{rest}" for rest in ("events", "checkpoints")),
+        *(f"/v1/responses/{first}", f"/v1/responses/{first}/input_items"),
+        f"/v1/conversations/{conversation}/items",
         f"/v1/models/{job.fine_tuned_model}",
         *(admin, f"{admin}/top-ups", f"{admin}/keys"),
         *(f"/admin/{name}?team={team.team}" for name in ("requests", "usage")),
@@ -86,6 +94,8 @@ def record_settled_team(team, operator, provider):
         "vector_store": shop.id,
         "found": found,
         "waiting_run": f"{thread}/runs/{waiting.id}",
+        "response": first,
+        "conversation": conversation,
         "tuned_model": job.fine_tuned_model,
     }
 
@@ -122,6 +132,7 @@ def record_busy_team(team, provider, gate):
     return stream, {
         "vector_store": shop.id,
         "batch": batch.id,
+        "background": team.openai.responses.create(model="m", input="Hi", background=True).id,
         "run": f"/v1/threads/{desk.thread.id}/runs/{run.id}",
         "fine_tuning_job": job.id,
         "provider_job": provider.job(1),

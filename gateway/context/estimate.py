@@ -2,13 +2,12 @@
 
 import math
 import string
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import orjson
 
-from ..conversation import Json, Reasoning, Request, Text, ToolCall, ToolResult
+from ..conversation import Reasoning, Request, Text, ToolCall, ToolResult
+from ..limits.json_text import json_as_text
 from .calibration import Features, Rate
 from .vocabulary import TextCounter
 
@@ -33,7 +32,6 @@ CHARACTER_CLASSES = {
     "narrow": bytes(range(0xC0, 0xE0)),  # a character's first byte in UTF-8 tells its length
     "wide": bytes(range(0xE0, 0x100)),
 }
-SLICE = 2**18  # characters
 RUN = 2**22  # characters that are joined into one text
 GUESS_ERROR = 0.15  # how far a guess from bytes strays from tiktoken
 
@@ -70,9 +68,9 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
                 thoughts.append(part.text)
                 sealed += len(orjson.dumps(part.seal.data)) if part.seal else 0
     for tool in request.tools:
-        texts += [tool.name, tool.description or "", *_schema_texts(tool.parameters or {})]
+        texts += [tool.name, tool.description or "", json_as_text(tool.parameters or {})]
     if request.output_format and request.output_format.schema:
-        texts += _schema_texts(request.output_format.schema)
+        texts.append(json_as_text(request.output_format.schema))
 
     runs = _joined([text for text in texts if text])
     tokens = sum(map(count or guess_tokens, runs))
@@ -82,11 +80,6 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
     # A seal may hold the whole reasoning, encrypted, behind a short summary.
     values |= {"tokens": tokens, "reasoning": max(thought, sealed // 6)}
     return PromptFeatures(values, 0 if count else GUESS_ERROR * tokens)
-
-
-def _schema_texts(schema: Json) -> list[str]:
-    text = orjson.dumps(schema)
-    return [text[start : start + RUN].decode(errors="ignore") for start in range(0, len(text), RUN)]
 
 
 def _joined(texts: list[str]) -> list[str]:
@@ -99,19 +92,13 @@ def _joined(texts: list[str]) -> list[str]:
 
 def guess_tokens(text: str) -> int:
     """About what tiktoken would say."""
-    size, kinds = sum(map(len, encoded_slices(text))), _character_counts(text)
+    size, kinds = len(text.encode(errors="replace")), _character_counts(text)
     return math.ceil(size / 5.5 + 0.4 * kinds["digits"] + 0.4 * kinds["symbols"] + 0.25 * kinds["wide"])
-
-
-def encoded_slices(text: str) -> Iterator[bytes]:
-    """Its UTF-8, with no copy of the whole, and no step that holds the GIL for long."""
-    for start in range(0, len(text), SLICE):
-        yield text[start : start + SLICE].encode(errors="replace")
 
 
 def _character_counts(*texts: str) -> dict[str, float]:
     counts: dict[str, float] = dict.fromkeys(CHARACTER_CLASSES, 0)
-    for data in chain.from_iterable(map(encoded_slices, texts)):
+    for data in (text.encode(errors="replace") for text in texts):
         for kind, members in CHARACTER_CLASSES.items():
             counts[kind] += len(data) - len(data.translate(None, members))
     return counts

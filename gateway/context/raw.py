@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from ..conversation import Message, RawPrompts, Request, Text
-from ..limits.limiter import HEAVY, Share
+from ..limits.limiter import Share
 from .calibration import Calibration
 from .estimate import measure
 from .vocabulary import TextCounter
@@ -23,20 +23,10 @@ class Size:
 
 
 def bounds(raw: RawPrompts, scaffolding: int) -> list[int]:
-    size = _utf8_size if len(raw.suffix) + sum(map(len, raw.texts)) <= HEAVY else _most_bytes
-    extra = _markers(raw) + size(raw.suffix) + scaffolding
+    extra = _markers(raw) + len(raw.suffix.encode()) + scaffolding
     if isinstance(raw.prompts[0], list):
         return [len(ids) + (extra if raw.suffix else 0) for ids in raw.prompts]
-    return [size(text) + extra for text in raw.texts]
-
-
-def _utf8_size(text: str) -> int:
-    return len(text.encode())
-
-
-def _most_bytes(text: str) -> int:
-    """It reads nothing, since a bound is taken on the event loop."""
-    return len(text) * (1 if text.isascii() else 4)
+    return [len(text.encode()) + extra for text in raw.texts]
 
 
 async def by_vocabulary(share: Share, raw: RawPrompts, count: TextCounter) -> list[Size]:

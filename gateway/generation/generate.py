@@ -1,10 +1,10 @@
 """The one way to a chat model, for handlers, Responses, Assistants, batches and compaction."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 
-from ..conversation import Answer, AnswerEnd, Request, StreamEvent
+from ..conversation import Answer, AnswerEnd, Events, Request
 from ..errors import ContextOverflow
 from ..models.catalog import Model
 from ..pipeline.pipeline import perform, perform_stream
@@ -14,8 +14,6 @@ from .hooks import Hook, hooked
 from .tools.steps import Steps
 from .tools.toolset import Toolset
 from .window import Truncation
-
-Events = AsyncGenerator[list[StreamEvent]]
 
 
 def generate(

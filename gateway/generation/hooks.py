@@ -1,7 +1,7 @@
 """The seam for what watches or changes a generation: before it, on each event, and after it."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from ..conversation import (
     AnswerEnd,
     AnswerStart,
     Event,
+    Events,
     OutputPart,
     PartDelta,
     PartEnd,
@@ -42,8 +43,8 @@ async def hooked(
     model: Model,
     request: Request,
     hooks: Sequence[Hook],
-    start: Callable[[], AsyncGenerator[list[StreamEvent]]],
-) -> AsyncGenerator[list[StreamEvent]]:
+    start: Callable[[], Events],
+) -> Events:
     for hook in hooks:
         await hook.before(scope, model, request)
     changers = [hook for hook in hooks if type(hook).on_event is not Hook.on_event]

@@ -166,10 +166,9 @@ def loads(text: bytes | bytearray, is_tools: bool = False) -> Any:
 
 def load_embedded(text: bytes) -> Any:
     """Parses JSON that came encoded in a string, and so was not counted. It must be mostly text."""
-    if len(text.translate(None, _NOT_STRUCTURE).replace(b'"', b"")) > 64 + len(text) // 8:
-        (tally := JsonTally(line_limits())).add(text)
-        if tally.values > 64 + len(text) // 8:
-            raise TooLarge("a signature holds more values than any model's does", code="too_many_values")
+    most = 64 + len(text) // 8
+    if len(text.translate(None, _NOT_STRUCTURE)) > most:
+        JsonTally(JsonLimits(most, len(text), most, len(text), 0)).add(text)
     return orjson.loads(text)
 
 

@@ -133,12 +133,8 @@ class _Dispatch(Generic[T]):
             timeout, most = self._routing.queue_timeout, self._routing.max_queued
             self._slots = await take_any(choices, self.team.id, self._scope.caller, 1, timeout, most)
             if not self._slots:
-                raise ModelBusy(
-                    "the model is busy, and its queue is full or slow; try again shortly", retry_after=1
-                )
-            key = await self._scope.deployment.store.read(
-                Transaction.key, self.key.id
-            )  # it may have changed meanwhile
+                raise ModelBusy("the model is busy, as is its queue; try again shortly", retry_after=1)
+            key = await self._scope.deployment.store.read(Transaction.key, self.key.id)  # as it is now
             if stopped := refusal_if_stopped(key):
                 raise stopped
             require(key, full[0].model)
@@ -186,11 +182,10 @@ class _Dispatch(Generic[T]):
         """Ends the stream of a caller who is gone, as soon as that would lose no report of usage."""
         task, now = self._task, time.monotonic()
         self._gone_at = self._gone_at or now
-        may_close = self._is_running and not self.is_giving
-        if may_close and (
-            (task.is_accepted and task.usage_is_known) or now - self._gone_at >= task.usage_timeout
-        ):
-            self.reading.expire()
+        if self._is_running and not self.is_giving:
+            is_known = task.is_accepted and task.usage_is_known
+            if is_known or now - self._gone_at >= task.usage_timeout:
+                self.reading.expire()
         if self._ticket.state in (State.OPEN, State.HELD):
             asyncio.get_running_loop().call_later(POLL_INTERVAL, self.close_when_known)
 

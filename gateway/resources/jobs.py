@@ -152,14 +152,18 @@ class Job(Storage, Generic[T, Private]):
             reading.cancel()
             await asyncio.gather(reading, return_exceptions=True)
 
-    async def wait_for(self, is_ready: Callable[[Repository], object], subject: str, seconds: float) -> None:
-        """Waits until it is ready, or for so long. A change of the subject on this worker wakes it."""
-        give_up_at = time.monotonic() + seconds
-        while (left := give_up_at - time.monotonic()) > 0:
-            changed = self.deployment.changes.next(subject)
-            if await self.read(is_ready):
-                return
-            await asyncio.wait([changed], timeout=min(left, LOOK_EVERY))
+    async def wait_for(
+        self, is_ready: Callable[[], Awaitable[object]], seconds: float, *subjects: str
+    ) -> bool:
+        """False if the time is up first. A change to its object or the subjects, on this worker, wakes it."""
+        give_up_at, changes = time.monotonic() + seconds, self.deployment.changes
+        while True:
+            changed = [changes.next(each) for each in (self.lease.object_id, *subjects)]
+            if await is_ready():
+                return True
+            if (left := give_up_at - time.monotonic()) <= 0:
+                return False
+            await asyncio.wait(changed, timeout=min(left, LOOK_EVERY), return_when=asyncio.FIRST_COMPLETED)
 
     def _fenced(self, repo: Repository) -> Repository:
         if not jobs.renew(repo.tx, self.lease, clock.now() + LEASE):

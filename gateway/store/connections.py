@@ -17,10 +17,6 @@ def unavailable(*, perhaps_written: bool = False) -> StoreUnavailable:
     return refusal
 
 
-def first_line(error: BaseException) -> str:
-    return getattr(error, "strerror", None) or str(error).partition("\n")[0]
-
-
 class Connections:
     """Keeps each thread's connection open, and replaces one that has broken."""
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from .. import extras
-from ..errors import SetupError
+from ..errors import SetupError, first_line
 from ..limits import limiter
 from ..limits.limiter import Share
 from .backend import Backend, Query
-from .connections import Connections, first_line, unavailable
+from .connections import Connections, unavailable
 from .look_ups import LookUps
 from .sqlite import SQLite
 from .transaction import Transaction

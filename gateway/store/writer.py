@@ -12,9 +12,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
-from ..errors import Refusal
+from ..errors import Refusal, first_line
 from .backend import Backend, Query
-from .connections import Connections, first_line, unavailable
+from .connections import Connections, unavailable
 from .ledger_batch import LedgerBatch
 from .transaction import Transaction
 

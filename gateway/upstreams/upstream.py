@@ -4,7 +4,7 @@ import asyncio
 import base64
 import os
 import re
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import IO, Any, cast
@@ -22,8 +22,6 @@ from .transport.connections import Connections, authorities
 from .transport.proxies import proxy_for
 
 MAX_BODY_BYTES = 256 * 2**20
-LONG_PAYLOAD = 4 * 2**20
-PIECE = 256 * 1024
 
 _ADDRESS = re.compile(r"https?://\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\b[A-Za-z][\w.-]*:\d{4,5}\b")
 _SHORTEST_SECRET = 8  # a shorter value of a header, such as "1", is taken for none
@@ -126,8 +124,6 @@ class Upstream:
             if not isinstance(payload, Form):
                 request.read()
             await self._signer.sign(request)
-        if isinstance(payload, bytes) and len(payload) > LONG_PAYLOAD:
-            request = _sliced(request, payload)
         return await self._transport.handle_async_request(request)
 
     async def ask(
@@ -159,21 +155,6 @@ class Upstream:
     async def close(self) -> None:
         if "_transport" in vars(self):
             await self._transport.aclose()
-
-
-def _sliced(request: httpx.Request, content: bytes) -> httpx.Request:
-    """Given whole, a body would be copied, and encrypted, in one step of the event loop."""
-
-    async def slices() -> AsyncIterator[bytes]:
-        for start in range(0, len(content), PIECE):
-            yield content[start : start + PIECE]
-            await asyncio.sleep(0)
-
-    headers = request.headers.copy()
-    headers["content-length"] = str(len(content))
-    return httpx.Request(
-        request.method, request.url, headers=headers, content=slices(), extensions=request.extensions
-    )
 
 
 def _key_from_environment(name: str, config: UpstreamConfig) -> str | None:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
-from ...gateway.conversation import Answer, Request
+from ...gateway.conversation import Answer, Events, Request
 from ...gateway.dialects.codec import CallerCodec
-from ...gateway.generation.generate import Events, generate, whole_answer
+from ...gateway.generation.generate import generate, whole_answer
 from ...gateway.generation.window import Truncation
 from ...gateway.models.catalog import Model
 from ...gateway.resources.attachments import Attachments

@@ -122,20 +122,16 @@ class App:
         self._serving.add(task)
         try:
             await exchange.serve(operation, self._handlers[operation.id])
-        except Refusal as refusal:
-            if not exchange.started:
-                await exchange.refuse(refusal, operation.dialect)
+            return
+        except Refusal as error:
+            refusal = error
         except asyncio.CancelledError:  # only the end of a drain cancels a request
-            if not exchange.started:
-                await exchange.refuse(
-                    Unavailable("the gateway is shutting down", retry_after=1), operation.dialect
-                )
+            refusal = Unavailable("the gateway is shutting down", retry_after=1)
         except Exception as error:
             ticket = getattr(exchange.call, "ticket", None)
             log_failure(operation.id, error, ticket and ticket.id)
-            if not exchange.started:
-                await exchange.refuse(
-                    InternalError("the gateway failed; its log has the details"), operation.dialect
-                )
+            refusal = InternalError("the gateway failed; its log has the details")
         finally:
             self._serving.discard(task)
+        if not exchange.started:
+            await exchange.refuse(refusal, operation.dialect)

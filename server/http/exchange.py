@@ -129,20 +129,20 @@ class Exchange:
         encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": encoded})
 
-    async def _send_whole(self, status: int, fields: dict[str, str], content: Content) -> None:
+    async def _send_whole(
+        self, status: int, fields: dict[str, str], content: Content, more: bool = False
+    ) -> None:
         length = str(len(content.body))
         await self._start(status, fields | {"content-type": content.media_type, "content-length": length})
-        await self._send({"type": "http.response.body", "body": content.body})
+        await self._send({"type": "http.response.body", "body": content.body, "more_body": more})
 
     async def _send_large(self, operation: Operation, content: Content) -> None:
         """It counts against its team until the client has taken it."""
         share, size = self.call.share, len(content.body)
         if operation.only_reads:  # again, since requests that came together have all passed the first check
             share.check_unread()
-        fields = {"content-type": content.media_type, "content-length": str(size)}
         with share.sending(size):
-            await self._start(200, headers.for_answer(self.call, streamed=False) | fields)
-            await self._send({"type": "http.response.body", "body": content.body, "more_body": True})
+            await self._send_whole(200, headers.for_answer(self.call, streamed=False), content, more=True)
             await self._send({"type": "http.response.body"})  # which waits for the client
 
     async def _send_file(self, media_type: str, file: IO[bytes], operation: Operation) -> None:

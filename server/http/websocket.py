@@ -17,8 +17,9 @@ from ...gateway.errors import BadRequest, NotFound, Refusal, UpgradeRefused
 from ...gateway.limits.limiter import SMALL, Share
 from ...gateway.resources.responses.memory import ConnectionMemory, check_event
 from ...handlers.call import Call
-from . import access, headers
+from . import access
 from .contract import Operation
+from .exchange import Exchange
 from .websocket_protocol import MAX_MESSAGE
 
 MAX_CONNECTIONS = 2048  # on one worker
@@ -49,18 +50,12 @@ class WebSockets:
 
     async def __call__(self, deployment: Deployment, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
-        call: Call = Call(
-            deployment, {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}, Caller()
-        )
+        exchange = Exchange(deployment, scope, receive, _as_denial(send))
+        call = exchange.call
         try:
             operation = await self._admit(call, scope["path"])
         except Refusal as refusal:
-            fields = headers.for_refusal(call, refusal) | {"content-type": "application/json"}
-            encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
-            await send(
-                {"type": "websocket.http.response.start", "status": refusal.status, "headers": encoded}
-            )
-            await send({"type": "websocket.http.response.body", "body": orjson.dumps(for_openai(refusal))})
+            await exchange.refuse(refusal, "openai")
             return
         team = call.key.team.id
         memory = ConnectionMemory(team, self._remembered_bytes)
@@ -243,6 +238,11 @@ class _InnerRequest:
                 if line.startswith(b"data: {"):
                     await self._send_event(line.removeprefix(b"data: "))
             self.is_whole = not message.get("more_body")
+
+
+def _as_denial(send: Send) -> Send:
+    """For refusing a handshake with an ordinary response."""
+    return lambda message: send({**message, "type": f"websocket.{message['type']}"})
 
 
 def _peek(raw: bytes) -> Json:

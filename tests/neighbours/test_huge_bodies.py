@@ -13,7 +13,6 @@ from tollway.gateway.context import estimate
 from tollway.gateway.conversation import Message, Request, Text
 from tollway.gateway.limits.json_text import MAX_COPIED_TEXT
 from tollway.gateway.resources.responses import segments
-from tollway.gateway.upstreams.providers import echoes
 from tollway.gateway.upstreams.route import Route
 from tollway.server.http import validation
 from tollway.server.http.contract import read_json
@@ -133,7 +132,3 @@ def test_many_vectors_arrive_whole(deploy, upstream):
     assert float(answer.headers["x-response-cost"]) > 0
     last = customer.http.post("/v1/embeddings", json={"model": "m", "input": texts[-1]}).json()["data"][0]
     assert answer.json()["data"][-1] == last | {"index": 98}
-
-
-def test_an_echo_is_found_wherever_a_long_request_is_cut():
-    assert echoes._letters(b"\\u00e9A\\\\n\\nb" * 20_000) == b"anb" * 20_000

@@ -13,6 +13,12 @@ RELEASED = {
     "m002_resources": ("7c5dd51f6c5e6dd7", "b76a6e8fd1e76f49"),
     "m003_vectors": ("abd59dbce4338541", "8acf9bc2d6cd7213"),
     "m004_console": ("8dc7c5c4ee858422", "358b9cde2a09e35b"),
+    "m005_recent_prompts": ("5fca2bc6df0bfc05", "17de13ff822ce38e"),
+    "m006_prices": ("56e2d16fc47a64d2", "19f1e520fe7ed13f"),
+    "m007_attempts": ("db3e0349d3cf0562", "b3967f1c48524a0f"),
+    "m008_controls": ("b012bd80841684b0", "10cc5381647230e0"),
+    "m009_statements": ("d56df2ee11af38eb", "417aece83a53ea19"),
+    "m010_responses": ("91f63ea6ead6b2df", "04183824b0b30e2d"),
 }
 FILES = sorted(Path(migrations.__file__).parent.glob("m*.py"))
 

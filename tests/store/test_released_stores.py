@@ -101,6 +101,16 @@ def check_settled_team(deployment, provider, recorded):
     [prompt] = [str(seen.body) for seen in provider.requests if "7 left" in str(seen.body)]
     assert all(text in prompt for text in ("Where is the cat?", "kitten", "By the café", "Let me look."))
 
+    if "response" in facts:
+        team.openai.responses.create(model="m", input="And?", previous_response_id=facts["response"])
+        assert "The door code is 12." in str(provider.requests[-1].body)
+        team.openai.responses.create(model="m", input="Bin C is green.", conversation=facts["conversation"])
+        items = team.openai.conversations.items.list(facts["conversation"], order="asc")
+        texts = ["Bin A is red.", "Bin B is blue.", "Noted.", "Bin C is green.", "After"]
+        assert [item.content[0].text for item in items] == texts
+        asked = {"team": team.team, "from": "2000-01-01", "by": "user,tag:project"}
+        assert "project=search" in operator.http.get("/admin/statement", params=asked).text
+
     for model in ("m", facts["tuned_model"]):
         before = Decimal(team.account()["balance"])
         team.ask(model=model).raise_for_status()
@@ -114,6 +124,9 @@ def check_busy_team(deployment, provider, facts):
     assert [body["choices"][0]["message"]["content"] for body in bodies] == ["Before", "After"]
 
     eventually(lambda: team.http.get(facts["run"]).json()["status"] == "completed")
+
+    if "background" in facts:
+        eventually(lambda: team.openai.responses.retrieve(facts["background"]).output_text == "After")
 
     vector_stores = team.openai.vector_stores
     eventually(lambda: vector_stores.retrieve(facts["vector_store"]).status == "completed")

@@ -1,6 +1,6 @@
 """Runs the tool loop within one request. Each call to the model or to a tool takes a child ticket."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from ...conversation import (
     AnswerEnd,
     AnswerStart,
     Choice,
+    Events,
     Message,
     Part,
     PartEnd,
@@ -25,8 +26,6 @@ from ...scope import Scope
 from ..hooks import events_of
 from .loop import ToolLoop
 from .toolset import NotRun, Toolset
-
-Events = AsyncGenerator[list[StreamEvent]]
 
 LIMIT_WAIT = 65  # seconds in all that later steps wait for the team's limits, which count a minute
 

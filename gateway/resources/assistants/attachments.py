@@ -60,7 +60,7 @@ async def check_attachments(job: RunJob, run: StoredRun) -> bool:
 
     if await job.read(unchecked) is None:
         return True
-    await job.wait_for(is_ready, run.id, 0 if run.private["turns"] else READING_TIMEOUT)
+    await job.wait_for(lambda: job.read(is_ready), 0 if run.private["turns"] else READING_TIMEOUT)
     return await job.write(conclude)
 
 

@@ -98,7 +98,7 @@ async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
             raise NotRun("There are no files to search.")
     except NotRun as reason:
         return await job.write(partial(record, {"results": []}, str(reason)))
-    await job.wait_for(is_ready, tools.stores[-1], INDEXING_TIMEOUT)
+    await job.wait_for(partial(job.read, is_ready), INDEXING_TIMEOUT, *tools.stores)
     if (await job.read(job.subject)).private["stop"]:
         return None
     async with job.charging("searchVectorStore") as scope:

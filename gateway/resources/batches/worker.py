@@ -36,7 +36,6 @@ from .private import BatchJob, files_parent
 
 TIME_SLICE = 30  # seconds, after which a batch yields to one that is waiting for a slot
 WAITED_FOR_A_PLACE = 3  # seconds; any worker with a free place takes a job sooner
-POLL_EVERY = 0.5
 RETRY_PAUSES = (4, 16, 64)  # times `[routing] backoff`
 LONGEST_PAUSE = 60
 DISK_FULL_PAUSE = 5
@@ -80,11 +79,11 @@ class BatchWorker:
             for line in page:
                 if line.number in due:
                     await slots.acquire()
-                    if not await self._should_continue():
+                    if await self._should_stop():
                         return
                     running.create_task(self._answer(line)).add_done_callback(lambda _: slots.release())
 
-    async def _should_continue(self) -> bool:
+    async def _should_stop(self) -> bool:
         try:
             self._halt = self._halt or await self._job.read(self._reason_to_halt)
         except DiskFull:
@@ -93,7 +92,7 @@ class BatchWorker:
             jobs.is_due, self._job.kind.name, clock.now() - WAITED_FOR_A_PLACE
         ):
             self._yielding = True
-        return not (self._halt or self._yielding)
+        return bool(self._halt or self._yielding)
 
     def _reason_to_halt(self, repo: Repository) -> BatchError | None:
         batch = self._job.subject(repo).data
@@ -122,16 +121,12 @@ class BatchWorker:
                 return  # the batch has halted
             except UpstreamFault as fault:
                 await self._pause(min(max(pauses.pop(0), fault.retry_after or 0), LONGEST_PAUSE))
-            if not await self._should_continue():
+            if await self._should_stop():
                 return
 
     async def _pause(self, seconds: float) -> bool:
         """False if the batch halts meanwhile."""
-        give_up_at = time.monotonic() + seconds
-        while (goes_on := await self._should_continue()) and (left := give_up_at - time.monotonic()) > 0:
-            changed = self._job.deployment.changes.next(self._batch["id"])
-            await asyncio.wait([changed], timeout=min(left, POLL_EVERY))
-        return goes_on
+        return not await self._job.wait_for(self._should_stop, seconds)
 
     async def _attempt(self, number: int, request: Json, *, last: bool) -> None:
         """Records the line's result, or raises a refusal after which the line is still unanswered."""

@@ -1,7 +1,6 @@
 """The interface of a training back end, and its access to the job."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -77,9 +76,11 @@ class Training:
 
     async def wait(self, seconds: float, command: Command) -> None:
         """Ends early if the command changes."""
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0 and await self.command() == command:  # noqa: ASYNC110
-            await asyncio.sleep(min(left, POLL_EVERY))
+
+        async def has_changed() -> bool:
+            return await self.command() != command
+
+        await self.job.wait_for(has_changed, seconds)
 
     async def update(self, change: Callable[[Repository, StoredTuning], object]) -> None:
         def write(repo: Repository) -> StoredTuning:

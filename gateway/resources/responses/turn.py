@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ....generated.models import Response, ResponsesRequest
 from ...billing.rate_limits import MINUTE, Policy
-from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Json, PartDelta
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Json, PartDelta
 from ...dialects.responses.caller_answer import ResponsesCaller
 from ...dialects.responses.caller_request import input_items
 from ...errors import BadRequest, DiskFull, OutOfCredit, Refusal, Unsupported
-from ...generation.generate import Events, generate, whole_answer
+from ...generation.generate import generate, whole_answer
 from ...generation.hooks import Hook
 from ...generation.tools.toolset import Toolset
 from ...generation.window import Truncation

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 
-from ...context.estimate import encoded_slices
 from ...conversation import Media, Request, Text
 
 MEDIA_SAMPLE = 4096  # characters from the end of a picture's data, which tell it from others
@@ -17,12 +16,7 @@ def conversation_of(request: Request) -> bytes | None:
     """
     key = request.source.get("prompt_cache_key")
     texts = [key] if key and isinstance(key, str) else list(_opening(request))
-    digest = hashlib.sha256()
-    for text in texts:
-        for piece in encoded_slices(text):
-            digest.update(piece)
-        digest.update(b"\0")
-    return digest.digest() if any(texts) else None
+    return hashlib.sha256(b"\0".join(text.encode() for text in texts)).digest() if any(texts) else None
 
 
 def _opening(request: Request) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """A conversation as a task."""
 
-from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +7,7 @@ from ...billing.claim import Claim
 from ...billing.holds import Grant
 from ...billing.money import RateCard, picodollars
 from ...config.prices import STANDARD
-from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Request, StreamEvent
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Request, StreamEvent
 from ...errors import Unsupported
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
@@ -93,7 +92,7 @@ class Chat(Task[list[StreamEvent]]):
     def usage_timeout(self) -> float:
         return UNSEEN_USAGE_TIMEOUT if self._plan.may_reason_unseen else super().usage_timeout
 
-    async def run(self, destination: Destination) -> AsyncGenerator[list[StreamEvent]]:
+    async def run(self, destination: Destination) -> Events:
         plan, ticket, request = self._plan, self.scope.ticket, self._request
         answer = Answer(
             ticket.id, destination.model.id, int(ticket.created_at), [Choice() for _ in range(request.n)]

@@ -11,7 +11,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from ... import extras
-from ...errors import SetupError
+from ...errors import SetupError, first_line
 from .templates import TOOLS_TEMPLATE
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -44,7 +44,7 @@ def fetch_model(source: str) -> Path:
                 return _download_file(name["repository"], name["file"])
             return _converted(source, source, lambda: _download_checkpoint(source))
     except OSError as error:
-        raise SetupError(f"{source}: {_first_line(error)}") from None
+        raise SetupError(f"{source}: {first_line(error)}") from None
     raise SetupError(
         f"{source!r}: no such file or folder; for Hugging Face, write owner/repo or owner/repo/file.gguf"
     )
@@ -119,7 +119,7 @@ def _explaining_download(source: str) -> Iterator[None]:
             f"{source}: not found here or on Hugging Face; check the name, or set HF_TOKEN if it is private"
         ) from None
     except Exception as error:  # the hub's client lets its transports' own errors through
-        raise SetupError(f"{source}: download failed: {_first_line(error.__cause__ or error)}") from None
+        raise SetupError(f"{source}: download failed: {first_line(error.__cause__ or error)}") from None
 
 
 @contextmanager
@@ -130,9 +130,5 @@ def _explaining_conversion(source: str) -> Iterator[None]:
         raise SetupError(f"{source}: {error}; use a GGUF file of this model") from None
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise SetupError(
-            f"{source}: broken model files ({type(error).__name__}: {_first_line(error)})"
+            f"{source}: broken model files ({type(error).__name__}: {first_line(error)})"
         ) from None
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -16,7 +16,6 @@ _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\\]* [^'"`\\]*)\\?\1(?!\w)""")
 _TEXT_FIELDS = ("error", "message", "Message", "detail", "msg", "loc", "metadata", "raw")
 _NOT_LETTERS = bytes(code for code in range(256) if not ord("a") <= code <= ord("z"))
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-f]{4}|.)")
-_RUN = re.compile(rb"(?:[^\\]{1,16}+|%b){1,16384}+" % _ESCAPE.pattern)  # a short step, of whole escapes
 _MAX_DEPTH = 6
 _MAX_ITEMS = 8
 
@@ -57,6 +56,4 @@ def _mask(text: str, phrases: list[str]) -> str:
 
 def _letters(text: bytes) -> bytes:
     """An engine may have changed an echo's case, spacing or quoting."""
-    return b"".join(
-        _ESCAPE.sub(b"", run[0]).lower().translate(None, _NOT_LETTERS) for run in _RUN.finditer(text)
-    )
+    return _ESCAPE.sub(b"", text).lower().translate(None, _NOT_LETTERS)

@@ -5,6 +5,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterable, AsyncIterator
 from functools import cache, lru_cache
+from io import BytesIO
 from pathlib import Path
 from typing import cast
 
@@ -17,6 +18,7 @@ from ...config import UpstreamConfig
 from ...errors import SetupError
 
 MAX_CONNECTIONS = 4096
+LONG_BODY = 2**20  # aiohttp writes a file in pieces, and warns of so many bytes in one
 IDLE_SECONDS = 4  # engines close idle connections at 5
 # NAT gateways forget a connection that is silent for minutes, as one is while a model thinks.
 # macOS calls the first of these options TCP_KEEPALIVE.
@@ -67,9 +69,10 @@ class Connections(httpx.AsyncBaseTransport):
                 tunnel_headers = login
             else:  # aiohttp sends `proxy_headers` only with CONNECT
                 headers.update(login)
-        body: bytes | AsyncIterable[bytes] | None
+        body: bytes | BytesIO | AsyncIterable[bytes] | None
         if isinstance(request.stream, httpx.ByteStream):
-            body = b"".join(request.stream) or None
+            whole = b"".join(request.stream)
+            body = BytesIO(whole) if len(whole) > LONG_BODY else whole or None
         else:
             body = cast("AsyncIterable[bytes]", request.stream)
             headers.pop("transfer-encoding", None)  # aiohttp sets its own
