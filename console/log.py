@@ -42,7 +42,8 @@ def read_log(
 ) -> Page[Row]:
     """An id that is sought outranks the filter, but for its team."""
     if sought:
-        page = Page(log.summed(log.request(tx, sought, wanted.team_id)), has_more=False)
+        entries = log.awaited(tx, sought, wanted.team_id) or log.request(tx, sought, wanted.team_id)
+        page = Page(log.summed(entries), has_more=False)
     else:
         page = log.page(tx, wanted, PAGE_SIZE, after)
     key = accounts.key_finder(tx)

@@ -215,6 +215,7 @@ class Choice:
     parts: list[OutputPart] = field(default_factory=list)
     finish: FinishReason | None = None
     stop_sequence: str | None = None
+    is_malformed: bool = False  # it stopped at something that could not be read, such as a broken tool call
 
     @property
     def has_refusal(self) -> bool:
@@ -322,6 +323,7 @@ class Finish:
     choice: int
     reason: FinishReason
     stop_sequence: str | None = None
+    is_malformed: bool = False
 
 
 # Each Usage is a running total, and replaces the one before.

@@ -5674,6 +5674,7 @@ class GeminiCandidate(TypedDict):
     index: int
     content: NotRequired[GeminiAnswerContent]
     finishReason: NotRequired[Literal['STOP', 'MAX_TOKENS', 'SAFETY']]
+    finishMessage: NotRequired[str]
     logprobsResult: NotRequired[GeminiLogprobs]
 
 

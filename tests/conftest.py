@@ -158,20 +158,6 @@ def breaking(output_read):
 
 
 @pytest.fixture
-def reads_on_for_ever(monkeypatch):
-    """An abandoned stream is read until its report of usage comes."""
-    monkeypatch.setattr("tollway.gateway.pipeline.task.USAGE_TIMEOUT", 600)
-    monkeypatch.setattr("tollway.gateway.tasks.chat.task.UNSEEN_USAGE_TIMEOUT", 600)
-
-
-@pytest.fixture
-def no_report_comes(monkeypatch):
-    """An abandoned stream is hardly read on."""
-    monkeypatch.setattr("tollway.gateway.pipeline.task.USAGE_TIMEOUT", 0.05)
-    monkeypatch.setattr("tollway.gateway.tasks.chat.task.UNSEEN_USAGE_TIMEOUT", 0.05)
-
-
-@pytest.fixture
 def serve(deploy, upstream):
     """Starts a gateway with one model, `m`, on the scripted upstream, and returns a customer of it."""
     return lambda kind="openai-compatible", **model: deploy(config_for(upstream, kind, **model)).customer()

@@ -19,7 +19,7 @@ def differences(tx: Transaction) -> Iterator[str]:
         credit[team_id] += amount
     for hold in tx.holds():
         team_held[hold.team_id] += hold.amount
-        key_held[hold.key_id] += hold.amount
+        key_held[hold.key_id] += hold.amount - hold.beyond_budget
 
     keys = tx.all_keys()
     for key in keys:

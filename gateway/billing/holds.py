@@ -1,16 +1,18 @@
 """The ledger's rules, each one a transaction: hold the worst case, then settle it exactly once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import NamedTuple
 
-from ..errors import BadRequest, OutOfCredit, RateLimited
+from ..errors import OutOfCredit, RateLimited
 from ..rates import TOKEN_RATES, total
 from ..store.rows import Entry, Hold, Key
 from ..store.transaction import Transaction
 from .claim import LARGE_SHARE, LEAST_GROWTH, Claim, OutputLimit
 from .money import dollars
 from .rate_limits import LastMinute, traffic_id
-from .standing import is_trial, refusal_if_stopped
+from .standing import refusal_if_stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +53,42 @@ def funds_of(key: Key) -> tuple[int, int]:
     return max(0, min(funds, left)), max(0, min(free, left - key.held))
 
 
-def _move(key: Key, *, held: int = 0, spent: int = 0) -> None:
-    key.held += held
-    key.team.held += held
-    key.spent += spent
-    key.team.spent += spent
+class _Purse(NamedTuple):
+    """The team's credit or the key's budget, and as much of a claim as it has to cover."""
+
+    claim: Claim
+    funds: int
+    free: int  # of the funds, what no request holds
+
+    def room(self, *, leaves_half: bool) -> int:
+        return max(0, self.free - self.funds // 2) if leaves_half else self.free
+
+
+def _purses(key: Key, claim: Claim) -> list[_Purse]:
+    """Files are held against the team's credit alone."""
+    team = key.team
+    purses = [_Purse(claim, team.balance - claim.owed, team.balance - team.held)]
+    if key.budget is not None:
+        left = key.budget - key.budget_used
+        purses.append(_Purse(claim.without_files, max(0, left - claim.owed), max(0, left - key.held)))
+    return purses
+
+
+def _beyond_budget(purses: list[_Purse], output_tokens: int) -> int:
+    """The part of a hold that the key's budget does not hold, for a request that may pass that budget.
+
+    It holds nine tenths of the budget, so that one such request runs at a time, beside small ones.
+    """
+    (claim, *_), budget = purses[0], purses[-1]
+    if (cost := claim.cost(output_tokens)) <= budget.funds:
+        return 0
+    certain = budget.claim.cost(1 if claim.limit is OutputLimit.UNWATCHED else output_tokens)
+    return cost - max(certain, budget.funds - budget.funds // LARGE_SHARE)
+
+
+def _count_held(key: Key, hold: Hold, sign: int) -> None:
+    key.held += sign * (hold.amount - hold.beyond_budget)
+    key.team.held += sign * hold.amount
 
 
 def _count(tx: Transaction, hold: Hold, at: float, tokens: int, requests: int) -> None:
@@ -74,20 +107,20 @@ def admit(
         raise stopped
     if again:
         _release(tx, key, entry.inference_id)
-    funds, free = funds_of(key)
-    funds -= claim.owed
+    purses = _purses(key, claim)
+    funds, free = min(each.funds for each in purses), min(each.free for each in purses)
     minutes = [
         LastMinute(tx, each, now, batched=claim.batched) for each in (key, team) if each.tpm or each.rpm
     ]
-
-    firm = claim if claim.loose else claim.without_guesses(funds)
-    affordable = firm.affordable_output(funds)
-    if affordable < min(1, claim.output_tokens):
+    payable = [each.claim.affordable_output(each.funds) for each in purses]
+    is_unwatched = claim.limit is OutputLimit.UNWATCHED
+    affordable = payable[0] if is_unwatched else min(payable)
+    if min(payable) < min(1, claim.output_tokens) or (is_unwatched and affordable < claim.output_tokens):
         if claim.loose:
             return Undecided.COUNT_FIRST
-        raise _out_of_credit(key, funds, firm)
-    held = firm.first_hold(affordable, funds, free)
-    cost, tokens = min(claim.cost(held), funds), claim.tokens(affordable)
+        raise _out_of_credit(purses, payable)
+    held = claim.first_hold(affordable, funds, free)
+    cost, tokens, beyond = claim.cost(held), claim.tokens(affordable), _beyond_budget(purses, held)
     # A bound can admit a request but never refuse or lower one, and may fill only half of each limit.
     if claim.loose and (
         (cost and cost > free - funds // 2)
@@ -95,19 +128,16 @@ def admit(
         or (minutes and any(each.tpm and each.tokens + tokens > each.tpm // 2 for each in minutes))
     ):
         return Undecided.COUNT_FIRST
-
-    if claim.limit is OutputLimit.UNWATCHED and affordable < claim.output_tokens and is_trial(team):
-        raise BadRequest("on a trial key, this model needs max_tokens", param="max_tokens")
     if minutes and (refusal := _refusal_by_limits(minutes, tokens)):
         if tx.contest_loose_holds(team.id):
             return Blocked(refusal, 0, contested=True)
         raise refusal
-    # A batch leaves half of the funds to live calls. Alone, a line may take more, or it could never run.
-    if cost and cost > (free - funds // 2 if claim.batched and free < funds else free):
-        return Blocked(credit_held(), cost, tx.contest_loose_holds(team.id))
-
+    for purse, part in zip(purses, (cost, cost - beyond), strict=False):
+        # A batch leaves half of the funds to live calls. Alone, a line may take more, or it could never run.
+        if part > purse.room(leaves_half=claim.batched and purse.free < purse.funds):
+            return Blocked(credit_held(), part, tx.contest_loose_holds(team.id))
     subject = (entry.inference_id, worker_id, team.id, key.id, now, entry.operation, entry.model)
-    hold = Hold(*subject, cost, tokens if minutes else None, claim.loose, bool(key.tpm or key.rpm))
+    hold = Hold(*subject, cost, tokens if minutes else None, claim.loose, bool(key.tpm or key.rpm), beyond)
     _place(tx, key, hold)
     if minutes:
         _count(tx, hold, now, tokens, 1)
@@ -131,24 +161,33 @@ def extend(tx: Transaction, inference_id: str, claim: Claim, needed: int, counte
     if hold is None:
         return 0  # its worker was presumed dead
     key = tx.key(hold.key_id)
-    _move(key, held=-hold.amount)
-    funds, free = funds_of(key)
-    funds -= claim.owed
-    if funds < hold.amount:  # the budget has been lowered since
+    _count_held(key, hold, -1)
+    claim = replace(claim, output_tokens=2 * needed)
+    purses = _purses(key, claim)
+
+    def paid_by(amount: Callable[[_Purse], int]) -> int:
+        return min(each.claim.affordable_output(amount(each)) for each in purses)
+
+    if purses[-1].funds < hold.amount - hold.beyond_budget:  # the budget has been lowered since
         _place(tx, key, hold)
         return 0
-    firm = replace(claim, output_tokens=2 * needed).without_guesses(funds)
-    needed = max(0, min(needed, firm.affordable_output(funds)))
-    room = max(0, free - funds // 2) if claim.batched else free
-    if firm.cost(needed) > (free if counted else room):
+    needed = max(0, min(needed, paid_by(lambda purse: purse.funds)))
+    if needed > paid_by(lambda purse: purse.room(leaves_half=claim.batched and not counted)):
         _place(tx, key, hold)
         tx.contest_loose_holds(hold.team_id)
-        return Blocked(credit_held(), firm.cost(needed) - hold.amount)
+        return Blocked(credit_held(), max(1, claim.cost(needed) - hold.amount))
+
     # It doubles, so that a long answer takes few writes; but beyond its need it takes only a small share.
-    held = max(needed, firm.affordable_output(firm.cost(needed) + (room - firm.cost(needed)) // LARGE_SHARE))
+    def with_share(purse: _Purse) -> int:
+        need = purse.claim.cost(needed)
+        return need + (purse.room(leaves_half=claim.batched) - need) // LARGE_SHARE
+
+    held = max(needed, paid_by(with_share))
     if claim.batched:
-        held = max(held, min(needed + LEAST_GROWTH, firm.affordable_output(free)))
-    _place(tx, key, replace(hold, amount=min(claim.cost(held), free), loose=claim.loose))
+        held = max(held, min(needed + LEAST_GROWTH, paid_by(lambda purse: purse.free)))
+    cost = claim.cost(held)
+    beyond = max(_beyond_budget(purses, held), cost - purses[-1].free)
+    _place(tx, key, replace(hold, amount=cost, beyond_budget=beyond, loose=claim.loose))
     return held
 
 
@@ -157,15 +196,32 @@ def credit_held() -> RateLimited:
     return RateLimited(message, code="credit_held", retry_after=1)
 
 
-def _out_of_credit(key: Key, funds: int, claim: Claim) -> OutOfCredit:
-    source = "the team's credit" if funds + claim.owed == key.team.balance else "the key's budget"
-    least = dollars(claim.cost(min(1, claim.output_tokens)))
-    return OutOfCredit(f"{source} has ${dollars(funds)} left, and this request needs at least ${least}")
+def _out_of_credit(purses: list[_Purse], payable: list[int]) -> OutOfCredit:
+    """Says what would do: a balance, and an output limit if one would."""
+    (claim, credit, _), budget = purses[0], purses[-1]
+    least = min(1, claim.output_tokens)
+    if payable[-1] < least and budget.funds < credit:
+        needs = f"this request needs at least ${dollars(budget.claim.cost(least))}"
+        return OutOfCredit(f"the key's budget has ${dollars(budget.funds)} left, and {needs}")
+    is_unwatched = claim.limit is OutputLimit.UNWATCHED
+    enough = claim.cost(claim.output_tokens if is_unwatched else least)
+    message = (
+        f"the team's credit has ${dollars(credit)} left, and this request needs at least ${dollars(enough)}"
+    )
+    if claim.file_tokens:
+        message += f", with {claim.file_tokens} tokens held for files that cannot be counted beforehand"
+    if not is_unwatched or payable[0] < least:
+        return OutOfCredit(message)
+    return OutOfCredit(
+        f"{message}: it has no output limit, and its output cannot be watched. Send a limit such as "
+        f"max_tokens of at most {payable[0]}, or bring the balance to ${dollars(enough)}",
+        param="max_tokens",
+    )
 
 
 def _release(tx: Transaction, key: Key, inference_id: str) -> None:
     if earlier := tx.take_hold(inference_id):
-        _move(key, held=-earlier.amount)
+        _count_held(key, earlier, -1)
         tx.save_spending(key)
         if earlier.tokens is not None:
             _count(tx, earlier, earlier.at, -earlier.tokens, -1)
@@ -173,7 +229,7 @@ def _release(tx: Transaction, key: Key, inference_id: str) -> None:
 
 def _place(tx: Transaction, key: Key, hold: Hold) -> None:
     tx.add_hold(hold)
-    _move(key, held=hold.amount)
+    _count_held(key, hold, 1)
     tx.save_spending(key)
 
 
@@ -186,8 +242,9 @@ def tighten(tx: Transaction, inference_id: str, bounded: Claim, claim: Claim) ->
         tx.add_hold(loose)  # the request has moved to another route since
         return
     key = tx.key(loose.key_id)
-    _move(key, held=-loose.amount)
+    _count_held(key, loose, -1)
     tight = replace(loose, amount=min(loose.amount, claim.cost(claim.output_tokens)), loose=False)
+    tight.beyond_budget = max(0, loose.beyond_budget - (loose.amount - tight.amount))
     if loose.tokens is not None:
         tight.tokens = min(loose.tokens, claim.tokens(claim.output_tokens))
         _count(tx, loose, loose.at, tight.tokens - loose.tokens, 0)
@@ -198,8 +255,8 @@ def shrink(tx: Transaction, inference_id: str, due: int) -> None:
     """Lowers the hold of a step that has ended, and will be charged later, to what it cost."""
     if hold := tx.take_hold(inference_id):
         key = tx.key(hold.key_id)
-        _move(key, held=-hold.amount)
-        _place(tx, key, replace(hold, amount=min(hold.amount, due), loose=False))
+        _count_held(key, hold, -1)
+        _place(tx, key, replace(hold, amount=min(hold.amount, due), beyond_budget=0, loose=False))
 
 
 def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: bool = False) -> Receipt:
@@ -207,7 +264,7 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
     key = tx.key(entry.key_id)
     hold = tx.take_hold(entry.inference_id)
     if hold:
-        _move(key, held=-hold.amount)
+        _count_held(key, hold, -1)
         if hold.tokens is not None:
             excess = total(entry.usage or {}, TOKEN_RATES) - hold.tokens
             # An excess counts from now: the second of admission may have left the window already.
@@ -217,11 +274,12 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
             return Receipt(earlier.cost if earlier.rates else None, key.spent)
         tx.remove_entry(entry.inference_id)  # its worker was only slow
 
-    pays = entry.outcome in ("completed", "abandoned") and not written_off
-    # What was held is good, even if the budget has been lowered since.
-    entry.cost = min(due, max(funds_of(key)[1], hold.amount if hold else 0)) if pays else 0
+    pays = entry.outcome not in ("failed", "lost") and not written_off
+    # A key's budget is the team's own control, so the team pays for what has passed it.
+    entry.cost = min(due, key.team.balance - key.team.held) if pays else 0
     entry.write_off = due - entry.cost
-    _move(key, spent=entry.cost)
+    key.spent += entry.cost
+    key.team.spent += entry.cost
     tx.save_spending(key)
     tx.add_entry(entry)
     return Receipt(entry.cost if entry.rates else None, key.spent)

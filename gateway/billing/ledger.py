@@ -14,7 +14,7 @@ from .. import clock
 from ..background import Background
 from ..errors import CallerLeft, DiskFull, Refusal, StoreUnavailable
 from ..logs import log_failure
-from ..store import jobs, recent_prompts
+from ..store import jobs
 from ..store.database import Store
 from ..store.ledger_batch import rows_for_settlement
 from ..store.rows import Entry
@@ -42,7 +42,6 @@ log = logging.getLogger(__name__)
 def sweep(tx: Transaction, now: float) -> None:
     holds.free_orphans(tx, now - PRESUMED_DEAD, now)
     renewals.renew_due(tx, now)
-    recent_prompts.forget_old(tx, now)
     tx.forget_workers(now - PRESUMED_DEAD)
     jobs.forget_stopped(tx, now)
     bring_back(tx, now)

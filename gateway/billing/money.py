@@ -55,6 +55,8 @@ class RateCard:
             self._picodollars["output"],
         )
         self.discounts_cached_input = self._picodollars["cached_input"] < self._picodollars["input"]
+        self.prices_caching = len({self._picodollars[name] for name in _TEXT_PROMPT}) > 1
+        self.is_free = not any(self._picodollars.values())
         self._discounted: dict[Decimal, RateCard] = {}
 
     @classmethod

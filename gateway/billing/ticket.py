@@ -44,6 +44,8 @@ class Ticket(Notes):
     Work of several calls takes a `child` for each.
     """
 
+    _is_owed = False  # the request itself made its work fail, so the team pays though it is refused
+
     def __init__(
         self,
         ledger: Ledger,
@@ -149,10 +151,13 @@ class Ticket(Notes):
             self._note_refusal(failure)
         await self._conclude()
 
-    def write_off(self, rates: RateCard | None, usage: dict[str, int], source: UsageSource) -> None:
-        """Notes what an upstream did in an attempt that failed. The team does not pay for it."""
-        self._expect("write off", State.HELD)
+    def note_failed_work(
+        self, rates: RateCard | None, usage: dict[str, int], source: UsageSource, *, is_owed: bool = False
+    ) -> None:
+        """Notes what an upstream did in an attempt that failed. It is written off, unless it `is_owed`."""
+        self._expect("note work", State.HELD)
         self._note_usage(self._discounted(rates), usage, source)
+        self._is_owed = is_owed
 
     def waive(self, reason: Refusal) -> None:
         """The gateway itself is cutting the call off, so whatever it comes to is written off."""
@@ -205,10 +210,11 @@ class Ticket(Notes):
     ) -> None:
         if self._parent and error is None and self.state is State.CHARGED:
             return  # the parent commits it
+        is_callers_doing = self.caller.is_gone or (isinstance(error, Refusal) and error.status < 500)
         for ticket in (*self._descendants(), self):
-            if ticket.state is State.CHARGED and self.caller.is_gone and not ticket._waiver:
+            if ticket.state is State.CHARGED and is_callers_doing and not ticket._waiver:
                 with suppress(StoreUnavailable):
-                    await ticket._settle()  # it had ended before the work was cancelled
+                    await ticket._settle()  # it had ended before the rest was cancelled or refused
             await ticket._end(error)
 
     def _expect(self, step: str, *states: State) -> None:
@@ -253,7 +259,7 @@ class Ticket(Notes):
 
     async def _close(self, status: int, outcome: Outcome, code: str | None) -> None:
         self._entry.status, self._entry.outcome, self._entry.error_code = status, outcome, code
-        self._settlement.is_written_off = True
+        self._settlement.is_written_off = not self._is_owed
         with suppress(StoreUnavailable):
             await self._settle()
 

@@ -43,6 +43,8 @@ class ServerConfig(Section):
     drain_seconds: Positive = 30  # how long running requests get at shutdown
     # how long a request waits for credit that other requests hold
     credit_wait_seconds: Annotated[float, Field(ge=0, le=600)] = 30
+    # where a worst case of unseen reasoning cannot be paid, send the output limit that can, and do not refuse
+    limit_output_to_credit: StrictBool = False
     # MiB of request bodies that a worker holds at once; a team may take half of what the others leave
     body_memory_mb: Annotated[int, Field(ge=128)] = 192
 
@@ -113,6 +115,8 @@ class ModelConfig(Section):
     safety_margin: Annotated[int, Field(ge=0, strict=True)] = 16  # tokens that are never granted
     supports: list[Capability] | None = None  # what it can take; by default the engine decides
     prompt_caching: StrictBool = True  # whether to ask a provider to cache prompts whose caller did not
+    # close the upstream as soon as a stream's caller leaves, and bear whatever a count of the usage misses
+    close_when_left: StrictBool = False
     own_token_ids: StrictBool = False  # embedding: callers' token ids are the model's own, and not cl100k's
     extra_fields: list[str] = []  # request fields to pass upstream as they are
     price: PriceConfig | None = None  # by default a hosted model's list price; any other is unpriced

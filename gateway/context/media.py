@@ -11,12 +11,26 @@ LEAST_TOKENS = 256  # many engines scale any image up to a fixed grid
 LARGEST_IMAGE = 16_384
 UNKNOWN_SIZE = 4096  # behind a URL, or unreadable
 HEADER = 2**16  # base64 characters that nearly always hold an image's size
+STEADY_AUDIO = ("audio/wav", "audio/mpeg", "audio/mp3")  # at least 1,000 bytes a second, even of silence
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")  # PNG, JPEG, GIF and WebP
 
 
 def most_tokens(media: Media) -> int:
     """Never less than `media_tokens`, and reads nothing."""
     return LARGEST_IMAGE if media.kind == "image" and media.data else media_tokens(media)
+
+
+def unseen_tokens(media: Media, room: int) -> int:
+    """The most that it is taken to add to a counted prompt, which leaves `room` in the window.
+
+    A few bytes of a PDF or a video can hold any number of pages or seconds, so they may fill all of it.
+    """
+    size, media_type = len(media.data or "") * 3 // 4, media.media_type or ""
+    if media.kind == "image":
+        return 0 if size else LARGEST_IMAGE - UNKNOWN_SIZE
+    if size and media_type.startswith("text/"):
+        return LEAST_TOKENS + size
+    return LEAST_TOKENS + size // 25 if size and media_type in STEADY_AUDIO else room
 
 
 def media_tokens(media: Media) -> int:

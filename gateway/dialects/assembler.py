@@ -155,7 +155,8 @@ class _ChoiceAssembler:
 
         if draft.ended:
             if fragment.arguments.strip():
-                raise UnusableAnswer("the model added to a tool call that was already complete")
+                self.choice.is_malformed = True  # the call has gone out whole, so the addition cannot join it
+                self.text(TextFragment(self.index, fragment.arguments), events)
         elif fragment.arguments == "{}" and not draft.pieces:
             draft.said_empty = True
         else:
@@ -167,7 +168,10 @@ class _ChoiceAssembler:
             if isinstance(draft.part, ToolCall) and not draft.part.name:
                 if self.choice.finish == "length":
                     continue
-                raise UnusableAnswer("the model made a tool call without a name")
+                # It goes as text, as engines give a call that they cannot parse.
+                draft.part, self.choice.is_malformed = Text(""), True
+                if not draft.pieces:
+                    continue
             self.live = draft
             if draft.pieces:
                 events.append(PartStart(self.index, draft.part))
@@ -178,7 +182,8 @@ class _ChoiceAssembler:
         self.waiting = []
         # Engines say "stop" after a call, and "tool_calls" after one that they could not parse.
         if self.choice.finish in ("stop", "tool_calls"):
-            self.choice.finish = "tool_calls" if self.last_call else "stop"
+            has_call = self.last_call and any(isinstance(part, ToolCall) for part in self.choice.parts)
+            self.choice.finish = "tool_calls" if has_call else "stop"
 
     def _call_of(self, fragment: CallFragment) -> _Draft | None:
         """The call that a piece belongs to, unless it opens another. A known id wins over the index."""
@@ -271,6 +276,7 @@ class Assembler:
                 # Parts stay open, because some engines send a finish reason on every call's chunk.
                 assembler.choice.finish = fragment.reason
                 assembler.choice.stop_sequence = fragment.stop_sequence
+                assembler.choice.is_malformed |= fragment.is_malformed
             elif isinstance(fragment, CallFragment):
                 self._size += len(fragment.arguments)
                 assembler.call(fragment, events)
@@ -285,7 +291,7 @@ class Assembler:
     def finished(self) -> bool:
         return all(choice.finish for choice in self.answer.choices)
 
-    def close(self, *, cut: bool = False) -> list[Event]:
+    def close(self, *, cut: bool = False, is_malformed: bool = False) -> list[Event]:
         """Ends the answer. Unless we `cut` it ourselves, every choice needs the upstream's own finish."""
         choices = self.answer.choices
         if not cut and choices[0].finish:
@@ -296,6 +302,7 @@ class Assembler:
             raise UpstreamFault("the model's answer broke off before its end")
         events: list[Event] = []
         for assembler in self._choices:
-            assembler.choice.finish = assembler.choice.finish or "length"
+            assembler.choice.is_malformed |= is_malformed
+            assembler.choice.finish = assembler.choice.finish or ("stop" if is_malformed else "length")
             assembler.close(events)
         return events

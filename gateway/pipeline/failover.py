@@ -116,7 +116,7 @@ class _Failures:
             if self.fault is None or self.fault.final or not refusal.final:
                 self.fault = refusal
             return True
-        if isinstance(refusal, (ContextOverflow, Unsupported)):
+        if isinstance(refusal, (ContextOverflow, Unsupported)) and not refusal.final:
             self.misfit = self.misfit or refusal  # another route may have a larger window, or carry the field
             return True
         # After a fault, it is only this substitute that is too dear or barred, and the fault is the answer.

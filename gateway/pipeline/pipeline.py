@@ -12,7 +12,7 @@ from ..billing.claim import Claim
 from ..billing.money import RateCard
 from ..billing.standing import refusal_if_stopped
 from ..billing.ticket import State
-from ..errors import Refusal, Unavailable, UpstreamFault
+from ..errors import BadRequest, Refusal, Unavailable, UpstreamFault
 from ..limits.deadline import Deadline
 from ..limits.patience import wait_out
 from ..limits.pool import Pool, take_any
@@ -30,7 +30,7 @@ from .task import Measured, Task
 T = TypeVar("T")
 R = TypeVar("R")
 
-POLL_INTERVAL = 0.02
+POLL_INTERVAL = 0.05
 
 
 async def perform(scope: Scope, model: Model, task: Task[T]) -> T:
@@ -53,7 +53,7 @@ async def perform_stream(scope: Scope, model: Model, task: Task[T]) -> AsyncGene
     Once the caller is gone it gives no more. It reads on until the usage is known, charges that, and raises.
     """
     call, caller = _Dispatch(scope, model, task, streamed=True), scope.caller
-    caller.gone.add_done_callback(call.close_when_known)
+    caller.gone.add_done_callback(call.note_gone)
     try:
         try:
             with call.reading:
@@ -80,7 +80,7 @@ async def perform_stream(scope: Scope, model: Model, task: Task[T]) -> AsyncGene
         raise
     finally:
         call.leave_route()
-        caller.gone.remove_done_callback(call.close_when_known)
+        caller.gone.remove_done_callback(call.note_gone)
     caller.check()
     if task.closing is not None:
         yield task.closing
@@ -99,7 +99,6 @@ class _Dispatch(Generic[T]):
     _sent_at = 0.0
     _took: float | None = None  # seconds, for a whole answer
     _is_running = False  # the upstream has the call
-    _gone_at = 0.0
     has_begun = False  # to stream
     is_giving = False  # a piece is with whoever reads the stream
     _failure: tuple[int, str] | None = None  # the status and code of an attempt that was written off
@@ -170,7 +169,7 @@ class _Dispatch(Generic[T]):
         measured = await self._task.measure()
         if self._scope.caller.is_gone and not (self.has_begun or self._took or self._task.is_accepted):
             # It might yet have been refused, which would have cost the caller nothing.
-            self._ticket.write_off(*self._priced(measured))
+            self._ticket.note_failed_work(*self._priced(measured))
             return
         if self.has_begun or self._took:
             self.destination.route.health.succeeded()
@@ -178,16 +177,30 @@ class _Dispatch(Generic[T]):
             self.destination.load.to_whole_answer.add(self._took, measured[0].get("output", 0))
         await self._ticket.charge(*self._priced(measured))
 
-    def close_when_known(self, _: object = None) -> None:
-        """Ends the stream of a caller who is gone, as soon as that would lose no report of usage."""
-        task, now = self._task, time.monotonic()
-        self._gone_at = self._gone_at or now
-        if self._is_running and not self.is_giving:
-            is_known = task.is_accepted and task.usage_is_known
-            if is_known or now - self._gone_at >= task.usage_timeout:
-                self.reading.expire()
-        if self._ticket.state in (State.OPEN, State.HELD):
-            asyncio.get_running_loop().call_later(POLL_INTERVAL, self.close_when_known)
+    def note_gone(self, _: object) -> None:
+        """The stream's caller is gone. If the stream cannot be closed at once, its hold says why it lasts."""
+        if not self._close_if_known():
+            ticket, ledger = self._ticket, self._ticket.ledger
+
+            async def note() -> None:
+                await ledger.store.write_within(self.team.id, Transaction.note_caller_left, ticket.id)
+
+            ledger.background.start("noting that a caller left", note())
+
+    def _close_if_known(self) -> bool:
+        """Closes the stream as soon as that would lose no report of usage. Until then, it looks again."""
+        if self._ticket.state not in (State.OPEN, State.HELD):
+            return True
+        if self._is_running and not self.is_giving and self._may_close():
+            self.reading.expire()
+            return True
+        asyncio.get_running_loop().call_later(POLL_INTERVAL, self._close_if_known)
+        return False
+
+    def _may_close(self) -> bool:
+        if self._rates is None or self._rates.is_free or self.destination.model.config.close_when_left:
+            return True
+        return self._task.is_accepted and self._task.usage_is_known
 
     async def interrupt(self, *, is_free: bool) -> None:
         """For a shutdown, or a job that has lost its lease. What will be asked for again `is_free`."""
@@ -207,7 +220,8 @@ class _Dispatch(Generic[T]):
         self.leave_route()
         self._is_running = False
         if self._ticket.state is State.HELD:
-            self._ticket.write_off(*self._priced(await self._task.measure()))
+            measured = self._priced(await self._task.measure())
+            self._ticket.note_failed_work(*measured, is_owed=isinstance(refusal, BadRequest))
         await self._ticket.refuse(refusal)
 
     def _priced(self, measured: Measured) -> tuple[RateCard | None, dict[str, int], UsageSource]:
@@ -264,7 +278,10 @@ class _Dispatch(Generic[T]):
         except Refusal as refusal:
             was_running, self._is_running = self._is_running, False
             if was_running and ticket.state is State.HELD and (done := await task.measure_failed()):
-                ticket.write_off(*self._priced(done))
+                if is_owed := isinstance(refusal, BadRequest):
+                    refusal.final = True  # another route would be paid for too
+                    refusal.message += "; the work that the model had done by then is charged"
+                ticket.note_failed_work(*self._priced(done), is_owed=is_owed)
                 self._failure = refusal.status, refusal.code
             raise
 

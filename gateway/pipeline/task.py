@@ -17,8 +17,6 @@ from ..upstreams.workarounds import WorkaroundNeeded
 T = TypeVar("T")
 Measured = tuple[dict[str, int], UsageSource]
 
-USAGE_TIMEOUT = 5  # seconds for which an abandoned stream is read on, for its report of usage
-
 
 class Task(ABC, Generic[T]):
     """One call's own part of the paid path.
@@ -74,7 +72,3 @@ class Task(ABC, Generic[T]):
     def usage_is_known(self) -> bool:
         """Whether `measure` would be right if a stream that the upstream has accepted were closed now."""
         return False
-
-    @property
-    def usage_timeout(self) -> float:
-        return USAGE_TIMEOUT

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from ...generated.models import UpstreamAttempt
+from ..errors import NotFound
+from ..store.log import AWAITED, awaited
 from ..store.rows import Entry
+from ..store.transaction import Transaction
 
 _LOWERED_BY = {
     "window": "to fit the context window",
@@ -11,6 +14,7 @@ _LOWERED_BY = {
     "credit": "by the team's credit",
     "key_budget": "by the key's budget",
 }
+STILL_AWAITED = "the caller left; the charge follows when the model has reported its usage"
 _WITHOUT_CODE = {"abandoned": "the caller left", "lost": "its worker died"}
 
 
@@ -18,12 +22,21 @@ def reason(entry: Entry, *, for_operator: bool) -> str | None:
     """Why it did not complete, in a line."""
     if entry.outcome == "completed":
         return None
+    if entry.error_code == AWAITED:
+        return f"{entry.status} {STILL_AWAITED}"
     text = f"{entry.status} {entry.error_code or _WITHOUT_CODE.get(entry.outcome, entry.outcome)}"
     if entry.error_param:
         text += f" at {entry.error_param}"
     if for_operator and entry.attempts and _failed(last := entry.attempts[-1]):
         text += f" ({_answer(last)})"
     return text
+
+
+def not_logged(tx: Transaction, inference_id: str) -> NotFound:
+    """For programs, which would take a row that is not final for the charge."""
+    if awaited(tx, inference_id):
+        return NotFound(STILL_AWAITED, code=AWAITED)
+    return NotFound("the log has no such request; one that is still running is logged when it ends")
 
 
 def facts(entry: Entry, *, for_operator: bool) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from . import objects
 from .transaction import Transaction
 from .vectors import index as vectors
 
-# In an order that satisfies references. Holds, workers, rate limits and prompt digests are transient.
+# In an order that satisfies references. Holds, workers and rate limits are transient.
 TABLES = [
     "teams",
     "top_ups",

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from .management import Page
 from .rows import Entry
 from .transaction import ENTRY_COLUMNS, Transaction, entry_from
 from .usage import DAY
+
+AWAITED = "usage_awaited"
 
 NONE = "(none)"  # as a filter: the rows that have no model, or no end user
 Conditions = dict[str, tuple[object, ...]]  # each with its values
@@ -60,6 +63,19 @@ def request(tx: Transaction, inference_id: str, team_id: int | None = None) -> l
     rows = tx.run(statement, inference_id, f"{inference_id}.", f"{inference_id}/")
     entries = [entry_from(row) for row in rows if team_id in (None, row.team_id)]
     return sorted(entries, key=lambda entry: [(len(part), part) for part in entry.inference_id.split(".")])
+
+
+def awaited(tx: Transaction, inference_id: str, team_id: int | None = None) -> list[Entry]:
+    """Stands in for the row of a request whose caller has left, until its upstream reports the usage."""
+    if not inference_id.isprintable():
+        return []
+    statement = """select at, team_id, key_id, operation, model from holds
+        where caller_left = 1 and inference_id >= ? and inference_id < ? limit 1"""
+    hold = tx.one(statement, inference_id, f"{inference_id}/")
+    if hold is None or team_id not in (None, hold.team_id):
+        return []
+    ending: dict[str, Any] = {"streamed": True, "status": 499, "outcome": "abandoned", "error_code": AWAITED}
+    return [Entry(inference_id, **hold._asdict(), **ending)]
 
 
 def summed(entries: list[Entry]) -> list[Entry]:

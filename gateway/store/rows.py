@@ -91,6 +91,8 @@ class Hold:
     tokens: int | None  # counted against the minute's limits; None if the team and the key have none
     loose: bool  # rests on a cheap upper bound of the prompt, not on a count
     per_key: bool = False  # `tokens` count against the key's own limits too
+    beyond_budget: int = 0  # of `amount`, what the team's credit holds and the key's budget does not
+    caller_left: bool = False  # and the upstream's report of usage is awaited
 
 
 @dataclass(slots=True)

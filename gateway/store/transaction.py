@@ -19,7 +19,8 @@ TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as tea
 SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
     k.expires_at, k.revoked_at, k.models, k.period, k.renews_at, k.uncounted, k.tpm as key_tpm,
     k.rpm as key_rpm, k.old_expires_at, {TEAM_COLUMNS} from keys k join teams t on t.id = k.team_id"""
-_HOLD = "inference_id, worker_id, team_id, key_id, at, operation, model, amount, tokens, loose, per_key"
+_HOLD = """inference_id, worker_id, team_id, key_id, at, operation, model, amount, tokens, loose, per_key,
+    beyond_budget, caller_left"""
 _ENTRY_FIELDS = [field.name for field in fields(Entry)]
 ENTRY_COLUMNS = ", ".join(_ENTRY_FIELDS)
 _ADD_ENTRY = f"insert into requests ({ENTRY_COLUMNS}) values ({', '.join('?' * len(_ENTRY_FIELDS))})"
@@ -99,6 +100,8 @@ def hold_from(row: Any) -> Hold:
         tokens=row.tokens,
         loose=bool(row.loose),
         per_key=bool(row.per_key),
+        beyond_budget=int(row.beyond_budget),
+        caller_left=bool(row.caller_left),
     )
 
 
@@ -180,14 +183,18 @@ class Transaction:
 
     def add_hold(self, hold: Hold) -> None:
         self.write(
-            f"insert into holds ({_HOLD}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"insert into holds ({_HOLD}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(hold.inference_id, hold.worker_id, hold.team_id, hold.key_id, hold.at, hold.operation),
             *(hold.model, str(hold.amount), hold.tokens, int(hold.loose), int(hold.per_key)),
+            *(str(hold.beyond_budget), int(hold.caller_left)),
         )
 
     def take_hold(self, inference_id: str) -> Hold | None:
         row = self.one(f"delete from holds where inference_id = ? returning {_HOLD}", inference_id)
         return hold_from(row) if row else None
+
+    def note_caller_left(self, inference_id: str) -> None:
+        self.run("update holds set caller_left = 1 where inference_id = ?", inference_id)
 
     def holds(self) -> list[Hold]:
         return [hold_from(row) for row in self.run(f"select {_HOLD} from holds")]

@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 # An honest report may pass the hold, which rests on today's models. One far past it cannot be true.
 CREDIBLE_EXCESS = 4
-TOKEN_USAGE_TIMEOUT = 20  # seconds to read on for a report that comes only with the finished image or speech
 
 
 class MediaTask(Task[T]):

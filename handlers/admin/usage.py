@@ -3,8 +3,7 @@
 from ...gateway.accounts import accounts
 from ...gateway.billing import dates, usage
 from ...gateway.billing.money import dollars
-from ...gateway.errors import NotFound
-from ...gateway.reports import records, statement_records
+from ...gateway.reports import explanations, records, statement_records
 from ...gateway.reports.log_filters import read_filter
 from ...gateway.store import log
 from ...gateway.store.transaction import Transaction
@@ -34,7 +33,7 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
     store = call.deployment.store
     entries = await store.read(log.request, call.parameters["inference_id"])
     if not entries or entries[0].inference_id != call.parameters["inference_id"]:
-        raise NotFound("the log has no such request; one that is still running is logged when it ends")
+        raise await store.read(explanations.not_logged, call.parameters["inference_id"])
     team = (await store.read(Transaction.key, entries[0].key_id)).team.name
     row, *steps = (records.of_entry(entry, team) for entry in log.summed(entries))
     if steps:

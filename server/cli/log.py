@@ -8,7 +8,6 @@ import click
 from ...gateway.accounts import accounts
 from ...gateway.billing.audit import differences
 from ...gateway.billing.money import dollars
-from ...gateway.errors import NotFound
 from ...gateway.reports import explanations, log_filters, records
 from ...gateway.store import log as stored_log
 from ...gateway.store.rows import Entry, Key
@@ -56,7 +55,7 @@ def log(
         if inference_id is None:
             entries = stored_log.oldest_first(tx, wanted, last or (None if as_json else _TABLE_ROWS))
         elif not (entries := stored_log.request(tx, inference_id.strip(), wanted.team_id)):
-            raise NotFound("the log has no such request; one that is still running is logged when it ends")
+            raise explanations.not_logged(tx, inference_id.strip())
         if as_json:
             show((records.of_entry(entry, names[entry.team_id]) for entry in entries), as_json)
         elif inference_id:

@@ -191,7 +191,6 @@ def test_an_operators_key_cannot_renew_itself_or_lock_the_others_out(admin):
 @pytest.mark.parametrize(
     ("dialect", "word"), [("chat", "revoked"), ("messages", "suspended"), ("responses", "revoked")]
 )
-@pytest.mark.usefixtures("reads_on_for_ever")
 def test_a_stream_is_stopped_and_charged_as_if_its_caller_had_left(gateway, upstream, gate, dialect, word):
     upstream.will(Reply("One two three", piece=4, usage=Tokens(10, 5), gate=gate, gate_after=2))
     path, body = generation(dialect, stream=True)
@@ -219,7 +218,6 @@ def test_a_stream_that_has_not_begun_is_refused(gateway, upstream, gate):
 
 
 @quiet_sdk
-@pytest.mark.usefixtures("no_report_comes")
 def test_a_run_is_stopped(gateway, upstream, gate):
     upstream.will(Reply("One two three", gate=gate, gate_after=2))
     desk = Desk(gateway)

@@ -1,6 +1,7 @@
 """Holds that do not crowd out other work: slices, waiting, unseen reasoning and batches."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -9,7 +10,7 @@ import pytest
 from support.batches import ended, numbered, results, start
 from support.crowd import Crowd
 from support.gateway import Customer, config_for, eventually
-from support.money import hung_up_on, noticed_the_hang_up
+from support.money import chunk, hung_up_on, noticed_the_hang_up, usage
 from support.upstream import Reply, Tokens
 from tollway.gateway.tasks.chat.meter import Meter
 from tollway.gateway.upstreams import reply
@@ -17,6 +18,7 @@ from tollway.gateway.upstreams import reply
 pytestmark = pytest.mark.both_stores
 
 DEAR = {"context_window": 1_000_000, "price": {"input": "3", "output": "15"}}
+WITH_PDF = [{"type": "file", "file": {"file_data": "data:application/pdf;base64,JVBERi0xLjcK"}}]
 GPT = {"routes": [{"upstream": "scripted", "model": "gpt-5.1"}], "max_output_tokens": 128_000, **DEAR}
 
 
@@ -143,15 +145,70 @@ def test_unseen_reasoning_has_its_worst_case_held_and_stays_unstreamed(deploy, u
     assert not any(seen.body.get("stream") for seen in upstream.requests)
 
 
-def test_on_less_than_that_one_runs_at_a_time_beside_small_calls(deploy, upstream, gate):
-    customer = deploy(with_cheap_model(config_for(upstream, "openai", **GPT))).customer("1")
-    upstream.default = only_for_m(gate)
-    crowd = Crowd([customer.url], customer.key, 3, max_tokens=None)
-    eventually(lambda: upstream.requests)
-    assert customer.ask("chat", "cheap", model="cheap", max_tokens=5).status_code == 200
-    assert len(upstream.requests) == 2
-    gate.set()
-    assert [result.status for result in crowd.wait()] == [200] * 3
+@pytest.mark.parametrize(("n", "limit", "balance"), [(1, 664, "1.920"), (128, 5, "245.76")])
+def test_on_less_than_that_the_refusal_gives_the_limit_and_the_balance_that_would_do(
+    deploy, upstream, n, limit, balance
+):
+    customer = deploy(config_for(upstream, "openai", **GPT)).customer("0.01")
+    refused = customer.ask(max_tokens=None, n=n)
+    error = refused.json()["error"]
+    assert (refused.status_code, error["code"], error["param"]) == (429, "insufficient_quota", "max_tokens")
+    most, enough = re.search(r"at most (\d+), or bring the balance to \$([\d.]+)", error["message"]).groups()
+    assert (0.9 * limit < int(most) <= limit, enough.startswith(balance), upstream.requests) == (
+        True,
+        True,
+        [],
+    )
+    upstream.default = Reply(usage=Tokens(0, 0))
+    assert "x-granted-max-tokens" not in customer.ask(max_tokens=int(most), n=n).headers
+    assert customer.deployment.customer(enough).ask(max_tokens=None, n=n).status_code == 200
+    assert "max_completion_tokens" not in upstream.body
+
+
+@pytest.mark.parametrize(("credit", "is_limited"), [("0.01", True), ("10", False)])
+def test_an_operator_may_have_the_limit_added_that_can_be_paid(deploy, upstream, credit, is_limited):
+    config = config_for(upstream, "openai", **GPT) | {"server": {"limit_output_to_credit": True}}
+    assert deploy(config).customer(credit).ask(max_tokens=None).status_code == 200
+    assert (600 < upstream.body.get("max_completion_tokens", 0) < 667) == is_limited
+    assert ("max_completion_tokens" in upstream.body) == is_limited
+
+
+@pytest.mark.parametrize("fields", [{"max_tokens": None}, {"text": WITH_PDF}], ids=["reasoning", "a file"])
+def test_one_request_at_a_time_may_pass_a_key_s_budget_and_the_team_pays(deploy, upstream, gate, fields):
+    deployment = deploy(with_cheap_model(config_for(upstream, "openai", **GPT)))
+    customer = deployment.customer("1000", key_options=("--budget", "0.01"))
+    used = Tokens(13, 100_000, reasoning=99_998) if "max_tokens" in fields else Tokens(270_000, 2)
+    upstream.default = lambda seen: Reply() if "cheap" in str(seen.body) else Reply(gate=gate, usage=used)
+    with ThreadPoolExecutor(3) as pool:
+        try:
+            asked = [pool.submit(customer.ask, **fields) for _ in range(3)]
+            eventually(lambda: upstream.requests)
+            assert customer.ask("chat", "cheap", model="cheap", max_tokens=5).status_code == 200
+            assert (len(upstream.requests), held(customer) > 1) == (2, True)
+            assert "Clean" in deployment.run("audit")
+        finally:
+            gate.set()
+    assert sorted(each.result().status_code for each in asked) == [200, 429, 429]
+    bill = Decimal(used.input * 3 + used.output * 15) / 10**6
+    assert (max(Decimal(row["cost"]) for row in customer.log()), held(customer)) == (bill, 0)
+    assert {row["write_off"] for row in customer.log()} == {"0"}
+    assert "the key's budget has $0 left" in customer.ask().json()["error"]["message"]
+
+
+def test_a_file_that_nobody_has_counted_is_held_at_the_whole_window(deploy, upstream):
+    deployment = deploy(config_for(upstream, "openai", **GPT) | {"trial": {"enabled": True}})
+    error = trial_of(deployment).ask("chat", WITH_PDF).json()["error"]
+    assert (error["code"], upstream.requests) == ("insufficient_quota", [])
+    assert "needs at least $3.000015, with 9999" in error["message"]
+    assert deployment.customer("3.01").ask("chat", WITH_PDF).status_code == 200
+
+
+def test_an_engine_that_reports_as_it_goes_is_stopped_before_the_credit_is_passed(deploy, upstream):
+    customer = deploy(config_for(upstream, "vllm")).customer("0.000113")
+    upstream.will(Reply(events=[chunk(" cat" * 3, usage=usage(13, 3 * n)) for n in range(1, 99)], pause=0.01))
+    assert customer.ask(max_tokens=None).json()["choices"][0]["finish_reason"] == "length"
+    [row] = customer.log()
+    assert (row["write_off"], row["usage"]["output"] > 30) == ("0", True)
 
 
 def trial_of(deployment):
@@ -162,7 +219,7 @@ def trial_of(deployment):
 def test_a_trial_key_is_asked_for_max_tokens_where_reasoning_is_unseen(deploy, upstream):
     trial = trial_of(deploy(config_for(upstream, "openai", **GPT) | {"trial": {"enabled": True}}))
     refused = trial.ask(max_tokens=None)
-    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "max_tokens")
+    assert (refused.status_code, refused.json()["error"]["param"]) == (429, "max_tokens")
     assert not upstream.requests
     assert trial.ask(max_tokens=5000).status_code == 200
 
@@ -176,14 +233,14 @@ def test_only_a_minted_team_is_a_trial_and_only_until_it_is_topped_up(deploy, up
         return customer.ask(max_tokens=None).status_code, customer.ask(model="private").status_code
 
     trial = trial_of(deployment)
-    assert statuses(trial) == (400, 400)
+    assert statuses(trial) == (429, 400)
     with deployment.transaction() as tx:
         (name,) = [team.name for team in tx.teams() if team.has_trial]
-    deployment.run("teams", "credit", name, "0.000001")
+    deployment.run("teams", "credit", name, "2")
     assert statuses(trial) == (200, 200)
     deployment.run("teams", "create", "trial-lawyers", "--credit", "0.01")
     key = deployment.run("keys", "create", "--team", "trial-lawyers").strip()
-    assert statuses(Customer(deployment, None, key)) == (200, 200)
+    assert statuses(Customer(deployment, None, key)) == (429, 200)
 
 
 def test_a_route_that_turns_out_to_reason_unseen_is_treated_so(deploy, upstream):
@@ -192,7 +249,7 @@ def test_a_route_that_turns_out_to_reason_unseen_is_treated_so(deploy, upstream)
     assert trial.ask(max_tokens=None).status_code == 200
     upstream.will(Reply(usage=Tokens(13, 902, reasoning=900)))
     deployment.customer().ask(max_tokens=1000)
-    assert trial.ask(max_tokens=None).status_code == 400
+    assert trial.ask(max_tokens=None).status_code == 429
 
 
 def test_a_batch_leaves_half_of_the_credit_to_live_calls(deploy, upstream, gate):

@@ -39,7 +39,7 @@ claims = st.builds(
     st.sampled_from(OutputLimit),
     loose=st.booleans(),
     batched=st.booleans(),
-    file_guess=st.sampled_from([0, 0, 1]),
+    file_tokens=st.sampled_from([0, 0, 1, 900]),
 )
 usages = st.fixed_dictionaries({name: st.integers(0, 300) for name in RATES.rates})
 
@@ -60,6 +60,7 @@ class Ledger(RuleBasedStateMachine):
         self.now = 1000.0
         self.credit, self.charges = 5000, {}
         self.refunded = Counter()
+        self.passed = 0  # what the budgeted key was charged beyond what its budget had held
         self.running, self.presumed_lost, self.settled = {}, [], []
         with self.stores[0].transaction() as tx:
             team = accounts.create_team(tx, "team", self.credit, tpm=10_000)
@@ -103,20 +104,19 @@ class Ledger(RuleBasedStateMachine):
         for (worker, entry, claim), verdict in zip(asks, verdicts, strict=True):
             if isinstance(verdict, holds.Grant):
                 assert 1 <= verdict.held <= verdict.affordable <= claim.output_tokens
-                assert verdict.held == verdict.affordable or claim.limit is not OutputLimit.ASKED
+                assert verdict.held == verdict.affordable or claim.limit is OutputLimit.WATCHED
                 self.note_hold(worker, entry, replace(claim, output_tokens=verdict.held))
 
     def note_hold(self, worker, entry, claim):
-        """A hold pays for its tokens. Only the guess at a file may be left out, when the funds do not reach."""
+        """A hold pays for its tokens, and for the most that its files can come to."""
         with self.stores[0].transaction(write=False) as tx:
             [held] = [hold.amount for hold in tx.holds() if hold.inference_id == entry.inference_id]
-        firm = replace(claim, prompt_tokens=claim.prompt_tokens - claim.file_guess)
-        assert firm.cost(claim.output_tokens) <= held <= claim.cost(claim.output_tokens)
+        assert held == claim.cost(claim.output_tokens)
         self.running[entry.inference_id] = (worker, entry, claim, held)
 
     @rule(more=st.integers(1, 300))
     def extend_every_slice_at_once(self, more):
-        sliced = [each for each in self.running.values() if each[2].limit is not OutputLimit.ASKED]
+        sliced = [each for each in self.running.values() if each[2].limit is OutputLimit.WATCHED]
         verdicts = self.at_once(
             *(
                 (worker, holds.extend, entry.inference_id, claim, claim.output_tokens + more, True)
@@ -130,7 +130,14 @@ class Ledger(RuleBasedStateMachine):
 
     def settle(self, worker, entry, usage, outcome):
         entry.usage, entry.rates, entry.outcome = usage, RATES.rates, outcome
+        with self.stores[0].transaction(write=False) as tx:
+            held = [
+                hold.amount - hold.beyond_budget
+                for hold in tx.holds()
+                if hold.inference_id == entry.inference_id
+            ]
         [receipt] = self.at_once((worker, holds.settle, entry, RATES.cost(usage), self.now))
+        self.passed += max(0, receipt.cost - sum(held)) * (entry.key_id == 2)
         self.charges[entry.inference_id] = receipt.cost
         self.settled.append(entry)
         return receipt.cost
@@ -229,7 +236,12 @@ class Ledger(RuleBasedStateMachine):
             assert self.credit == team.balance + team.spent
             assert team.spent == sum(self.charges.values())
             assert 0 <= team.held <= team.balance
-            assert 0 <= budgeted.budget_used <= budgeted.budget_used + budgeted.held <= budgeted.budget
+            assert (
+                0
+                <= budgeted.budget_used
+                <= budgeted.budget_used + budgeted.held
+                <= budgeted.budget + self.passed
+            )
             assert {hold.inference_id: hold.amount for hold in tx.holds()} == {
                 inference_id: held for inference_id, (*_, held) in self.running.items()
             }

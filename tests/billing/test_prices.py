@@ -207,7 +207,6 @@ def test_a_tier_goes_upstream_only_where_its_price_is_known(customer, upstream, 
         } == sent
 
 
-@pytest.mark.usefixtures("no_report_comes")
 def test_a_caller_who_leaves_a_downgraded_stream_pays_the_standard_rates(customer, upstream):
     upstream.will(
         Reply(events=[chunk("Hello", service_tier="default"), chunk(finish="stop"), "[DONE]"], stall_after=1)

@@ -148,7 +148,6 @@ def test_pipelined_requests_are_answered_up_to_a_limit(gateway, upstream, connec
     eventually(peer.is_dropped)
 
 
-@pytest.mark.usefixtures("no_report_comes")
 @pytest.mark.parametrize("more", ["", UPGRADE])
 def test_a_stream_that_is_left_is_charged_whatever_was_sent_behind_it(serve, upstream, connect, caplog, more):
     customer = serve()

@@ -248,7 +248,6 @@ def test_the_bad_item_of_a_large_body_is_named_and_no_other_is_explained(gateway
     assert len(json.dumps(explained)) < 1000
 
 
-@pytest.mark.usefixtures("no_report_comes")
 def test_a_client_that_stops_reading_is_taken_to_have_left(serve, upstream, monkeypatch):
     monkeypatch.setattr(streaming, "SEND_TIMEOUT", 0.1)
     customer = serve()

@@ -149,7 +149,6 @@ def test_a_copy_knows_every_table(tmp_path):
         "workers",
         "traffic",
         "quotas",
-        "recent_prompts",
         "_sqlite_migrations",
         "sqlite_sequence",
     }

@@ -14,7 +14,7 @@ from ...conversation import (
     Seal,
     TextFragment,
 )
-from ..codec import ReportedError, UndeliverableContent, UnusableAnswer
+from ..codec import ReportedError, UndeliverableContent
 from ..usage import checked, count, shares_of, table
 
 _FINISHES: dict[str, FinishReason] = {
@@ -79,7 +79,7 @@ class AnswerReader:
 def _finish(ending: Json) -> Finish:
     reason = ending["stopReason"]
     if reason.startswith("malformed_"):
-        raise UnusableAnswer("the model wrote a malformed answer or tool call")
+        return Finish(0, "stop", is_malformed=True)
     own = ending.get("additionalModelResponseFields") or {}
     return Finish(0, _FINISHES.get(reason, "stop"), own.get("stop_sequence"))
 

@@ -155,6 +155,8 @@ def _body(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Gemini
 def _finished(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.GeminiAnswer:
     for candidate, choice in zip(candidates, answer.choices, strict=True):
         candidate["finishReason"] = _EARLY_ENDS.get(choice.finish, "STOP")
+        if choice.is_malformed:
+            candidate["finishMessage"] = "The model ended with a malformed function call or answer."
     return {**_body(answer, candidates), "usageMetadata": _usage(answer.usage)}
 
 

@@ -19,7 +19,7 @@ from ...conversation import (
     Usage,
 )
 from ...errors import BadRequest
-from ..codec import ReportedError, UndeliverableContent, UnusableAnswer
+from ..codec import ReportedError, UndeliverableContent
 from ..usage import checked, count, shares_of, table
 
 # The rest (a malformed call, a missing signature, OTHER) are failures that another try may not repeat.
@@ -77,10 +77,8 @@ class AnswerReader:
                 yield fragment
         reason = candidate.get("finishReason")
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
-            if reason not in _FINISHES:
-                raise UnusableAnswer(f"the model could not finish its answer: {reason[:50]}")
             yield from self._late_seal(choice)
-            yield Finish(choice, _FINISHES[reason])
+            yield Finish(choice, _FINISHES.get(reason, "stop"), is_malformed=reason not in _FINISHES)
 
     def _part(self, choice: int, part: Json) -> Iterator[Fragment]:
         signature, text = part.get("thoughtSignature"), part.get("text") or ""

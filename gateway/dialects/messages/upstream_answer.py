@@ -15,7 +15,7 @@ from ...conversation import (
     TextFragment,
     Usage,
 )
-from ..codec import ReportedError, UndeliverableContent, UnusableAnswer
+from ..codec import ReportedError, UndeliverableContent
 from ..content import set_fields
 from ..usage import checked, count, shares_of, table
 
@@ -110,5 +110,5 @@ def _usage(usage: Json) -> Usage:
 def _finish(ending: Json) -> list[Fragment]:
     reason = ending.get("stop_reason")
     if reason == "schema_enforcement_failed":
-        raise UnusableAnswer("the model could not keep to the schema")
+        return [Finish(0, "stop", is_malformed=True)]
     return [Finish(0, _FINISHES.get(reason, "stop"), ending.get("stop_sequence"))] if reason else []

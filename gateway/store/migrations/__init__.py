@@ -20,6 +20,7 @@ from . import (
     m009_statements,
     m010_responses,
     m011_tags,
+    m012_holds,
 )
 
 _POSTGRES_TYPES = {
@@ -59,6 +60,7 @@ MIGRATIONS = [
     Migration("m009_statements", m009_statements.STATEMENTS),
     Migration("m010_responses", m010_responses.STATEMENTS),
     Migration("m011_tags", m011_tags.STATEMENTS),
+    Migration("m012_holds", m012_holds.STATEMENTS),
 ]
 
 

@@ -13,7 +13,7 @@ from ...dialects.content import set_fields
 from ...errors import BadRequest, UpstreamFault
 from ...models.catalog import Destination
 from ...upstreams.reply import Reply
-from ..media import TOKEN_USAGE_TIMEOUT, MediaTask, each_event, text_of
+from ..media import MediaTask, each_event, text_of
 
 _MEDIA_TYPES = {
     "mp3": "audio/mpeg",
@@ -71,10 +71,6 @@ class SpeechTask(MediaTask[bytes]):
     @property
     def usage_is_known(self) -> bool:
         return not self.bills_tokens or super().usage_is_known
-
-    @property
-    def usage_timeout(self) -> float:
-        return TOKEN_USAGE_TIMEOUT if self.bills_tokens else super().usage_timeout
 
     async def run(self, destination: Destination) -> AsyncGenerator[bytes]:
         fields = self._fields | ({"stream_format": "sse"} if self.bills_tokens else {})

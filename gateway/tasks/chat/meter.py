@@ -27,7 +27,7 @@ class Meter:
         self.exhausted = False
         self._scope, self._counter, self._choices = scope, counter, choices
         self._held = held * choices
-        self._reported = 0
+        self._reported = self._longest_step = 0
         self._uncounted: list[str] = []
         self._count: TextCounter | None = None
 
@@ -35,6 +35,7 @@ class Meter:
         if self._count is None and await self._admit_by_size(fragments):
             return fragments
         count = self._count or await self._start_counting()
+        before = self.used
         for position, fragment in enumerate(fragments):
             if isinstance(fragment, Usage):
                 self.used = max(self.used, fragment.output)
@@ -47,6 +48,16 @@ class Meter:
                     reports = [each for each in fragments[position:] if isinstance(each, Usage)]
                     return [*fragments[:position], *self._affordable_start(fragment, tokens, count), *reports]
                 self.used += tokens
+        # An engine that reports as it goes is billed for each piece that it sends, so it is stopped in time.
+        kinds = set(map(type, fragments))
+        self._longest_step = max(self._longest_step, self.used - before)
+        if (
+            Usage in kinds
+            and Finish not in kinds
+            and not await self._covers(self.used + self._longest_step, wait=True)
+        ):
+            self.exhausted = True
+            self._scope.ticket.note_funds_exhausted()
         return fragments
 
     async def _admit_by_size(self, fragments: list[Fragment]) -> bool:

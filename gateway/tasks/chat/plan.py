@@ -7,8 +7,9 @@ from ...billing.holds import Grant
 from ...context import fitting
 from ...context.counter import Count
 from ...context.fitting import Window
+from ...context.media import unseen_tokens
 from ...conversation import Request
-from ...errors import BadRequest, OutOfCredit
+from ...errors import OutOfCredit
 from ...limits.limiter import Share
 from ...models.catalog import Destination
 from ...upstreams.providers.errors import EngineOverflow
@@ -17,13 +18,21 @@ from . import pricing
 
 # Held for when the caller, the config and the engine all name no limit.
 ASSUMED_OUTPUT_LIMIT = 131_072
+ASSUMED_WINDOW = 2**20
 
 
 class Plan:
     """The prompt that goes to one route, with its size and its output limit."""
 
     def __init__(
-        self, share: Share, request: Request, destination: Destination, window: Window, min_output: int = 1
+        self,
+        share: Share,
+        request: Request,
+        destination: Destination,
+        window: Window,
+        min_output: int = 1,
+        *,
+        limits_to_credit: bool = False,
     ) -> None:
         """A prompt that leaves room for fewer than `min_output` tokens is too long."""
         self.share, self.destination = share, destination
@@ -34,7 +43,7 @@ class Plan:
         self.slice: int | None = None  # the output tokens held for each choice, if that is a slice
         self._request = request
         self._granted = request  # with the limit or the stream that its hold calls for
-        self._window = window
+        self._window, self._limits_to_credit = window, limits_to_credit
         self._min_output = max(min_output, self.prompt.binding.profile.least_output)
         self._asked = request.max_tokens or destination.route.demanded_limit
         self._limit: int | None = None  # the output limit to send, credit permitting
@@ -94,18 +103,17 @@ class Plan:
     async def grant(self, grant: Grant) -> None:
         """Brings the prompt in line with the output that is paid for."""
         request, self.slice = self._request, None
-        if self._limit is not None:
-            limit = grant.affordable if self.count else self._limit  # a bound never lowers a limit
-            if limit != self._asked:
-                if limit < (least := self.prompt.binding.profile.least_output) <= self._limit:
-                    raise OutOfCredit(
-                        f"the credit left does not pay for this model's least output, {least} tokens"
-                    )
-                request = fitting.with_output_limit(request, limit)
-        else:
-            limit = self._most_output
+        limit = self._limit or self._most_output
+        # A bound never lowers a limit, and only the operator can have one added.
+        if self.count and (self._limit or self._kind_of_limit() is OutputLimit.DEMANDED):
+            if grant.affordable < (least := self.prompt.binding.profile.least_output) <= limit:
+                raise OutOfCredit(
+                    f"the credit left does not pay for this model's least output, {least} tokens"
+                )
+            limit = grant.affordable
+        if limit != (self._asked or self._most_output):
+            request = fitting.with_output_limit(request, limit)
         if grant.held < limit:
-            self._refuse_unmeterable()
             # An output limit is never added, so we read a stream and stop it when the credit is used.
             request, self.slice = request if request.stream else replace(request, stream=True), grant.held
         if request is not self._granted:
@@ -124,27 +132,37 @@ class Plan:
         )
         is_own = count is not None and prompt_tokens <= count.tokens  # and not the engine's, from a refusal
         rates, tier = self.destination.model.rates, self.prompt.tier
+        guessed = min(count.file_guess, prompt_tokens) if count and is_own else 0
         return Claim(
             rates,
-            prompt_tokens + others,
+            prompt_tokens - guessed + others,
             self._most_output,
             request.raw.best_of * len(request.raw.prompts) if request.raw else request.n,
             kind,
             loose=count is None,
             margin=max(0, prompt_tokens - count.likely) if count and is_own else 0,
-            file_guess=min(count.file_guess, prompt_tokens) if count and is_own else 0,
+            file_tokens=self._file_tokens(prompt_tokens - guessed) if self.prompt.media else 0,
             kinds=pricing.possible_rates(rates, self.prompt),
             service_tier=tier.name if tier else self.destination.route.default_tier,
             limited_by="model_limit" if limit == self._window.output_limit else "window",
         )
 
     def _kind_of_limit(self) -> OutputLimit:
-        request, route = self._request, self.destination.route
+        request, raw = self._request, self._request.raw
         if request.max_tokens is not None:
             return OutputLimit.ASKED
-        if self.may_reason_unseen:
-            return OutputLimit.DEMANDED if route.demanded_limit else OutputLimit.UNWATCHED
-        return OutputLimit.UNWATCHED if self._unmeterable_field() else OutputLimit.WATCHED
+        # With `echo` or `best_of`, no stream shows what the answer is costing either.
+        if not (self.may_reason_unseen or (raw and (raw.echo or raw.best_of > raw.n))):
+            return OutputLimit.WATCHED
+        may_add_limit = self.destination.route.demanded_limit or self._limits_to_credit
+        return OutputLimit.DEMANDED if may_add_limit else OutputLimit.UNWATCHED
+
+    def _file_tokens(self, prompt_tokens: int) -> int:
+        """What is held for media that the engine has not counted."""
+        if self.count and self.count.source == "engine":
+            return 0
+        room = (self._window.size or ASSUMED_WINDOW) - prompt_tokens
+        return max(0, min(room, sum(unseen_tokens(each, room) for each in self.prompt.media)))
 
     def _ceiling(self, prompt_tokens: int) -> int:
         """The most output when no limit is sent. An engine may not keep to the one in the config."""
@@ -155,12 +173,3 @@ class Plan:
             # The price list has no output limits, and its windows are far longer than any answer.
             window = replace(window, output_limit=ASSUMED_OUTPUT_LIMIT)
         return window.available(prompt_tokens) or max(ASSUMED_OUTPUT_LIMIT, self._window.output_limit or 0)
-
-    def _unmeterable_field(self) -> str | None:
-        """With these, no stream would show what the answer is costing."""
-        raw = self._request.raw
-        return "echo" if raw and raw.echo else "best_of" if raw and raw.best_of > raw.n else None
-
-    def _refuse_unmeterable(self) -> None:
-        if field := self._unmeterable_field():
-            raise BadRequest(f"on this little credit, {field} needs max_tokens", param="max_tokens")

@@ -1,12 +1,12 @@
 """Reading one upstream answer: its events, and what it used."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
 from ...conversation import Answer, Event, Usage
 from ...dialects.assembler import Assembler
+from ...dialects.codec import UnusableAnswer
 from ...dialects.service_tiers import ServedTier
 from ...errors import UpstreamFault
 from ...store.rows import UsageSource
@@ -44,11 +44,13 @@ class AnswerReader:
 
     @property
     def usage_is_known(self) -> bool:
-        """Whether closing the upstream now would lose no report."""
-        if not self._begun:  # an engine that reports as it goes has done nothing yet but read the prompt
-            return self.plan.destination.route.profile.quirks.running_usage is not None
-        reported = self._assembler.reported
-        return self._report_is_current and reported is not None and reported.output > 0
+        """Whether the usage so far has been reported, or a count gives it."""
+        plan, reported = self.plan, self._assembler.reported
+        if self._begun and self._report_is_current and reported and reported.output:
+            return True
+        rates = plan.destination.model.rates
+        is_countable = not (plan.prompt.media or (rates and rates.prices_caching))
+        return not plan.may_reason_unseen and (is_countable or bool(reported and reported.prompt))
 
     async def send(self) -> None:
         """Returns once the upstream has accepted the request."""
@@ -63,6 +65,11 @@ class AnswerReader:
                 if self._begun:
                     raise UpstreamFault("the model ran out of context in mid-answer") from None
                 raise
+            except UnusableAnswer:
+                if not self._begun:
+                    raise
+                self.ended = True  # the caller has had output, so this is an answer, and is paid for
+                return self._assembler.close(cut=True, is_malformed=True)
             except UpstreamFault:
                 if not (self._assembler.finished and self._report_is_current):
                     raise
@@ -77,7 +84,7 @@ class AnswerReader:
             for fragment in fragments:
                 if isinstance(fragment, Usage):
                     self._report_is_current = True
-                elif self._report_is_current and text_of(fragment):
+                elif self._report_is_current and (text_of(fragment) or getattr(fragment, "seal", None)):
                     self._report_is_current = False
             events = self._assembler.feed(fragments)
             if self._meter and self._meter.exhausted:
@@ -91,10 +98,8 @@ class AnswerReader:
     async def close(self) -> None:
         await self._source.aclose()
 
-    async def usage(
-        self, cached_share: Callable[[], Awaitable[float]] | None = None
-    ) -> tuple[Usage, UsageSource]:
-        """`cached_share` tells how much of a prompt that has to be counted was in the upstream's cache."""
+    async def usage(self, *, is_cut_off: bool = False) -> tuple[Usage, UsageSource]:
+        """A prompt whose report `is_cut_off` counts as cached, or leaving could cost more than staying."""
         plan, answer, reported = self.plan, self.answer, self._assembler.reported
         route = plan.destination.route
         if not self.ended:
@@ -112,7 +117,8 @@ class AnswerReader:
             total = reported if has_output else usage.with_output_of(reported, Usage())
         else:
             tokens = (await plan.counted()).billable
-            cached = int(tokens * await cached_share()) if cached_share else 0
+            rates = plan.destination.model.rates
+            cached = tokens if is_cut_off and rates and rates.discounts_cached_input else 0
             total = Usage(input=tokens - cached, cached_input=cached)
             total = usage.with_output_of(total, reported) if reported and has_output else total
         if not (has_output and self._report_is_current):

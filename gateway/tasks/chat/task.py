@@ -1,7 +1,6 @@
 """A conversation as a task."""
 
 from dataclasses import replace
-from functools import partial
 
 from ...billing.claim import Claim
 from ...billing.holds import Grant
@@ -13,13 +12,11 @@ from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.providers.errors import EngineOverflow
 from ...upstreams.workarounds import WorkaroundNeeded
-from . import pricing, prompt_cache
+from . import pricing
 from .affinity import conversation_of
 from .meter import Meter
 from .plan import Plan
 from .reader import AnswerReader
-
-UNSEEN_USAGE_TIMEOUT = 20  # seconds; longer, since no count can stand in for a report of unseen reasoning
 
 
 class Chat(Task[list[StreamEvent]]):
@@ -36,8 +33,9 @@ class Chat(Task[list[StreamEvent]]):
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         if not counted:  # the first call for this attempt
             window = await destination.checked_window()
-            self._plan = await self.scope.share.run_if_heavy(
-                Plan, self.scope.share, self._request, destination, window
+            share, adds_limit = self.scope.share, self.scope.deployment.config.server.limit_output_to_credit
+            self._plan = await share.run_if_heavy(
+                Plan, share, self._request, destination, window, limits_to_credit=adds_limit
             )
         return await self._plan.fit(counted=counted)
 
@@ -55,13 +53,10 @@ class Chat(Task[list[StreamEvent]]):
 
     async def measure(self) -> Measured:
         ticket, reader = self.scope.ticket, self._reader
-        cached_share = (
-            partial(prompt_cache.cached_share, ticket, self._plan) if ticket.caller.is_gone else None
-        )
-        reader.answer.usage, source = await reader.usage(cached_share)
-        if self.is_accepted:
-            await prompt_cache.remember(ticket, self._plan)
-        ticket.note_finish(choice.finish for choice in reader.answer.choices)
+        is_cut_off = ticket.caller.is_gone and not reader.ended
+        reader.answer.usage, source = await reader.usage(is_cut_off=is_cut_off)
+        finishes = ("malformed" if each.is_malformed else each.finish for each in reader.answer.choices)
+        ticket.note_finish(finishes if reader.ended else ())
         if reader.served_tier:
             self._note_tier(reader.served_tier.name)
         if (cost := reader.reported_cost) is not None:
@@ -87,10 +82,6 @@ class Chat(Task[list[StreamEvent]]):
     @property
     def usage_is_known(self) -> bool:
         return self._reader.usage_is_known
-
-    @property
-    def usage_timeout(self) -> float:
-        return UNSEEN_USAGE_TIMEOUT if self._plan.may_reason_unseen else super().usage_timeout
 
     async def run(self, destination: Destination) -> Events:
         plan, ticket, request = self._plan, self.scope.ticket, self._request

@@ -11,7 +11,7 @@ from ...conversation import Json
 from ...models.catalog import Destination
 from ...pipeline.task import Measured
 from ...upstreams.reply import Reply
-from ..media import CREDIBLE_EXCESS, TOKEN_USAGE_TIMEOUT, MediaTask, split_tokens
+from ..media import CREDIBLE_EXCESS, MediaTask, split_tokens
 from ..reports import credible
 from . import tokens, variants
 from .outputs import size_of
@@ -108,10 +108,6 @@ class BaseImageTask(MediaTask[T]):
     def usage_is_known(self) -> bool:
         is_fixed = not self.bills_tokens and not (self._rates and self._rates.variants)
         return (is_fixed and self._images == self._count) or super().usage_is_known
-
-    @property
-    def usage_timeout(self) -> float:
-        return TOKEN_USAGE_TIMEOUT if self.bills_tokens else super().usage_timeout
 
     def _send(self) -> AbstractAsyncContextManager[Reply]:
         fields = self._request.fields | {"n": self._count}

@@ -10,7 +10,7 @@ from ...billing.claim import Claim
 from ...billing.holds import Grant
 from ...context.fitting import Window
 from ...conversation import Answer, Choice, Message, OutputFormat, Part, Request, Text, Usage
-from ...errors import ContextOverflow, Unavailable
+from ...errors import BadRequest, ContextOverflow, Unavailable
 from ...limits.json_text import check_text_size
 from ...limits.limiter import Share
 from ...models.catalog import Destination
@@ -118,6 +118,7 @@ class ChatModeration(Task[Verdicts]):
             sum(claim.prompt_tokens for claim in claims),
             # Held as a fixed quantity, because a limit lowered to fit the credit would cut a verdict short.
             units={"output": sum(claim.output_tokens for claim in claims)},
+            file_tokens=sum(claim.file_tokens for claim in claims),
             loose=any(claim.loose for claim in claims),
         )
 
@@ -145,11 +146,12 @@ class ChatModeration(Task[Verdicts]):
         except (ValueError, LookupError, TypeError):
             found = {}
         if choice.finish != "stop" or {type(value) for value in found.values()} != {bool}:
-            cause = {"length": "it ran out of tokens", "content_filter": "it declined to answer"}
-            raise UnreadableVerdict(
-                f"the model gave no readable verdict on input[{index}]: "
-                + cause.get(choice.finish or "", "its answer was not the JSON that was asked for")
-            )
+            message = f"the model gave no readable verdict on input[{index}]"
+            # An input can bring these two about, so they are the caller's to pay for.
+            causes = {"length": "it ran out of tokens", "content_filter": "it declined to answer"}
+            if cause := causes.get(choice.finish or ""):
+                raise BadRequest(f"{message}: {cause}", code=UnreadableVerdict.code, param=f"input[{index}]")
+            raise UnreadableVerdict(f"{message}: its answer was not the JSON that was asked for")
         among = input_types(self._submissions[index])
         return {
             "flagged": any(found.values()),

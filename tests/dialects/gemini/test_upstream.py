@@ -286,7 +286,6 @@ def test_tool_prompts_and_thoughts_are_added_to_the_counts_that_lack_them(custom
     assert (usage["prompt_tokens"], usage["completion_tokens"]) == (15, 6)
 
 
-@pytest.mark.usefixtures("no_report_comes")
 def test_an_abandoned_stream_pays_for_output_that_was_not_reported_yet(customer, upstream):
     upstream.will(Reply("Both bins are full to the top.", piece=10, stall_after=2))
     with customer.http.stream(

@@ -171,7 +171,6 @@ def test_of_simultaneous_runs_only_one_starts(gateway, upstream, gate):
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "expired"])
-@pytest.mark.usefixtures("no_report_comes")
 def test_a_run_that_is_stopped_closes_the_upstream_and_keeps_what_was_paid_for(gateway, upstream, ending):
     desk = Desk(gateway)
     upstream.will(STALLED)
@@ -381,7 +380,6 @@ def test_a_step_that_a_shutdown_interrupts_is_charged_only_when_it_is_made_again
     assert (len(charges(customer)), customer.account()["held"]) == (1, "0")
 
 
-@pytest.mark.usefixtures("reads_on_for_ever")
 def test_a_cancelled_run_pays_for_what_the_upstream_then_reports(gateway, upstream, gate, called):
     desk, noticed = Desk(gateway), called(Caller, "leave")
     used = Tokens(100, 5001, reasoning=5000)

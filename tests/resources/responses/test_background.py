@@ -77,9 +77,7 @@ def test_a_stream_is_resumed_from_any_event(gateway, upstream, gate):
 
 
 @pytest.mark.parametrize("action", ["cancel", "delete"])
-def test_stopping_it_closes_the_upstream_and_charges_for_what_was_done(
-    gateway, upstream, no_report_comes, action
-):
+def test_stopping_it_closes_the_upstream_and_charges_for_what_was_done(gateway, upstream, action):
     upstream.will(Reply(TEXT, stall_after=4))
     stream = start(gateway, stream=True)
     response_id = begun(stream)

@@ -264,7 +264,6 @@ def test_credit_that_ends_between_steps_ends_the_answer(shared, upstream, stream
 
 
 @both_ways
-@pytest.mark.usefixtures("reads_on_for_ever")
 def test_no_step_starts_after_the_caller_has_left(customer, upstream, tool, gate, stream):
     script(upstream, Reply("", calls=[search()], usage=USED, gate=gate))
     with hung_up_on(customer, "responses", tools=[tool], stream=stream):
