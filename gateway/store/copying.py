@@ -18,12 +18,17 @@ TABLES = [
     "objects",
     "doomed_blobs",
     "jobs",
+    "users",
+    "roles",
+    "sign_in_links",
+    "events",
+    "recorded_config",
     "sessions",
     "daily_usage",
     "labelled_usage",
     "batch_lines",
 ]
-_NUMBERED = ("teams", "top_ups", "keys", "requests")
+_NUMBERED = ("teams", "top_ups", "keys", "requests", "users", "events")
 
 
 class BlobUse(NamedTuple):
