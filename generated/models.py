@@ -3256,6 +3256,98 @@ class AdminNewKey(AdminKey):
     key: str
 
 
+class AdminMembership(TypedDict):
+    """
+    A person's role in a team.
+    """
+
+    team: str
+    role: str
+    by_group: bool
+
+
+class AdminUser(TypedDict):
+    """
+    A person.
+    """
+
+    id: int
+    email: str
+    name: str | None
+    state: str
+    role: str | None
+    teams: list[AdminMembership]
+    budget: str | None
+    budget_used: str | None
+    period: str | None
+    renews_at: str | None
+    created_at: str
+    signed_in_at: str | None
+
+
+class AdminUserList(TypedDict):
+    """
+    A page of people, by address.
+    """
+
+    data: list[AdminUser]
+    has_more: bool
+
+
+class AdminUserChange(TypedDict):
+    """
+    What to change of a person. What is left out stays as it is.
+    """
+
+    team: NotRequired[str]
+    role: NotRequired[Literal['member', 'admin', 'auditor', 'operator'] | None]
+    budget: NotRequired[str | None]
+    period: NotRequired[Literal['day', 'week', 'month'] | None]
+
+
+class AdminInvitationRequest(AdminUserChange):
+    """
+    A person to invite. In a team they are a member by default.
+    """
+
+    email: str
+
+
+class AdminInvitation(AdminUser):
+    """
+    A person who has been invited.
+    """
+
+    mailed: bool
+
+
+class AdminEvent(TypedDict):
+    """
+    A change or a sign-in. It holds no secret.
+    """
+
+    id: int
+    at: str
+    action: str
+    author: str
+    author_key_id: int | None
+    address: str | None
+    team: str | None
+    key_id: int | None
+    user: str | None
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+
+
+class AdminEventList(TypedDict):
+    """
+    A page of events, newest first.
+    """
+
+    data: list[AdminEvent]
+    has_more: bool
+
+
 class AdminKeyList(TypedDict):
     """
     A page of keys, newest first.
@@ -3422,6 +3514,171 @@ class ConsoleForm(TypedDict):
     """
 
     csrf_token: NotRequired[str]
+
+
+class LinkRequestForm(TypedDict):
+    """
+    An address to mail a sign-in link to.
+    """
+
+    email: NotRequired[str]
+
+
+class LinkForm(TypedDict):
+    """
+    The token from a sign-in link.
+    """
+
+    token: NotRequired[str]
+
+
+class OwnKeyForm(ConsoleForm):
+    """
+    A key for the person who sends the form.
+    """
+
+    name: NotRequired[str]
+    expires: NotRequired[str]
+    model: NotRequired[str]
+    nonce: NotRequired[str]
+
+
+class InvitationForm(ConsoleForm):
+    """
+    A person to invite, as in `AdminInvitationRequest`.
+    """
+
+    email: NotRequired[str]
+    team: NotRequired[str]
+    role: NotRequired[str]
+    budget: NotRequired[str]
+    period: NotRequired[str]
+
+
+class RoleForm(ConsoleForm):
+    """
+    A person's role in a team, or over the deployment. An empty role takes it away.
+    """
+
+    team: NotRequired[str]
+    role: NotRequired[str]
+
+
+class PersonalBudgetForm(ConsoleForm):
+    """
+    A person's budget. An empty one is lifted.
+    """
+
+    budget: NotRequired[str]
+    period: NotRequired[str]
+
+
+class ScimEmail(TypedDict):
+    """
+    One of a person's addresses.
+    """
+
+    value: NotRequired[str | None]
+    type: NotRequired[str | None]
+    primary: NotRequired[bool | str | None]
+
+
+class ScimName(TypedDict):
+    """
+    A person's name.
+    """
+
+    formatted: NotRequired[str | None]
+    givenName: NotRequired[str | None]
+    familyName: NotRequired[str | None]
+
+
+class ScimUserRequest(TypedDict):
+    """
+    A person, as an identity provider sends one. Other attributes, a password among them, are ignored.
+    """
+
+    userName: str
+    externalId: NotRequired[str | None]
+    displayName: NotRequired[str | None]
+    name: NotRequired[ScimName | None]
+    emails: NotRequired[list[ScimEmail] | None]
+    active: NotRequired[bool | str]
+
+
+class ScimOperation(TypedDict):
+    """
+    One change to a person.
+    """
+
+    op: str
+    path: NotRequired[str]
+    value: NotRequired[Any]
+
+
+class ScimPatch(TypedDict):
+    """
+    Changes to a person, which are made together.
+    """
+
+    Operations: list[ScimOperation]
+
+
+class ScimMeta(TypedDict):
+    """
+    What kind of resource it is, and where.
+    """
+
+    resourceType: str
+    created: str
+    location: str
+
+
+class ScimUser(TypedDict):
+    """
+    A person, as SCIM shows one.
+    """
+
+    schemas: list[str]
+    id: str
+    userName: str
+    externalId: NotRequired[str]
+    displayName: NotRequired[str]
+    emails: list[ScimEmail]
+    active: bool
+    meta: ScimMeta
+
+
+class ScimUserList(TypedDict):
+    """
+    A page of people, as SCIM shows one.
+    """
+
+    schemas: list[str]
+    totalResults: int
+    startIndex: int
+    itemsPerPage: int
+    Resources: list[ScimUser]
+
+
+class ScimFeatures(TypedDict):
+    """
+    The parts of SCIM that are supported, each under its name in RFC 7643.
+    """
+
+    schemas: list[str]
+
+
+class ScimError(TypedDict):
+    """
+    A refusal, with SCIM's fields beside the usual ones.
+    """
+
+    schemas: list[str]
+    status: str
+    scimType: NotRequired[str]
+    detail: str
+    error: ErrorDetail
 
 
 class SignInForm(TypedDict):
@@ -4857,6 +5114,8 @@ class AdminLogRow(TypedDict):
     One request in the log. It holds no prompt and no output.
     """
 
+    owner: NotRequired[str | None]
+    client_address: NotRequired[str | None]
     team: str
     inference_id: str
     at: str

@@ -1239,6 +1239,74 @@ RevokeKeyParameters = TypedDict("RevokeKeyParameters", {
 revoke_key: Signature[None, RevokeKeyParameters, models.AdminKey] = Signature("revokeKey")
 
 
+ListUsersParameters = TypedDict("ListUsersParameters", {
+    "team": NotRequired[str],
+    "limit": NotRequired[int],
+    "after": NotRequired[str],
+    "find": NotRequired[str],
+})
+
+
+# GET /admin/users
+list_users: Signature[None, ListUsersParameters, models.AdminUserList] = Signature("listUsers")
+
+
+# POST /admin/users
+invite_user: Signature[models.AdminInvitationRequest, object, models.AdminInvitation] = Signature("inviteUser")
+
+
+GetUserParameters = TypedDict("GetUserParameters", {
+    "user_id": str,
+})
+
+
+# GET /admin/users/{user_id}
+get_user: Signature[None, GetUserParameters, models.AdminUser] = Signature("getUser")
+
+
+EditUserParameters = TypedDict("EditUserParameters", {
+    "user_id": str,
+})
+
+
+# PATCH /admin/users/{user_id}
+edit_user: Signature[models.AdminUserChange, EditUserParameters, models.AdminUser] = Signature("editUser")
+
+
+DisableUserParameters = TypedDict("DisableUserParameters", {
+    "user_id": str,
+})
+
+
+# POST /admin/users/{user_id}/disable
+disable_user: Signature[None, DisableUserParameters, models.AdminUser] = Signature("disableUser")
+
+
+EnableUserParameters = TypedDict("EnableUserParameters", {
+    "user_id": str,
+})
+
+
+# POST /admin/users/{user_id}/enable
+enable_user: Signature[None, EnableUserParameters, models.AdminUser] = Signature("enableUser")
+
+
+ListEventsParameters = TypedDict("ListEventsParameters", {
+    "team": NotRequired[str],
+    "key": NotRequired[str],
+    "user": NotRequired[str],
+    "action": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "limit": NotRequired[int],
+    "after": NotRequired[int],
+})
+
+
+# GET /admin/events
+list_events: Signature[None, ListEventsParameters, models.AdminEventList] = Signature("listEvents")
+
+
 ListLoggedRequestsParameters = TypedDict("ListLoggedRequestsParameters", {
     "team": NotRequired[str],
     "limit": NotRequired[int],
@@ -1326,6 +1394,39 @@ show_sign_in: Signature[None, object, OtherMedia] = Signature("showSignIn")
 
 # POST /console/sign-in
 sign_in: Signature[models.SignInForm, object, SeeOther | OtherMedia] = Signature("signIn")
+
+
+StartSingleSignOnParameters = TypedDict("StartSingleSignOnParameters", {
+    "next": NotRequired[str],
+})
+
+
+# GET /console/sign-in/oidc
+start_single_sign_on: Signature[None, StartSingleSignOnParameters, SeeOther | OtherMedia] = Signature("startSingleSignOn")
+
+
+FinishSingleSignOnParameters = TypedDict("FinishSingleSignOnParameters", {
+    "code": NotRequired[str],
+    "state": NotRequired[str],
+    "iss": NotRequired[str],
+    "error": NotRequired[str],
+})
+
+
+# GET /console/sign-in/oidc/callback
+finish_single_sign_on: Signature[None, FinishSingleSignOnParameters, SeeOther | OtherMedia] = Signature("finishSingleSignOn")
+
+
+# POST /console/sign-in/mail
+request_sign_in_link: Signature[models.LinkRequestForm, object, OtherMedia] = Signature("requestSignInLink")
+
+
+# GET /console/sign-in/link
+show_sign_in_link: Signature[None, object, OtherMedia] = Signature("showSignInLink")
+
+
+# POST /console/sign-in/link
+sign_in_by_link: Signature[models.LinkForm, object, SeeOther | OtherMedia] = Signature("signInByLink")
 
 
 # POST /console/sign-out
@@ -1557,6 +1658,115 @@ SubmitRevocationParameters = TypedDict("SubmitRevocationParameters", {
 submit_revocation: Signature[models.ConsoleForm, SubmitRevocationParameters, SeeOther | OtherMedia] = Signature("submitRevocation")
 
 
+ShowOwnKeysParameters = TypedDict("ShowOwnKeysParameters", {
+    "model": NotRequired[str],
+    "after": NotRequired[int],
+})
+
+
+# GET /console/me
+show_own_keys: Signature[None, ShowOwnKeysParameters, OtherMedia] = Signature("showOwnKeys")
+
+
+SubmitOwnKeyParameters = TypedDict("SubmitOwnKeyParameters", {
+    "team": str,
+})
+
+
+# POST /console/teams/{team}/own-keys
+submit_own_key: Signature[models.OwnKeyForm, SubmitOwnKeyParameters, OtherMedia] = Signature("submitOwnKey")
+
+
+ShowPeopleParameters = TypedDict("ShowPeopleParameters", {
+    "team": NotRequired[str],
+    "after": NotRequired[str],
+    "find": NotRequired[str],
+})
+
+
+# GET /console/people
+show_people: Signature[None, ShowPeopleParameters, OtherMedia] = Signature("showPeople")
+
+
+# POST /console/people
+submit_invitation: Signature[models.InvitationForm, object, SeeOther | OtherMedia] = Signature("submitInvitation")
+
+
+ShowPersonParameters = TypedDict("ShowPersonParameters", {
+    "notice": NotRequired[Literal['saved', 'mailed', 'unmailed']],
+    "user_id": str,
+})
+
+
+# GET /console/people/{user_id}
+show_person: Signature[None, ShowPersonParameters, OtherMedia] = Signature("showPerson")
+
+
+SubmitRoleParameters = TypedDict("SubmitRoleParameters", {
+    "user_id": str,
+})
+
+
+# POST /console/people/{user_id}/role
+submit_role: Signature[models.RoleForm, SubmitRoleParameters, SeeOther | OtherMedia] = Signature("submitRole")
+
+
+SubmitPersonalBudgetParameters = TypedDict("SubmitPersonalBudgetParameters", {
+    "user_id": str,
+})
+
+
+# POST /console/people/{user_id}/budget
+submit_personal_budget: Signature[models.PersonalBudgetForm, SubmitPersonalBudgetParameters, SeeOther | OtherMedia] = Signature("submitPersonalBudget")
+
+
+SubmitDisablingParameters = TypedDict("SubmitDisablingParameters", {
+    "user_id": str,
+})
+
+
+# POST /console/people/{user_id}/disable
+submit_disabling: Signature[models.ConsoleForm, SubmitDisablingParameters, SeeOther | OtherMedia] = Signature("submitDisabling")
+
+
+SubmitEnablingParameters = TypedDict("SubmitEnablingParameters", {
+    "user_id": str,
+})
+
+
+# POST /console/people/{user_id}/enable
+submit_enabling: Signature[models.ConsoleForm, SubmitEnablingParameters, SeeOther | OtherMedia] = Signature("submitEnabling")
+
+
+ShowEventsParameters = TypedDict("ShowEventsParameters", {
+    "team": NotRequired[str],
+    "key": NotRequired[str],
+    "user": NotRequired[str],
+    "action": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "after": NotRequired[int],
+})
+
+
+# GET /console/events
+show_events: Signature[None, ShowEventsParameters, OtherMedia] = Signature("showEvents")
+
+
+ExportEventsParameters = TypedDict("ExportEventsParameters", {
+    "team": NotRequired[str],
+    "key": NotRequired[str],
+    "user": NotRequired[str],
+    "action": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+})
+
+
+# GET /console/events.csv
+export_events: Signature[None, ExportEventsParameters, OtherMedia] = Signature("exportEvents")
+
+
 # GET /console/routes
 show_routes: Signature[None, object, OtherMedia] = Signature("showRoutes")
 
@@ -1588,6 +1798,61 @@ ask_by_query: Signature[None, AskByQueryParameters, models.AskResults | EventStr
 
 # POST /ask
 ask_by_body: Signature[models.AskRequest, object, models.AskAnswer | EventStream] = Signature("askByBody")
+
+
+# GET /scim/v2/ServiceProviderConfig
+get_scim_features: Signature[None, object, OtherMedia] = Signature("getScimFeatures")
+
+
+ListScimUsersParameters = TypedDict("ListScimUsersParameters", {
+    "filter": NotRequired[str],
+    "startIndex": NotRequired[int],
+    "count": NotRequired[int],
+})
+
+
+# GET /scim/v2/Users
+list_scim_users: Signature[None, ListScimUsersParameters, OtherMedia] = Signature("listScimUsers")
+
+
+# POST /scim/v2/Users
+create_scim_user: Signature[models.ScimUserRequest, object, OtherMedia] = Signature("createScimUser")
+
+
+GetScimUserParameters = TypedDict("GetScimUserParameters", {
+    "user_id": str,
+})
+
+
+# GET /scim/v2/Users/{user_id}
+get_scim_user: Signature[None, GetScimUserParameters, OtherMedia] = Signature("getScimUser")
+
+
+ReplaceScimUserParameters = TypedDict("ReplaceScimUserParameters", {
+    "user_id": str,
+})
+
+
+# PUT /scim/v2/Users/{user_id}
+replace_scim_user: Signature[models.ScimUserRequest, ReplaceScimUserParameters, OtherMedia] = Signature("replaceScimUser")
+
+
+PatchScimUserParameters = TypedDict("PatchScimUserParameters", {
+    "user_id": str,
+})
+
+
+# PATCH /scim/v2/Users/{user_id}
+patch_scim_user: Signature[models.ScimPatch, PatchScimUserParameters, OtherMedia] = Signature("patchScimUser")
+
+
+DeleteScimUserParameters = TypedDict("DeleteScimUserParameters", {
+    "user_id": str,
+})
+
+
+# DELETE /scim/v2/Users/{user_id}
+delete_scim_user: Signature[None, DeleteScimUserParameters, Never] = Signature("deleteScimUser")
 
 
 # GET /metrics

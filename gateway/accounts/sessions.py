@@ -1,31 +1,59 @@
-"""Sessions of the console: a random token that stands for a key, kept in the store as a hash."""
+"""Sessions of the console: a random token that stands for a key or a person, kept in the store as a hash."""
 
 import secrets
 
 from .. import clock
+from ..billing.rate_limits import Policy, use_quota
 from ..billing.standing import key_state
-from ..store import management
-from ..store.rows import Key
+from ..errors import RateLimited
+from ..store import management, users
+from ..store.rows import Author, Key
 from ..store.transaction import Transaction
+from ..store.users import Person
+from . import events
 from .accounts import authenticate, digest
 
 LIFETIME = 12 * 3600
-PER_KEY = 50
+PER_KEY = 50  # or per person
+SIGN_INS = Policy("sign-ins", 120, 3600)  # each is an event, and events are kept for good
 
 
 def begin(tx: Transaction, secret: str) -> str:
-    key, token, now = authenticate(tx, [secret]), secrets.token_urlsafe(32), clock.now()
-    ends_at = now + LIFETIME
+    key, ends_at = authenticate(tx, [secret]), clock.now() + LIFETIME
     if key.old_expires_at and not tx.key_with_hash(digest(secret)):  # the secret from before a rotation
         ends_at = min(ends_at, key.old_expires_at)
-    management.add_session(tx, digest(token), key.id, ends_at)
-    management.trim_sessions(tx, key.id, PER_KEY, now)
+    with events.authored(tx, Author.of(key, tx.author.address)):
+        events.record(tx, "key.signed_in", key=key)
+    return _open(tx, "key_id", key.id, ends_at)
+
+
+def begin_for(tx: Transaction, person: Person, method: str) -> str:
+    person.signed_in_at = clock.now()
+    users.save(tx, person)
+    with events.authored(tx, Author(person.email, user_id=person.id, address=tx.author.address)):
+        events.record(tx, "user.signed_in", after={"method": method}, user_id=person.id)
+    return _open(tx, "user_id", person.id, clock.now() + LIFETIME)
+
+
+def _open(tx: Transaction, kind: management.Holder, holder_id: int, ends_at: float) -> str:
+    token, now = secrets.token_urlsafe(32), clock.now()
+    if not (use := use_quota(tx, SIGN_INS, f"{kind} {holder_id}", now)).granted:
+        message = f"the limit of {SIGN_INS.quota} sign-ins an hour is reached"
+        raise RateLimited(message, retry_after=use.resets_in)
+    management.add_session(tx, digest(token), kind, holder_id, ends_at)
+    management.trim_sessions(tx, kind, holder_id, PER_KEY, now)
     return token
 
 
-def key_of(tx: Transaction, token: str) -> Key | None:
-    key = management.key_of_session(tx, digest(token), clock.now())
-    return key if key and key_state(key) == "active" else None
+def holder_of(tx: Transaction, token: str) -> Key | Person | None:
+    if key := management.key_of_session(tx, digest(token), clock.now()):
+        return key if key_state(key) == "active" else None
+    person = users.of_session(tx, digest(token), clock.now())
+    return person if person and may_sign_in(person) else None
+
+
+def may_sign_in(person: Person) -> bool:
+    return bool(person.grants) and not person.disabled_at
 
 
 def end(tx: Transaction, token: str) -> None:
