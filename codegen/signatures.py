@@ -102,6 +102,8 @@ def _answers(document: Json, operation: Json) -> Iterator[str]:
         contents = follow(document, response).get("content", {})
         if status == "303":
             yield "SeeOther"
+        elif status == "204":
+            yield "OtherMedia"
         elif status.startswith("2"):
             for media_type, content in contents.items():
                 if media_type == "application/json":

@@ -30,12 +30,12 @@ _COLUMNS = (
     *("cost", "write_off", "usage_source", "asked_max_tokens", "granted_max_tokens"),
     *("streamed", "first_token_ms", "duration_ms"),
     *(f"{name}_{part}" for name in RATES for part in ("quantity", "rate")),
-    *("tier", "user", "tags", "asked_model", "finish_reason", "lowered_by", "reason"),
+    *("tier", "user", "tags", "asked_model", "finish_reason", "lowered_by", "reason", "owner"),
 )
 
 
 async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> AsyncGenerator[bytes]:
-    columns = (*_COLUMNS, "upstream", "provider_cost") if for_operator else _COLUMNS
+    columns = (*_COLUMNS, "upstream", "provider_cost", "client_address") if for_operator else _COLUMNS
 
     def read(after: str | None, tx: Transaction) -> tuple[bytes, str | None]:
         page, key = log.page(tx, wanted, ROWS_AT_A_TIME, after), accounts.key_finder(tx)
@@ -51,7 +51,7 @@ async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> Asy
 
 def _cells(entry: Entry, key: Key, for_operator: bool) -> dict[str, object]:
     return {
-        **records.of_entry(entry, key.team.name),
+        **records.of_entry(entry, key),
         "key": key.hint,
         "key_name": key.name,
         "tags": entry.tags,

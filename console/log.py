@@ -40,7 +40,7 @@ class Row:
 def read_log(
     tx: Transaction, wanted: LogFilter, sought: str, after: str | None, for_operator: bool
 ) -> Page[Row]:
-    """An id that is sought outranks the filter, but for its team."""
+    """An id that is sought outranks the filter, but for its team and its owner."""
     if sought:
         entries = log.awaited(tx, sought, wanted.team_id) or log.request(tx, sought, wanted.team_id)
         page = Page(log.summed(entries), has_more=False)
@@ -56,6 +56,7 @@ def read_log(
             list(explanations.facts(entry, for_operator=for_operator)),
         )
         for entry in page.rows
+        if wanted.owner_id in (None, key(entry.key_id).owner_id)
     ]
     return Page(rows, page.has_more)
 

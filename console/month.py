@@ -39,9 +39,11 @@ def key_label(key: Key) -> str:
     return f"{key.name} ({key.hint}…)" if key.name else f"{key.hint}…"
 
 
-def read_month(tx: Transaction, team: Team | None) -> Month:
+def read_month(tx: Transaction, team: Team | None, owner_id: int | None = None) -> Month:
     days, key = dates.last_days(DAYS), accounts.key_finder(tx)
     parts = usage.daily(tx, team, days)
+    if owner_id is not None:
+        parts = {each: sums for each, sums in parts.items() if key(each.key_id).owner_id == owner_id}
     models = _ranked(parts, lambda subject: subject.model or NO_MODEL)
     payers = _ranked(
         parts, lambda subject: key_label(key(subject.key_id)) if team else key(subject.key_id).team.name

@@ -14,6 +14,7 @@ from ..gateway.billing.dates import date_of
 from ..gateway.billing.money import dollars, picodollars
 from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
+from ..gateway.reports.event_records import changes
 from . import figures
 from .files import static_file
 
@@ -61,6 +62,7 @@ _templates.filters |= {
     "grace_end": grace_end,
     "key_state": key_state,
     "team_state": team_state,
+    "changes": changes,
     "prose": _prose,
     "segment": lambda text: quote(text, safe=""),
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 from .billing.ledger import Ledger
 from .config import Config
 from .conversation import Json
+from .identity.settings import Auth
 from .limits.limiter import Limiter
 from .models.catalog import Catalog
 from .models.lookup import ModelLookup
@@ -46,6 +47,7 @@ class Deployment:
     replicas: Replicas
     metrics_key: str | None
     limiter: Limiter
+    auth: Auth
     changes: Changes = field(default_factory=Changes)
     running_jobs: set[str] = field(default_factory=set)  # the ids of their objects
 
@@ -55,7 +57,9 @@ class Deployment:
 
     async def reload(self, config: Config) -> None:
         """Requests that are running keep the models, routes and prices that they started with."""
+        auth = self.auth if config.auth == self.config.auth else Auth(config.auth)
         await self.catalog.reload(config)
+        self.auth = auth
         self.config = self.monitor.config = self.models.tuned.config = config
         self.ledger.credit_wait = config.server.credit_wait_seconds
         self.limiter.memory.resize(config.server.body_memory_mb * 2**20)
@@ -87,4 +91,5 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
                 replicas,
                 metrics_key,
                 limiter,
+                Auth(config.auth),
             )

@@ -14,6 +14,7 @@ TollwayError
     ├── NotFound            404
     ├── MethodNotAllowed    405
     ├── RequestTimeout      408
+    ├── Conflict            409
     ├── TooLarge            413
     ├── UpgradeRefused      426
     ├── RateLimited         429
@@ -85,6 +86,7 @@ class Unauthorized(Refusal):
     status = 401
     type = "authentication_error"
     code = "invalid_api_key"
+    key_id: int | None = None  # of a key that is known, and no longer works
 
 
 class Suspended(Unauthorized):
@@ -119,6 +121,11 @@ class MethodNotAllowed(Refusal):
 class RequestTimeout(Refusal):
     status = 408
     code = "request_timeout"
+
+
+class Conflict(Refusal):
+    status = 409
+    code = "conflict"
 
 
 class TooLarge(Refusal):

@@ -9,7 +9,7 @@ from typing import Literal
 from .errors import BadRequest, SetupError
 
 Extra = Literal[
-    "azure", "bedrock", "documents", "finetune", "local", "media", "postgres", "tokenizers", "vertex"
+    "azure", "bedrock", "documents", "finetune", "local", "media", "postgres", "sso", "tokenizers", "vertex"
 ]
 
 # The modules that each extra's features import.
@@ -21,6 +21,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "local": ("gguf", "huggingface_hub", "numpy", "xllamacpp"),
     "media": ("PIL", "av"),
     "postgres": ("numpy", "obstore", "psycopg"),
+    "sso": ("cryptography", "jwt"),
     "tokenizers": ("huggingface_hub", "tokenizers"),
     "vertex": ("google.auth",),
 }

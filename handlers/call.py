@@ -1,10 +1,11 @@
 """What a handler is given, what it may give back, and how it is tied to its operation."""
 
 import re
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import IO, Generic, TypeAlias, cast
+from types import MappingProxyType
+from typing import IO, Concatenate, Generic, ParamSpec, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -16,8 +17,12 @@ from ..gateway.limits.limiter import Share
 from ..gateway.models.catalog import Model
 from ..gateway.resources.responses.memory import ConnectionMemory
 from ..gateway.scope import Scope
+from ..gateway.store.transaction import Transaction
+from ..gateway.store.users import Person
 from ..generated.operations import EventStream, OtherMedia, SeeOther, Signature
 
+P = ParamSpec("P")
+Result = TypeVar("Result")
 Answer = TypeVar("Answer", default=object)
 Body = TypeVar("Body", covariant=True, default=object)
 Parameters = TypeVar("Parameters", covariant=True, default=object)
@@ -40,6 +45,11 @@ class Call(Scope, Generic[Body, Parameters]):
     body: Body
     parameters: Parameters  # of the path and the query
     memory: ConnectionMemory | None = None  # if it came as a message on a WebSocket
+    address: str | None = None  # the client's
+    cookies: Mapping[str, str] = MappingProxyType({})  # for an operation that takes a session
+    person: Person | None = None  # if the session is a person's; there is then no key
+    roles: frozenset[str] = frozenset()  # those of the person's that count for what the request names
+    author: Author = Author()  # of what it changes; only an operation that manages has one
 
     def __init__(self, deployment: Deployment, headers: dict[str, str], caller: Caller) -> None:
         super().__init__(deployment, Share(deployment.limiter, is_free=True), caller)
@@ -49,6 +59,12 @@ class Call(Scope, Generic[Body, Parameters]):
         self.reply_headers: dict[str, str] = {}
         self.notices: list[Notice] = []
         self.unknown_fields: list[str] = []  # of a paid request's body: those that the document lacks
+
+    async def change(
+        self, work: Callable[Concatenate[Transaction, P], Result], *args: P.args, **kwargs: P.kwargs
+    ) -> Result:
+        """A write whose events name the one who calls."""
+        return await self.deployment.store.write(events.by(self.author, work), *args, **kwargs)
 
     async def model(self, name: str, *tasks: TaskName) -> Model:
         """Looks the model up for this key, and notes its deprecation for the answer's headers."""

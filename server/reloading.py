@@ -4,10 +4,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..gateway.accounts import config_events
 from ..gateway.config import Config, load_config
 from ..gateway.deployment import Deployment
 from ..gateway.errors import SetupError
 from ..gateway.models.prices import warn_of_prices
+from ..gateway.store import events
 from .cli import startup
 
 POLL_INTERVAL = 1
@@ -22,8 +24,8 @@ class ConfigFile:
     as_written: Config  # at start-up
     completed: Config  # with the engines running, and the default or discovered models
 
-    def load(self) -> Config:
-        config, before = load_config(self.path), self.as_written
+    def load(self, written: Config | None = None) -> Config:
+        config, before = written or load_config(self.path), self.as_written
         startup.check(config, self.path, needs_models=bool(before.models))
         if before.models and not config.models:
             raise SetupError(f"{self.path}: models: none is defined")
@@ -58,16 +60,32 @@ class Reloader:
 
     def __init__(self, file: ConfigFile, deployment: Deployment) -> None:
         self._file, self._deployment = file, deployment
+        self._unrecorded: Config | None = file.as_written
 
     async def check(self) -> None:
+        try:
+            await self._record()
+        finally:  # a store that is out must not hold up a change
+            await self._reload()
+
+    async def _record(self) -> None:
+        if self._unrecorded:
+            store, values = self._deployment.store, config_events.values_of(self._unrecorded)
+            if await store.read(events.recorded_config) != values:
+                await store.write(config_events.record, values)
+            self._unrecorded = None
+
+    async def _reload(self) -> None:
         deployment, earlier, self._seen = self._deployment, self._seen, self._version()
         if self._seen != earlier or self._seen == self._applied:
             return
         self._applied = self._seen
         try:
-            config = self._file.load()
+            written = load_config(self._file.path)
+            config = self._file.load(written)
             if config != deployment.config:
                 await deployment.reload(config)
+                self._unrecorded = written
                 log.warning("%s has changed, and is now in force", self._file.path)
                 warn_of_prices(config)
             deployment.monitor.reload_refused = False

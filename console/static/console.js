@@ -19,3 +19,14 @@ if (address) history.replaceState(null, "", address);
 // On a phone the tabs scroll sideways.
 const tab = document.querySelector("nav [aria-current]");
 tab?.parentElement.scrollTo({ left: tab.offsetLeft - innerWidth / 3 });
+
+// A sign-in link has its token in the fragment, which is then kept out of the history.
+const link = document.querySelector("[data-link]");
+const takeToken = () => {
+  if (!link || location.hash.length < 20) return;
+  link.querySelector("input").value = location.hash.slice(1);
+  link.hidden = true;
+  history.replaceState(null, "", location.pathname);
+};
+takeToken();
+addEventListener("hashchange", takeToken);

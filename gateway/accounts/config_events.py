@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from .. import clock
 from ..config import Config
 from ..store import events as stored
+from ..store.rows import Author
 from ..store.transaction import Transaction
-from . import events
 from .accounts import digest
 
 HIDDEN = "(hidden)"
@@ -50,5 +51,5 @@ def record(tx: Transaction, values: dict[str, str]) -> None:
             {name: json.loads(side[name])[0] if name in side else None for name in changed}
             for side in (earlier, values)
         )
-        events.record_as_given(tx, "config.changed", before if earlier else None, after)
+        stored.add(tx, clock.now(), "config.changed", Author("config file"), (None, None, None), before if earlier else None, after)
         stored.replace_recorded_config(tx, values)

@@ -1,13 +1,14 @@
 """The record of changes. Each function that changes an account adds its event, in the same transaction."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 from .. import clock
 from ..billing.dates import moment
 from ..billing.money import dollars
 from ..billing.rate_limits import Policy, Quotas
+from ..errors import StoreUnavailable, Unauthorized
 from ..store import events
 from ..store.database import Store
 from ..store.events import Values
@@ -80,8 +81,13 @@ def _values(row: Team | Key, names: tuple[str, ...]) -> Values:
     return values | {name: show(values[name]) for name, show in _SHOWN.items() if values.get(name) is not None}
 
 
-async def note_stopped_key(store: Store, quotas: Quotas, key: Key, reason: str, address: str | None) -> None:
-    """A key that no longer works has been tried. It may be leaked, or a program may have been forgotten."""
-    if (await quotas.use(REFUSALS, f"key {key.id}")).granted:
-        work = by(Author.of(key, address), record)
-        await store.write_within(_SCOPE, work, "key.refused", None, {"reason": reason}, key=key)
+async def note_stopped_key(store: Store, quotas: Quotas, refusal: Unauthorized, address: str | None) -> None:
+    """A key that no longer works has been tried. It may have leaked, or a program may have been forgotten."""
+
+    def write(tx: Transaction, key_id: int) -> None:
+        with authored(tx, Author.of(key := tx.key(key_id), address)):
+            record(tx, "key.refused", after={"reason": refusal.message}, key=key)
+
+    with suppress(StoreUnavailable):  # the caller is refused all the same
+        if refusal.key_id and (await quotas.use(REFUSALS, f"key {refusal.key_id}")).granted:
+            await store.write_within(_SCOPE, write, refusal.key_id)

@@ -1,6 +1,7 @@
 """People: adding them, their roles and budgets, and their leaving."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, cast, get_args
@@ -14,7 +15,7 @@ from ..store.events import Values
 from ..store.transaction import Transaction
 from ..store.users import EVERYWHERE, Grant, Person, Role
 from . import events, roles, terms
-from .accounts import OPERATORS, find_live_team
+from .accounts import OPERATORS, find_live_team, revoke_key
 
 MAX_EMAIL_LENGTH = 254
 # ASCII alone, since other scripts have letters that look like it, or that become it in lower case.
@@ -174,3 +175,8 @@ def forget_identity(tx: Transaction, person: Person) -> None:
     with changing(tx, person):
         person.issuer = person.subject = None
         person.grants = [grant for grant in person.grants if not grant.by_group]
+
+
+def revoke_keys(tx: Transaction, person: Person) -> None:
+    for key in management.keys(tx, None, sys.maxsize - 1, owner_id=person.id).rows:
+        revoke_key(tx, str(key.id))

@@ -78,12 +78,19 @@ def check_may_give_role(tx: Transaction, email: str, team: str | None, role: Rol
 
 
 def check_may_set_budget(tx: Transaction, person: Person) -> None:
+    if (author := _limited_author(tx)) and (refusal := refusal_to_set_budget(author, person)):
+        raise refusal
+
+
+def refusal_to_set_budget(author: Person, person: Person) -> Forbidden | None:
     """It is one figure over all the person's teams."""
-    if author := _limited_author(tx):
-        if author.id == person.id:
-            raise Forbidden("your own budget is changed by another admin, or by an operator")
-        if person.role or {author.teams.get(team) for team in person.teams} != {"admin"}:
-            raise Forbidden("this person has a role outside your teams, so an operator sets their budget")
+    if author.role == "operator":
+        return None
+    if author.id == person.id:
+        return Forbidden("your own budget is changed by another admin, or by an operator")
+    if person.role or {author.teams.get(team) for team in person.teams} != {"admin"}:
+        return Forbidden("this person has a role outside your teams, so an operator sets their budget")
+    return None
 
 
 def check_may_admit_operator(tx: Transaction) -> None:

@@ -41,6 +41,9 @@ class Notes:
         self._entry.finish_reason = self._entry.lowered_by = None
         self.trace.fields = FieldNotes()
 
+    def note_client(self, address: str | None) -> None:
+        self._entry.client_address = address
+
     def note_provider_cost(self, cost: int | None) -> None:
         self._entry.provider_cost = cost
 

@@ -1,4 +1,4 @@
-"""Stopping the running requests of a key that is revoked, or of a team that is suspended, on any worker."""
+"""Stopping running requests on any worker: of a revoked key, a person who has left, or a suspended team."""
 
 from ..caller import Caller
 from ..store import controls

@@ -101,6 +101,7 @@ class Ticket(Notes):
         child = Ticket(self.ledger, self.key, self.operation, self.caller, is_job=self.is_job, parent=self)
         child.trace.parent = self.trace.parent
         child.note_labels(self.labels)
+        child.note_client(self._entry.client_address)
         self._children.append(child)
         return child
 

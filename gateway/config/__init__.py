@@ -11,6 +11,7 @@ from pydantic import Field, IPvAnyNetwork, StrictBool, ValidationError, Validati
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
+from .auth import AuthConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
 from .values import (
@@ -176,6 +177,7 @@ class LogConfig(Section):
     retention_days: Positive | None = None  # days to keep the request log; by default for ever
     format: Literal["text", "json"] = "text"  # of what the server writes to standard error
     requests: StrictBool = False  # whether it writes a line there for each paid request
+    client_addresses: StrictBool = True  # whether the request log keeps each client's IP address
 
 
 class BatchesConfig(Section):
@@ -203,6 +205,7 @@ class Config(Section):
     """The whole file. Every name that one section uses is checked to exist in another."""
 
     server: ServerConfig = ServerConfig()
+    auth: AuthConfig = AuthConfig()
     upstreams: dict[str, UpstreamConfig] = {}
     models: dict[str, ModelConfig] = {}
     routing: RoutingConfig = RoutingConfig()

@@ -57,8 +57,8 @@ class ScimConfig(Section):
 
 
 class AuthConfig(Section):
-    oidc: OidcConfig | None = None
-    scim: ScimConfig | None = None
+    oidc: OidcConfig | None = None  # single sign-on by OpenID Connect
+    scim: ScimConfig | None = None  # the token for `/scim/v2`
     # whether sign-in links are mailed; by default only without `oidc`, whose checks they would go round
     mail_links: StrictBool | None = None
 

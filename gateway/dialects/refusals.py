@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...generated.models import Error, ErrorDetail
+from ...generated.models import Error, ErrorDetail, ScimError
 from ..errors import ContextOverflow, Refusal
 from .cohere.refusals import for_cohere
 from .gemini.refusals import for_gemini
@@ -34,6 +34,18 @@ def for_messages(refusal: Refusal) -> Error:
     return {"type": "error", "error": detail}
 
 
+def for_scim(refusal: Refusal) -> ScimError:
+    body: ScimError = {
+        "schemas": ["urn:ietf:params:scim:api:messages:2.0:Error"],
+        "status": str(refusal.status),
+        "detail": refusal.message,
+        "error": _detail(refusal),
+    }
+    if kind := {400: "invalidValue", 409: "uniqueness"}.get(refusal.status):
+        body["scimType"] = "invalidFilter" if refusal.code == "invalid_filter" else kind
+    return body
+
+
 def body_for(refusal: Refusal, dialect: str, headers: Mapping[str, str]) -> Mapping[str, Any]:
     """Several clients share the paths of OpenAI's dialect, and tell themselves apart by their headers."""
     if dialect == "openai" and headers.get("originator", "").startswith("codex"):
@@ -46,4 +58,5 @@ _SHAPES: dict[str, Callable[[Refusal], Mapping[str, Any]]] = {
     "messages": for_messages,
     "gemini": for_gemini,
     "cohere": for_cohere,
+    "scim": for_scim,
 }

@@ -4,7 +4,7 @@ from .. import clock
 from ..billing.standing import is_trial
 from ..config import TaskName, suggestion
 from ..errors import BadRequest, ModelNotAllowed, WrongTask
-from ..store.rows import Key
+from ..store.rows import Key, Team
 from .catalog import Catalog, Model
 from .tuned import TunedModel, TunedModels
 
@@ -21,16 +21,21 @@ def _removal(model: Model) -> BadRequest:
 
 def may_use(key: Key | None, model: Model) -> bool:
     """Both the key's list and its team's must have the model. A fine-tune goes with its base."""
+    if key is None:
+        return model.config.published and not _is_removed(model)
+    return allows(key.team, model, key.models)
+
+
+def allows(team: Team, model: Model, own: list[str] | None = None) -> bool:
+    """Whether a key of the team, with that list of its own, may use the model."""
     if _is_removed(model):
         return False
-    if key is None:
-        return model.config.published
-    if key.models is None and key.team.models is None:
-        return model.config.published or not is_trial(key.team)  # anybody can mint a trial key
+    if own is None and team.models is None:
+        return model.config.published or not is_trial(team)  # anybody can mint a trial key
     base = model.base if isinstance(model, TunedModel) else model
     # The command line stores an alias as it is, if it has no config to look it up in.
     names = {base.id, *base.config.aliases}
-    return all(allowed is None or not names.isdisjoint(allowed) for allowed in (key.models, key.team.models))
+    return all(allowed is None or not names.isdisjoint(allowed) for allowed in (own, team.models))
 
 
 def require(key: Key, model: Model) -> None:

@@ -52,6 +52,8 @@ def facts(entry: Entry, *, for_operator: bool) -> Iterator[tuple[str, str]]:
         yield "Finish reason", entry.finish_reason
     if limit := _output_limit(entry):
         yield "max_tokens", limit
+    if entry.client_address and for_operator:
+        yield "Client", entry.client_address
     if entry.end_user:
         yield "End user", entry.end_user
     if entry.tags:

@@ -20,7 +20,8 @@ def given(parameters: Mapping[str, object]) -> dict[str, str]:
     return {name: text for name in NAMES if (text := str(parameters.get(name) or "").strip())}
 
 
-def read_filter(tx: Transaction, team: Team | None, parameters: Mapping[str, object]) -> LogFilter:
+def read_filter(tx: Transaction, team: Team | None, parameters: Mapping[str, object], only_of: int | None = None) -> LogFilter:
+    """`only_of` is the person to whose keys the viewer is confined."""
     text = given(parameters)
     for name, value in text.items():
         if not value.isprintable():
@@ -29,14 +30,15 @@ def read_filter(tx: Transaction, team: Team | None, parameters: Mapping[str, obj
         team_id=team.id if team else None,
         days=dates.between(text.get("from"), text.get("to")) if "from" in text or "to" in text else None,
         outcomes=OUTCOMES[text["outcome"]] if "outcome" in text else (),
-        key_id=_key_id(tx, team, text["key"]) if "key" in text else None,
+        key_id=key_id_of(tx, team, text["key"]) if "key" in text else None,
         model=text.get("model"),
         user=text.get("user"),
         tag=text.get("tag"),
+        owner_id=only_of,
     )
 
 
-def _key_id(tx: Transaction, team: Team | None, reference: str) -> int:
+def key_id_of(tx: Transaction, team: Team | None, reference: str) -> int:
     with suppress(NotFound):
         key = accounts.find_key(tx, reference.removesuffix("…"))
         if team is None or key.team.id == team.id:

@@ -75,10 +75,24 @@ def revoke_keys_of(tx: Transaction, team: Team, now: float) -> None:
     tx.run("update keys set revoked_at = ? where team_id = ? and revoked_at is null", now, team.id)
 
 
+def copy_owner(tx: Transaction, user_id: int, email: str, team_ids: Collection[int]) -> None:
+    """Writes on a person's keys who they are, and whether they may still use each key's team."""
+    teams = ", ".join(f"{team_id:d}" for team_id in (-1, *team_ids))
+    statement = f"""update keys set owner = ?, owner_left = case when team_id in ({teams}) then 0 else 1 end
+        where owner_id = ?"""
+    tx.run(statement, email, user_id)
+
+
+def count_live_keys(tx: Transaction, team: Team, user_id: int, now: float) -> int:
+    statement = """select count(*) as found from keys
+        where owner_id = ? and team_id = ? and revoked_at is null and (expires_at is null or expires_at > ?)"""
+    return int(tx.one(statement, user_id, team.id, now).found)
+
+
 def stopped_among(tx: Transaction, key_ids: Collection[int]) -> list[Key]:
-    """Those that are revoked, or whose team is suspended."""
+    """Those that are revoked, whose owner has left, or whose team is suspended."""
     statement = f"""{SELECT_KEYS} where k.id in ({", ".join("?" * len(key_ids))})
-        and (k.revoked_at is not null or t.suspended_at is not null)"""
+        and (k.revoked_at is not null or k.owner_left = 1 or t.suspended_at is not null)"""
     return [key_from(row) for row in tx.run(statement, *key_ids)]
 
 

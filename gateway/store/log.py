@@ -26,6 +26,7 @@ class LogFilter:
     model: str | None = None
     user: str | None = None
     tag: str | None = None
+    owner_id: int | None = None
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -98,6 +99,8 @@ def _conditions(tx: Transaction, wanted: LogFilter) -> Conditions:
             conditions[f"{column} is null"] = ()
         elif value is not None:
             conditions[f"{column} = ?"] = (value,)
+    if wanted.owner_id is not None:
+        conditions["key_id in (select id from keys where owner_id = ?)"] = (wanted.owner_id,)
     if wanted.days:
         conditions["at >= ? and at < ?"] = (float(wanted.days.start * DAY), float(wanted.days.stop * DAY))
     if wanted.tag:

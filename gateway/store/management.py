@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from .rows import Key, Team
 from .transaction import (
@@ -18,6 +18,7 @@ SELECT_TOP_UPS = """select u.id, t.name as team, u.amount, u.at, u.kind, u.refer
 _LAST_ID = 2**63 - 1
 
 Row = TypeVar("Row")
+Holder = Literal["key_id", "user_id"]  # what a session stands for
 
 
 @dataclass(slots=True)
@@ -73,12 +74,14 @@ def teams(
 
 
 def keys(
-    tx: Transaction, team: Team | None, size: int, after: int | None = None, find: str = ""
+    tx: Transaction, team: Team | None, size: int, after: int | None = None, find: str = "", owner_id: int | None = None
 ) -> Page[Key]:
     """`find` is a part of a key's label or hint, or its id."""
     conditions: dict[str, list[object]] = {"k.id < ?": [_LAST_ID if after is None else after]}
     if team:
         conditions["k.team_id = ?"] = [team.id]
+    if owner_id is not None:
+        conditions["k.owner_id = ?"] = [owner_id]
     if text := _searchable(find.strip().removesuffix("…")):
         matches = f"({_contains(tx, 'k.name')} or {_contains(tx, 'k.hint')} or cast(k.id as text) = ?)"
         conditions[matches] = [text] * 3
@@ -133,16 +136,24 @@ def is_ended_trial(tx: Transaction, team_id: int) -> bool:
     return bool(tx.one(statement, f"credit_at_trial_end:{team_id}", team_id))
 
 
-def add_session(tx: Transaction, digest: str, key_id: int, expires_at: float) -> None:
-    tx.run("insert into sessions (hash, key_id, expires_at) values (?, ?, ?)", digest, key_id, expires_at)
+def add_session(tx: Transaction, digest: str, kind: Holder, holder_id: int, expires_at: float) -> None:
+    tx.run(f"insert into sessions (hash, {kind}, expires_at) values (?, ?, ?)", digest, holder_id, expires_at)
 
 
-def trim_sessions(tx: Transaction, key_id: int, keep: int, now: float) -> None:
+def trim_sessions(tx: Transaction, kind: Holder, holder_id: int, keep: int, now: float) -> None:
     tx.run("delete from sessions where expires_at <= ?", now)
     tx.run(
-        """delete from sessions where key_id = ? and hash not in
-        (select hash from sessions where key_id = ? order by expires_at desc limit ?)""",
-        *(key_id, key_id, keep),
+        f"""delete from sessions where {kind} = ? and hash not in
+        (select hash from sessions where {kind} = ? order by expires_at desc limit ?)""",
+        *(holder_id, holder_id, keep),
+    )
+
+
+def remove_sessions_of(tx: Transaction, user_id: int) -> None:
+    """Those that their keys opened too."""
+    tx.run(
+        "delete from sessions where user_id = ? or key_id in (select id from keys where owner_id = ?)",
+        *(user_id, user_id),
     )
 
 

@@ -146,8 +146,8 @@ def save(tx: Transaction, person: Person) -> None:
 
 def addresses(tx: Transaction, user_id: int | None, team_id: int | None, operators: bool) -> list[str]:
     statement = """select email from users where disabled_at is null and (id = ? or id in (
-        select user_id from roles where (team_id = ? and role = 'admin') or (team_id = ? and role = 'operator')
-        )) order by email"""
+        select user_id from roles
+        where (team_id = ? and role = 'admin') or (team_id = ? and role = 'operator'))) order by email"""
     return [
         row.email for row in tx.run(statement, user_id or -1, team_id or -1, EVERYWHERE if operators else -1)
     ]

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from ...gateway.accounts import accounts, credit, key_import, terms
-from ...gateway.accounts.credit import Author, Change
+from ...gateway.accounts.credit import Change
 from ...gateway.errors import Forbidden
 from ...gateway.reports import records
 from ...gateway.store.rows import Key
@@ -26,35 +26,32 @@ def page_size(parameters: _Paged) -> int:
 
 async def add_team(call: Call, given: terms.Given) -> AdminTeam:
     start, chosen = terms.amount(given.get("credit", "0"), "credit"), terms.of_team(given, _model_ids(call))
-    store = call.deployment.store
-    return records.of_team(await store.write(accounts.create_team, given.get("name", ""), start, **chosen))
+    return records.of_team(await call.change(accounts.create_team, given.get("name", ""), start, **chosen))
 
 
 async def set_limits(call: Call, name: str, given: terms.Given) -> AdminTeam:
     store = call.deployment.store
     chosen = terms.of_team(given, _model_ids(call, (await store.read(accounts.find_team, name)).models))
-    return records.of_team(await store.write(accounts.set_limits, name, chosen))
+    return records.of_team(await call.change(accounts.set_limits, name, chosen))
 
 
 async def import_keys(
     call: Call, export: str, team: str | None, opening_credit: str | None
 ) -> AdminKeyImport:
     opening = None if opening_credit is None else terms.amount(opening_credit, "credit")
-    done = await call.deployment.store.write(key_import.import_keys, export, _model_ids(call), team, opening)
+    done = await call.change(key_import.import_keys, export, _model_ids(call), team, opening)
     return {"keys_added": done.keys, "teams_added": done.teams, "keys_known": done.known, "notes": done.notes}
 
 
 async def top_up(call: Call, team: str, given: terms.Given) -> Change:
     amount, reference = terms.amount(given.get("amount", "")), given.get("reference", "")
-    store = call.deployment.store
-    return await store.write(credit.top_up, team, amount, reference, Author.of(call.key))
+    return await call.change(credit.top_up, team, amount, reference, call.author)
 
 
 async def adjust(call: Call, team: str, given: terms.Given) -> Change:
     amount = terms.signed_amount(given["amount"]) if "amount" in given else None
     details = given.get("note", ""), given.get("reference", ""), given.get("inference_id")
-    store = call.deployment.store
-    return await store.write(credit.adjust, team, amount, *details, Author.of(call.key))
+    return await call.change(credit.adjust, team, amount, *details, call.author)
 
 
 async def create_key(call: Call, team: str, given: terms.Given, secret: str | None = None) -> AdminNewKey:
@@ -62,10 +59,11 @@ async def create_key(call: Call, team: str, given: terms.Given, secret: str | No
 
     def write(tx: Transaction) -> AdminNewKey:
         payer = accounts.find_team(tx, team)
-        return _shown(tx, accounts.create_key(tx, payer, reference=reference, secret=secret, **chosen))
+        made = accounts.create_key(tx, payer, reference=reference, secret=secret, owner=given.get("owner"), **chosen)
+        return _shown(tx, made)
 
     call.reply_headers["cache-control"] = "no-store"
-    return await call.deployment.store.write(write)
+    return await call.change(write)
 
 
 async def edit_key(call: Call, key_id: str, given: terms.Given) -> Key:
@@ -73,13 +71,13 @@ async def edit_key(call: Call, key_id: str, given: terms.Given) -> Key:
         key = _customer_key(tx, key_id)
         return accounts.set_key_terms(tx, key, terms.of_key(given, _model_ids(call, key.models)))
 
-    return await call.deployment.store.write(write)
+    return await call.change(write)
 
 
 async def rotate_key(call: Call, key_id: str, grace: str | None, secret: str | None = None) -> AdminNewKey:
     seconds = terms.grace(accounts.DEFAULT_GRACE if grace is None else grace)
     call.reply_headers["cache-control"] = "no-store"
-    return await call.deployment.store.write(
+    return await call.change(
         lambda tx: _shown(tx, accounts.rotate_key(tx, _customer_key(tx, key_id), seconds, secret))
     )
 

@@ -49,19 +49,17 @@ async def limit_team(call: Call[AdminLimitsRequest, op.LimitTeamParameters]) -> 
 
 @handles(op.suspend_team)
 async def suspend_team(call: Call[None, op.SuspendTeamParameters]) -> AdminTeam:
-    store = call.deployment.store
-    return records.of_team(await store.write(accounts.set_suspended, call.parameters["team"], True))
+    return records.of_team(await call.change(accounts.set_suspended, call.parameters["team"], True))
 
 
 @handles(op.resume_team)
 async def resume_team(call: Call[None, op.ResumeTeamParameters]) -> AdminTeam:
-    store = call.deployment.store
-    return records.of_team(await store.write(accounts.set_suspended, call.parameters["team"], False))
+    return records.of_team(await call.change(accounts.set_suspended, call.parameters["team"], False))
 
 
 @handles(op.delete_team)
 async def delete_team(call: Call[None, op.DeleteTeamParameters]) -> AdminTeam:
-    return records.of_team(await call.deployment.store.write(accounts.delete_team, call.parameters["team"]))
+    return records.of_team(await call.change(accounts.delete_team, call.parameters["team"]))
 
 
 @handles(op.list_top_ups)

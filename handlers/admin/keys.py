@@ -57,7 +57,7 @@ async def rotate_key(call: Call[AdminRotationRequest, op.RotateKeyParameters]) -
 
 @handles(op.revoke_key)
 async def revoke_key(call: Call[None, op.RevokeKeyParameters]) -> AdminKey:
-    return records.of_key(await call.deployment.store.write(accounts.revoke_key, call.parameters["key_id"]))
+    return records.of_key(await call.change(accounts.revoke_key, call.parameters["key_id"]))
 
 
 async def _listing(call: Call[None, op.ListKeysParameters], team: str | None) -> AdminKeyList:

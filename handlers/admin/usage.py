@@ -22,7 +22,7 @@ async def list_logged_requests(call: Call[None, op.ListLoggedRequestsParameters]
     def read(tx: Transaction) -> AdminLog:
         page = log.page(tx, read_filter(tx, team, call.parameters), size, call.parameters.get("after"))
         key = accounts.key_finder(tx)
-        rows = [records.of_entry(entry, key(entry.key_id).team.name) for entry in page.rows]
+        rows = [records.of_entry(entry, key(entry.key_id)) for entry in page.rows]
         return {"data": rows, "has_more": page.has_more}
 
     return await call.scan(read)
@@ -34,8 +34,8 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
     entries = await store.read(log.request, call.parameters["inference_id"])
     if not entries or entries[0].inference_id != call.parameters["inference_id"]:
         raise await store.read(explanations.not_logged, call.parameters["inference_id"])
-    team = (await store.read(Transaction.key, entries[0].key_id)).team.name
-    row, *steps = (records.of_entry(entry, team) for entry in log.summed(entries))
+    key = await store.read(Transaction.key, entries[0].key_id)
+    row, *steps = (records.of_entry(entry, key) for entry in log.summed(entries))
     if steps:
         row["steps"] = steps
     return row

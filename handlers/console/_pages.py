@@ -1,9 +1,10 @@
 """What the console's handlers share. The console itself is imported by the first request for a page."""
 
+from functools import partial
 from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
-from ...gateway.accounts import accounts, sessions
+from ...gateway.accounts import accounts, roles, sessions
 from ...gateway.billing import dates, statements
 from ...gateway.billing.statements import Statement
 from ...gateway.errors import Forbidden, Refusal
@@ -20,8 +21,30 @@ class TeamFilter(TypedDict):
     team: NotRequired[str]
 
 
-def is_operator(call: Call) -> bool:
-    return "admin:manage" in call.permissions
+def sees_all(call: Call) -> bool:
+    """Whether it is an operator or an auditor."""
+    return "admin:manage" in call.permissions or bool(call.person and call.person.role)
+
+
+def may(call: Call, operation_id: str, held: roles.Roles | None = None) -> bool:
+    """Whether the document lets the caller do this to what the request names. Pages offer only that."""
+    specs = (spec for item in call.deployment.document["paths"].values() for spec in item.values())
+    spec = next(each for each in specs if "operationId" in each and each["operationId"] == operation_id)
+    if call.person:
+        return not (call.roles if held is None else held).isdisjoint(spec.get("x-roles", ()))
+    return call.permissions.issuperset(spec["x-required-permissions"])
+
+
+def owner_in_view(call: Call) -> int | None:
+    """The person to whose keys the view is confined. A key shows no more than its owner would as a member."""
+    if call.person:
+        return call.person.id if call.roles == {"member"} else None
+    return call.key.owner_id
+
+
+def ways_in(call: Call) -> dict[str, bool]:
+    config = call.deployment.config
+    return {"by_provider": bool(config.auth.oidc), "by_mail": bool(config.mail) and config.auth.allows_mailed_links}
 
 
 def root(call: Call) -> str:
@@ -40,7 +63,11 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "root": root(call),
         "url": call.deployment.public_url,
         "viewer": getattr(call, "key", None),
-        "operator": is_operator(call),
+        "person": call.person,
+        "operator": sees_all(call),
+        "may": partial(may, call),
+        "may_over": lambda name, key: may(call, name, call.person and roles.over_key(call.person, key)),
+        "may_somewhere": partial(may, call, held=roles.anywhere(call.person) if call.person else None),
         "csrf_token": sessions.csrf_token(call.session) if call.session else "",
     }
     return Content(HTML, await call.share.run(render, template, values), status)
@@ -50,14 +77,16 @@ async def refusal_page(call: Call, refusal: Refusal, asked_for: str = "") -> Con
     """`asked_for` is the path and query of a page, which signing in then leads to."""
     if refusal.status != 401:
         return await page(call, "refusal", refusal=refusal)
-    mistyped_form = getattr(call, "body", {})
-    return await page(call, "sign_in", refusal=refusal, next=asked_for or mistyped_form.get("next", ""))
+    asked_for = asked_for or getattr(call, "body", {}).get("next", "")  # of a mistyped form
+    if asked_for.startswith("/console/sign-in"):  # a provider's code is of no use twice
+        asked_for = ""
+    return await page(call, "sign_in", refusal=refusal, next=asked_for, **ways_in(call))
 
 
 async def team_in_view(call: Call[object, TeamFilter]) -> Team | None:
     """None stands for all teams."""
     name = call.parameters.get("team")
-    if is_operator(call):
+    if sees_all(call) or call.person:  # whose role in that team the server has checked
         return await call.deployment.store.read(accounts.find_team, name) if name else None
     if name and name != call.key.team.name:
         raise Forbidden("this key shows only its own team")
@@ -65,6 +94,8 @@ async def team_in_view(call: Call[object, TeamFilter]) -> Team | None:
 
 
 async def statement_in_view(call: Call[object, op.GetStatementParameters]) -> Statement:
+    if owner_in_view(call) is not None:
+        raise Forbidden("a statement is of a whole team, and a person's key shows only their own use")
     team, given = await team_in_view(call), call.parameters
     days = dates.of_statement(given.get("month"), given.get("from"), given.get("to"))
     by = statements.groupings(given.get("by"))

@@ -1,4 +1,4 @@
-"""The operator's pages. Each form does what the admin API's operation does."""
+"""The pages of teams and keys. Each form does what the admin API's operation does."""
 
 import secrets
 from collections.abc import Iterable, Mapping
@@ -25,12 +25,13 @@ from ...generated.models import (
 from ..admin import _accounts as admin
 from ..admin import accounts as operations
 from ..call import Call, Content, Redirect, handles
-from ._pages import go_to, page
+from ._forms import form_page, secret_of_form, typed
+from ._pages import go_to, may, page
 
 TEAMS_PAGE_SIZE = 50
 LIST_PAGE_SIZE = 20
 _TEAM_TERMS = ("tpm", "rpm", "models", "allowance", "period")
-_KEY_TERMS = ("name", "budget", "period", "expires", "models", "tpm", "rpm")
+_KEY_TERMS = ("name", "budget", "period", "expires", "models", "tpm", "rpm", "user_budget", "user_period")
 
 
 @handles(op.show_teams)
@@ -41,7 +42,7 @@ async def show_teams(call: Call[None, op.ShowTeamsParameters]) -> Content:
 @handles(op.submit_team)
 async def submit_team(call: Call[TeamForm]) -> Content | Redirect:
     try:
-        team = await admin.add_team(call, _typed(call.body))
+        team = await admin.add_team(call, typed(call.body))
     except BadRequest as problem:
         return await _teams_page(call, {}, problem)
     return _to_team(call, team["name"])
@@ -49,7 +50,7 @@ async def submit_team(call: Call[TeamForm]) -> Content | Redirect:
 
 @handles(op.submit_key_import)
 async def submit_key_import(call: Call[KeyImportForm]) -> Content:
-    given = _typed(call.body)
+    given = typed(call.body)
     try:
         done = await admin.import_keys(
             call, call.body.get("export", ""), given.get("team"), given.get("credit")
@@ -67,7 +68,7 @@ async def show_team(call: Call[None, op.ShowTeamParameters]) -> Content:
 @handles(op.submit_top_up)
 async def submit_top_up(call: Call[TopUpForm, op.SubmitTopUpParameters]) -> Content | Redirect:
     try:
-        return _after_payment(call, await admin.top_up(call, call.parameters["team"], _typed(call.body)))
+        return _after_payment(call, await admin.top_up(call, call.parameters["team"], typed(call.body)))
     except BadRequest as problem:
         return await _team_page(call, {"team": call.parameters["team"]}, problem, "top-up")
 
@@ -75,7 +76,7 @@ async def submit_top_up(call: Call[TopUpForm, op.SubmitTopUpParameters]) -> Cont
 @handles(op.submit_adjustment)
 async def submit_adjustment(call: Call[AdjustmentForm, op.SubmitAdjustmentParameters]) -> Content | Redirect:
     try:
-        return _after_payment(call, await admin.adjust(call, call.parameters["team"], _typed(call.body)))
+        return _after_payment(call, await admin.adjust(call, call.parameters["team"], typed(call.body)))
     except BadRequest as problem:
         return await _team_page(call, {"team": call.parameters["team"]}, problem, "adjustment")
 
@@ -83,7 +84,7 @@ async def submit_adjustment(call: Call[AdjustmentForm, op.SubmitAdjustmentParame
 @handles(op.submit_limits)
 async def submit_limits(call: Call[LimitsForm, op.SubmitLimitsParameters]) -> Content | Redirect:
     try:
-        team = await admin.set_limits(call, call.parameters["team"], _typed(call.body, _TEAM_TERMS))
+        team = await admin.set_limits(call, call.parameters["team"], typed(call.body, _TEAM_TERMS))
     except BadRequest as problem:
         return await _team_page(call, {"team": call.parameters["team"]}, problem, "limits")
     return _to_team(call, team["name"], "?notice=saved")
@@ -91,13 +92,13 @@ async def submit_limits(call: Call[LimitsForm, op.SubmitLimitsParameters]) -> Co
 
 @handles(op.submit_suspension)
 async def submit_suspension(call: Call[ConsoleForm, op.SubmitSuspensionParameters]) -> Redirect:
-    team = await call.deployment.store.write(accounts.set_suspended, call.parameters["team"], True)
+    team = await call.change(accounts.set_suspended, call.parameters["team"], True)
     return _to_team(call, team.name)
 
 
 @handles(op.submit_resumption)
 async def submit_resumption(call: Call[ConsoleForm, op.SubmitResumptionParameters]) -> Redirect:
-    team = await call.deployment.store.write(accounts.set_suspended, call.parameters["team"], False)
+    team = await call.change(accounts.set_suspended, call.parameters["team"], False)
     return _to_team(call, team.name)
 
 
@@ -107,15 +108,15 @@ async def submit_deletion(call: Call[DeletionForm, op.SubmitDeletionParameters])
     if call.body.get("name", "").strip() != name:
         problem = BadRequest(f"to delete the team, type its name, {name}", param="name")
         return await _team_page(call, {"team": name}, problem, "deletion")
-    await call.deployment.store.write(accounts.delete_team, name)
+    await call.change(accounts.delete_team, name)
     return _to_team(call, name)
 
 
 @handles(op.submit_key)
 async def submit_key(call: Call[KeyForm, op.SubmitKeyParameters]) -> Content:
-    team, given = call.parameters["team"], _typed(call.body, _KEY_TERMS)
+    team, given = call.parameters["team"], typed(call.body, _KEY_TERMS)
     try:
-        key = await admin.create_key(call, team, given, _secret_of_form(call, team))
+        key = await admin.create_key(call, team, given, secret_of_form(call, team))
     except BadRequest as problem:
         return await _team_page(call, {"team": team}, problem, "key")
     return await _team_page(call, {"team": team}, secret=key["key"])
@@ -128,7 +129,7 @@ async def show_key(call: Call[None, op.ShowKeyParameters]) -> Content:
 
 @handles(op.submit_key_change)
 async def submit_key_change(call: Call[KeyForm, op.SubmitKeyChangeParameters]) -> Content | Redirect:
-    key_id, given = call.parameters["key_id"], _typed(call.body, _KEY_TERMS)
+    key_id, given = call.parameters["key_id"], typed(call.body, _KEY_TERMS)
     try:
         key = await admin.edit_key(call, key_id, given)
     except BadRequest as problem:
@@ -141,7 +142,7 @@ async def submit_rotation(call: Call[RotationForm, op.SubmitRotationParameters])
     key_id = call.parameters["key_id"]
     try:
         key = await admin.rotate_key(
-            call, key_id, _typed(call.body).get("grace"), _secret_of_form(call, key_id)
+            call, key_id, typed(call.body).get("grace"), secret_of_form(call, key_id)
         )
     except BadRequest as problem:
         return await _key_page(call, {"key_id": key_id}, problem, "rotation")
@@ -150,29 +151,13 @@ async def submit_rotation(call: Call[RotationForm, op.SubmitRotationParameters])
 
 @handles(op.submit_revocation)
 async def submit_revocation(call: Call[ConsoleForm, op.SubmitRevocationParameters]) -> Redirect:
-    key = await call.deployment.store.write(accounts.revoke_key, call.parameters["key_id"])
-    return _to_team(call, key.team.name)
+    key = await call.change(accounts.revoke_key, call.parameters["key_id"])
+    return _to_team(call, key.team.name) if may(call, "showTeam") else go_to(call, "/console/me")
 
 
 @handles(op.show_routes)
 async def show_routes(call: Call[None]) -> Content:
     return await page(call, "routes", routes=await operations.list_routes(call))
-
-
-def _typed(form: Mapping[str, object], lifted_if_empty: Iterable[str] = ()) -> terms.Given:
-    """Without the spaces that pasting leaves."""
-    filled = {name: str(value).strip() for name, value in form.items()}
-    return dict.fromkeys(lifted_if_empty) | {name: value for name, value in filled.items() if value}
-
-
-def _secret_of_form(call: Call[Mapping[str, object]], subject: str) -> str | None:
-    """A form that is sent twice gives one secret, so a double click shows the key that the first click made.
-
-    The store has neither the session's token nor the nonce, so it cannot give the secret away.
-    """
-    if not (call.session and call.body.get("nonce")):
-        return None
-    return accounts.new_secret(repr((call.session, subject, sorted(call.body.items()))))
 
 
 def _to_team(call: Call, name: str, query: str = "") -> Redirect:
@@ -181,22 +166,6 @@ def _to_team(call: Call, name: str, query: str = "") -> Redirect:
 
 def _after_payment(call: Call, change: Change) -> Redirect:
     return _to_team(call, change.record.team, f"?notice={'repeated' if change.repeated else 'paid'}")
-
-
-async def _form_page(
-    call: Call, template: str, problem: BadRequest | None, form: str, **values: object
-) -> Content:
-    """`form` names the one that was refused, which keeps what was typed into it."""
-    return await page(
-        call,
-        template,
-        400 if problem else 200,
-        problem=problem,
-        entered={form: call.body} if problem else {},
-        nonce=secrets.token_hex(16),
-        model_ids=list(call.deployment.catalog.models),
-        **values,
-    )
 
 
 async def _teams_page(
@@ -215,7 +184,7 @@ async def _teams_page(
         }
 
     found = await call.scan(read)
-    return await _form_page(call, "teams", problem, form, find=find, imported=imported, **found)
+    return await form_page(call, "teams", problem, form, find=find, imported=imported, **found)
 
 
 async def _team_page(
@@ -239,7 +208,7 @@ async def _team_page(
     # A form comes with its idempotency key, so that sending it twice pays once.
     values["references"] = [f"console-{secrets.token_hex(8)}" for _ in range(2)]
     values |= {"find": find, "notice": query.get("notice"), "secret": secret}
-    return await _form_page(call, "team", problem, form, **values)
+    return await form_page(call, "team", problem, form, **values)
 
 
 async def _key_page(
@@ -250,4 +219,4 @@ async def _key_page(
     secret: str = "",
 ) -> Content:
     key = await call.deployment.store.read(accounts.find_key, query["key_id"])
-    return await _form_page(call, "key", problem, form, key=key, notice=query.get("notice"), secret=secret)
+    return await form_page(call, "key", problem, form, key=key, notice=query.get("notice"), secret=secret)

@@ -8,7 +8,7 @@ from ...gateway.reports import statement_records
 from ...generated import operations as op
 from ...generated.models import AdminStatement
 from ..call import Call, Content, handles
-from ._pages import is_operator, page, statement_in_view
+from ._pages import sees_all, page, statement_in_view
 
 _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "day,model"]
 
@@ -45,7 +45,7 @@ async def export_statement_json(call: Call[None, op.ExportStatementJsonParameter
     statement = await statement_in_view(call)
     _name_file(call, statement, "json")
     record = await call.share.run(statement_records.of_statement, statement)
-    if not is_operator(call):  # these are operators' own records
+    if not sees_all(call):  # these are operators' own records
         for credit in record["credits"]:
             credit.update({"reference": None, "key_id": None, "note": None, "author": None})
     return record

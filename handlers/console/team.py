@@ -7,7 +7,7 @@ from ...generated import operations as op
 from ...generated.models import CountTokensRequest, Message, MessagesRequest, TokenCount
 from ..call import Call, Content, Stream, handles
 from ..inference._generate import count_tokens, respond
-from ._pages import is_operator, page, team_in_view
+from ._pages import owner_in_view, page, sees_all, team_in_view
 
 
 @handles(op.show_usage)
@@ -15,8 +15,9 @@ async def show_usage(call: Call[None, op.ShowUsageParameters]) -> Content:
     from ...console.month import read_month
 
     team = await team_in_view(call)
-    month = await call.scan(lambda tx: read_month(tx, team))
-    return await page(call, "usage", team=team, month=month)
+    owner_id = owner_in_view(call)
+    month = await call.scan(lambda tx: read_month(tx, team, owner_id))
+    return await page(call, "usage", team=team, month=month, is_own=owner_id is not None)
 
 
 @handles(op.show_request_log)
@@ -24,9 +25,9 @@ async def show_request_log(call: Call[None, op.ShowRequestLogParameters]) -> Con
     from ...console.log import read_log
 
     team, sought = await team_in_view(call), call.parameters.get("id", "").strip()
-    after, operator = call.parameters.get("after"), is_operator(call)
+    after, operator = call.parameters.get("after"), sees_all(call)
     log = await call.scan(
-        lambda tx: read_log(tx, log_filters.read_filter(tx, team, call.parameters), sought, after, operator)
+        lambda tx: read_log(tx, log_filters.read_filter(tx, team, call.parameters, owner_in_view(call)), sought, after, operator)
     )
     filters = log_filters.given(call.parameters)
     for name in filters.keys() & {"from", "to"}:  # a date field cannot show `yesterday`
@@ -36,6 +37,7 @@ async def show_request_log(call: Call[None, op.ShowRequestLogParameters]) -> Con
         "requests",
         team=team,
         log=log,
+        is_own=owner_in_view(call) is not None,
         sought=sought,
         after=after,
         filters=filters,
@@ -48,9 +50,9 @@ async def export_request_log(call: Call[None, op.ExportRequestLogParameters]) ->
     from ...console.export import log_as_csv
 
     team = await team_in_view(call)
-    wanted = await call.scan(lambda tx: log_filters.read_filter(tx, team, call.parameters))
+    wanted = await call.scan(lambda tx: log_filters.read_filter(tx, team, call.parameters, owner_in_view(call)))
     call.reply_headers["content-disposition"] = 'attachment; filename="requests.csv"'
-    return Stream("text/csv; charset=utf-8", log_as_csv(call, wanted, is_operator(call)))
+    return Stream("text/csv; charset=utf-8", log_as_csv(call, wanted, sees_all(call)))
 
 
 @handles(op.show_playground)

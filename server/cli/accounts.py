@@ -1,7 +1,5 @@
 """`tollway teams`."""
 
-import getpass
-import os
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -39,14 +37,6 @@ _amount = checked_by(terms.amount, "usd", liftable=False)
 
 def _show(teams: Iterable[Team], as_json: bool) -> None:
     show(map(records.of_team, teams), as_json, _COLUMNS)
-
-
-def _author() -> credit.Author:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # a container may run under an id that has no name
-        user = f"user {os.getuid()}"
-    return credit.Author(f"{user} (command line)")
 
 
 def _say_if_repeated(change: credit.Change) -> None:
@@ -87,7 +77,7 @@ def create_team(places: Places, name: str, start: str, as_json: bool, **options:
 def add_credit(places: Places, name: str, amount: str, reference: str | None, as_json: bool) -> None:
     """Add to a team's credit."""
     with places.transaction() as tx:
-        change = credit.top_up(tx, name, terms.amount(amount), reference, _author())
+        change = credit.top_up(tx, name, terms.amount(amount), reference, tx.author)
         team = accounts.find_team(tx, name)
     _say_if_repeated(change)
     _show([team], as_json)
@@ -116,7 +106,7 @@ def adjust(
     """Correct a team's credit by a signed amount, or refund a request."""
     signed = None if amount is None else terms.signed_amount(amount)
     with places.transaction() as tx:
-        change = credit.adjust(tx, name, signed, note, reference, inference_id, _author())
+        change = credit.adjust(tx, name, signed, note, reference, inference_id, tx.author)
         team = accounts.find_team(tx, name)
     _say_if_repeated(change)
     _show([team], as_json)

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from ...gateway import extras
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
+from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.families.registry import configured_family
@@ -82,6 +83,7 @@ def inspect(document: dict[str, Any]) -> tuple[Config, list[str]]:
 def _checks(config: Config) -> Iterator[Callable[[], object]]:
     """Each raises SetupError, or passes."""
     yield partial(extras.require, needed_extras(config))
+    yield partial(Auth, config.auth)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     for name, upstream in config.upstreams.items():

@@ -5,9 +5,9 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
+from ...console.agent_settings import AGENTS, KEY_VARIABLE, Offer, Target
 from ...gateway.config import Config, ServerConfig, suggestion
 from ...gateway.errors import SetupError
-from .agent_settings import AGENTS, KEY_VARIABLE, Offer, Target
 from .places import Places, takes_places
 
 DEFAULT_URL = "http://127.0.0.1:8400"
@@ -23,7 +23,7 @@ TIMEOUT = 10
 def connect(places: Places, agent: str, url: str | None, model: str | None, key: str | None) -> None:
     """Print a coding agent's settings for this deployment, with the model's window."""
     config = places.config()
-    url = _origin(url or config.server.public_url or DEFAULT_URL)
+    url = origin(url or config.server.public_url or DEFAULT_URL)
     offers = _served(url, config)
     if offers is None:
         offers = _configured(config)
@@ -48,7 +48,7 @@ def connect(places: Places, agent: str, url: str | None, model: str | None, key:
         click.echo(f"Put a key in ${KEY_VARIABLE}; `tollway keys create --team NAME` makes one.", err=True)
 
 
-def _origin(url: str) -> str:
+def origin(url: str) -> str:
     try:
         ServerConfig(public_url=url)
     except ValidationError:

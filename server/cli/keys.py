@@ -1,20 +1,23 @@
 """`tollway keys`."""
 
 import sys
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from ...gateway.accounts import accounts, terms
 from ...gateway.reports import records
 from ...gateway.store import management
+from ...gateway.store.rows import Period
 from .output import json_option, show
 from .places import Places, takes_places
-from .terms import checked_by, given, limit_options, model_ids, usd, when
+from .terms import LIFTED, checked_by, given, limit_options, model_ids, usd, when
 
-_COLUMNS = ("id", "hint", "team", "name", "grant", "state", "spent", "budget", "created_at", "expires_at")
-_TERMS = ("budget_used", "period", "models", "tpm", "rpm")
+_COLUMNS = ("id", "hint", "team", "name", "owner", "grant", "state", "spent", "budget", "created_at", "expires_at")
+_TERMS = ("budget_used", "period", "models", "tpm", "rpm", "user_budget", "user_period")
 _EXPIRES = "A span such as 30d or 12h, or an ISO date (UTC unless it says)"
+_user_budget = click.option("--user-budget", type=usd, help="The most that each of its end users may spend, in dollars; `none` lifts it.")
+_user_period = click.option("--user-period", type=click.Choice([*get_args(Period), LIFTED]), help="How often that renews.")
 
 
 @click.group()
@@ -27,24 +30,29 @@ def keys() -> None:
 @click.option(
     "--admin", is_flag=True, help="An operator's key: it manages the deployment, and calls no model."
 )
+@click.option("--owner", metavar="EMAIL", help="A person in the team. It stops when they leave, and their budget binds it.")
 @click.option("--name", help="A label for the list.")
 @click.option("--expires", type=when, help=f"{_EXPIRES}.")
 @click.option("--budget", type=usd, help="The most that it may spend, in dollars.")
 @limit_options(is_new=True)
+@_user_budget
+@_user_period
 @click.option("--reference", help="An idempotency key: given twice for a team, it makes one key.")
 @takes_places
-def create_key(places: Places, team: str | None, admin: bool, reference: str | None, **options: Any) -> None:
+def create_key(places: Places, team: str | None, admin: bool, owner: str | None, reference: str | None, **options: Any) -> None:
     """Create a key and print it, this once."""
     if admin == (team is not None):
         raise click.UsageError("give either --team NAME or --admin")
     if admin and options["budget"] is not None:
         raise click.UsageError("an operator's key spends nothing, so it takes no --budget")
+    if admin and owner:
+        raise click.UsageError("an operator's key has no owner; give the person the role operator")
     chosen = terms.of_key(given(options), model_ids(places, options))
     with places.transaction() as tx:
         if team is None:
             secret = accounts.create_operator_key(tx, reference=reference, **chosen)
         else:
-            secret = accounts.create_key(tx, accounts.find_team(tx, team), reference=reference, **chosen)
+            secret = accounts.create_key(tx, accounts.find_team(tx, team), reference=reference, owner=owner, **chosen)
     click.echo(secret)
 
 
@@ -68,6 +76,8 @@ def list_keys(places: Places, team: str | None, find: str, as_json: bool) -> Non
 @click.option("--expires", type=when, help=f"{_EXPIRES}; `none` lifts it.")
 @click.option("--budget", type=usd, help="The most that it may spend, in dollars; `none` lifts it.")
 @limit_options(is_new=False)
+@_user_budget
+@_user_period
 @json_option
 @takes_places
 def edit(places: Places, key: str, as_json: bool, **options: Any) -> None:

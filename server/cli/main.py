@@ -6,7 +6,7 @@ import click
 
 from ...conformance.cli import command as conformance
 from ...gateway.errors import TollwayError
-from . import accounts, config, connect, importing, key_import, keys, log, statement, store
+from . import accounts, config, connect, importing, key_import, keys, log, statement, store, users
 from .places import Places, takes_places
 
 
@@ -25,6 +25,8 @@ class _Main(click.Group):
     commands=[
         accounts.teams,
         keys.keys,
+        users.users,
+        users.events,
         log.log,
         log.audit,
         statement.statement,

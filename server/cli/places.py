@@ -1,5 +1,7 @@
 """Where the config and the data are: the options that every command takes."""
 
+import getpass
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from platformdirs import user_data_path
 from ...gateway.config import Config, load_config
 from ...gateway.store.blobs import Blobs, blobs_for
 from ...gateway.store.database import Store
+from ...gateway.store.rows import Author
 from ...gateway.store.transaction import Transaction
 
 _LOCAL_CONFIG = Path("tollway.toml")
@@ -48,7 +51,16 @@ class Places:
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[Transaction]:
         with closing(Store(self.database)) as store, store.transaction(write=write) as tx:
+            tx.author = _author()
             yield tx
+
+
+def _author() -> Author:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        user = f"user {os.getuid()}"
+    return Author(f"{user} (command line)")
 
 
 def takes_places(command: Callable[..., None]) -> Callable[..., None]:

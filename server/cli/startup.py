@@ -13,6 +13,7 @@ from ...gateway import extras
 from ...gateway.config import Config, TaskName, UpstreamConfig, parse_config
 from ...gateway.conversation import Json
 from ...gateway.errors import SetupError, StoreUnavailable
+from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.store import objects
 from ...gateway.store.blobs import Blobs
@@ -89,6 +90,7 @@ def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
         if needs_models and config.upstreams and not config.models:
             raise SetupError("models: none is defined; add a [models.NAME] table with routes")
         extras.require(needed_extras(config))
+        Auth(config.auth)
         for name, upstream in config.upstreams.items():
             if upstream.kind != "embedded":
                 Upstream(name, upstream)
@@ -113,6 +115,8 @@ def needed_extras(config: Config) -> dict[extras.Extra, str]:
             needs.setdefault("tokenizers", f"models.{name}.tokenizer")
         if model.task in ("image", "transcription"):
             needs.setdefault("media", f"models.{name}: task {model.task!r}")
+    if config.auth.oidc:
+        needs["sso"] = "auth.oidc"
     if config.vector_stores.embedding_model:
         needs["documents"] = "vector_stores.embedding_model"
     return needs

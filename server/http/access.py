@@ -1,21 +1,26 @@
 """Who is calling, whether they may, and how often."""
 
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from secrets import compare_digest
 from urllib.parse import parse_qs, urlsplit
 
-from ...gateway.accounts import accounts, sessions
+from ...gateway.accounts import accounts, events, roles, sessions
 from ...gateway.billing import rate_limits
 from ...gateway.config import ServerConfig
 from ...gateway.conversation import Json
 from ...gateway.errors import Forbidden, RateLimited, Unauthorized
+from ...gateway.store.rows import Author, Key
+from ...gateway.store.users import Person
 from ...handlers.call import Call
 from .contract import Operation
 from .starlette_parsers import read_cookies
 
 POLLS_A_REQUEST = 10
 LEAST_POLLS = 1200  # a minute: twenty runs or files, each asked about once a second
+CHANGES = rate_limits.Policy("changes", 60, rate_limits.MINUTE)  # by one person; each is an event for good
+_PEOPLE = 1 << 40  # each has a share of the worker as a team does, under an id that no team has
 
 
 async def authenticate(call: Call, operation: Operation, query: bytes = b"") -> None:
@@ -33,22 +38,61 @@ async def authenticate(call: Call, operation: Operation, query: bytes = b"") -> 
     metrics_key = deployment.metrics_key if operation.takes_metrics_key else None
     if metrics_key and any(compare_digest(each.encode(), metrics_key.encode()) for each in offered):
         return
+    scim_token = deployment.auth.scim_token if operation.takes_scim_token else None
+    if scim_token and any(compare_digest(each.encode(), scim_token.value().encode()) for each in offered):
+        call.author = Author("SCIM", address=call.address)
+        return
+    if operation.cookie:
+        call.cookies, call.author = read_cookies(call.headers.get("cookie", "")), Author(address=call.address)
     if operation.cookie and not offered:
-        token = read_cookies(call.headers.get("cookie", "")).get(operation.cookie.name)
-        key = await deployment.store.read(sessions.key_of, token) if token else None
-        if key is None:
-            if operation.is_keyed:
-                raise Unauthorized(
-                    "the session has ended; sign in again" if token else "sign in with a key",
-                    code="not_signed_in",
-                )
+        if not await _find_session(call, operation, call.cookies.get(operation.cookie.name)):
             return
-        call.key, call.session = key, token
     else:
-        call.key = await accounts.find_caller(deployment.store, offered)
+        try:
+            call.key = await accounts.find_caller(deployment.store, offered)
+        except Unauthorized as refusal:
+            await events.note_stopped_key(deployment.store, deployment.ledger.quotas, refusal, call.address)
+            raise
     call.permissions = frozenset(deployment.document["x-api-key-grants"][call.key.grant]["permissions"])
     if missing := operation.permissions - call.permissions:
         raise Forbidden(f"this key lacks the permission {', '.join(sorted(missing))}")
+    if operation.is_keyed and not operation.is_for_customers:
+        call.author = Author.of(call.key, call.address)
+
+
+async def _find_session(call: Call, operation: Operation, token: str | None) -> bool:
+    """True if it is a key's, whose permissions are then still to be checked."""
+    holder = await call.deployment.store.read(sessions.holder_of, token) if token else None
+    if holder is None:
+        if operation.is_keyed:
+            message = "the session has ended; sign in again" if token else "sign in with a key"
+            raise Unauthorized(message, code="not_signed_in")
+        return False
+    call.session = token
+    if isinstance(holder, Key):
+        call.key = holder
+        return True
+    call.person, call.share.team_id = holder, _PEOPLE + holder.id
+    if operation.is_keyed:
+        roles.require(roles.anywhere(holder), operation.roles)
+        call.author = Author(holder.email, user_id=holder.id, address=call.address)
+    return False
+
+
+async def check_role(call: Call[Json, Json], operation: Operation) -> None:
+    """Holds a person to their roles for the team, key or person that the request names."""
+    store, parameters = call.deployment.store, call.parameters
+    # Again, since a form may take long to arrive.
+    person = await store.read(sessions.holder_of, call.session or "")
+    if not isinstance(person, Person):
+        raise Unauthorized("the session has ended; sign in again", code="not_signed_in")
+    if operation.is_by_team and not (parameters.get("team") or person.role):
+        teams = [team for team, role in person.teams.items() if role in operation.roles]
+        parameters["team"] = (teams or list(person.teams))[0]
+    call.person, call.roles = person, await store.read(roles.for_request, person, parameters)
+    roles.require(call.roles, operation.roles)
+    if not operation.only_reads and operation.permissions - {"models:read"}:
+        await call.deployment.ledger.quotas.require(CHANGES, str(person.id))
 
 
 def check_csrf(call: Call[Json], operation: Operation) -> None:
@@ -97,15 +141,32 @@ async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
     await call.deployment.ledger.quotas.require(policy, str(call.key.team.id))
 
 
+def client_address(peer: str, forwarded_for: str | None, config: ServerConfig) -> str | None:
+    """For the log and for events."""
+    if forwarded_for and config.trusted_proxies:
+        return str(_nearest_untrusted(peer, forwarded_for, config) or peer).partition("%")[0] or None
+    return peer or None
+
+
 def caller_address(peer: str, forwarded_for: str, config: ServerConfig) -> str:
-    """The nearest address that is not a trusted proxy. An IPv6 caller is its whole /64."""
-    address: IPv4Address | IPv6Address | None = None
-    with suppress(ValueError):
-        for hop in [peer, *reversed(forwarded_for.split(","))]:
-            address = ip_address(hop.strip())
-            address = getattr(address, "ipv4_mapped", None) or address
-            if not any(address in network for network in config.trusted_proxies):
-                break
+    """For quotas. An IPv6 caller is its whole /64."""
+    address = _nearest_untrusted(peer, forwarded_for, config)
     if isinstance(address, IPv6Address):
         return str(ip_network((int(address), 64), strict=False)) if int(address) >> 32 else str(address)
     return str(address or peer)
+
+
+@lru_cache(4096)
+def _parsed(text: str) -> IPv4Address | IPv6Address:
+    address = ip_address(text)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _nearest_untrusted(peer: str, forwarded_for: str, config: ServerConfig) -> IPv4Address | IPv6Address | None:
+    address = None
+    with suppress(ValueError):
+        for hop in [peer, *reversed(forwarded_for.split(","))]:
+            address = _parsed(hop.strip()[:64])
+            if not any(address in network for network in config.trusted_proxies):
+                break
+    return address

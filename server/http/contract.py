@@ -65,6 +65,8 @@ class Operation:
         self.dialect: str = spec.get("x-dialect", "openai")
         self.permissions = frozenset(spec["x-required-permissions"])
         self.takes_metrics_key: bool = spec.get("x-takes-metrics-key", False)
+        self.takes_scim_token: bool = spec.get("x-takes-scim-token", False)
+        self.roles: list[str] = spec.get("x-roles", [])
         self.notice = _notice(spec)
 
         known = document["components"]["securitySchemes"]
@@ -94,6 +96,7 @@ class Operation:
 
         query = [each for each in spec.get("parameters", []) if each["in"] == "query"]
         self._query: Json = {each["name"]: each["schema"] for each in query}
+        self.is_by_team = "team" in self._query
         required = [each["name"] for each in query if each.get("required")]
         self._query_validator = Validator({"properties": self._query, "required": required}, document)
         self.deprecated_parameters = [

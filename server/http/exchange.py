@@ -45,6 +45,8 @@ class Exchange:
             received[name] = f"{received[name]}, {value}" if name in received else value
         self.call: Call[Json, Json] = Call(deployment, received, scope.get("caller") or Caller())
         self.call.memory = scope.get("memory")
+        peer, config = (scope.get("client") or [""])[0], deployment.config.server
+        self.call.address = access.client_address(peer, received.get("x-forwarded-for"), config)
         self._wants_page = False
         self.started = False
 
@@ -73,6 +75,8 @@ class Exchange:
         if operation.is_paid:
             async with Ticket(call.deployment.ledger, call.key, operation.id, call.caller) as call.ticket:
                 call.ticket.trace.join(call.headers)
+                if call.deployment.config.log.client_addresses:
+                    call.ticket.note_client(call.address)
                 if operation.dialect == "messages":
                     call.reply_headers["request-id"] = call.ticket.id  # where Anthropic's SDKs look
                 call.ticket.note_labels(labels.from_headers(call.headers))
@@ -95,6 +99,8 @@ class Exchange:
     async def _handle(self, operation: Operation, handler: Handler) -> None:
         call = self.call
         call.parameters = operation.read_query(self._scope["query_string"]) | self._scope["path_params"]
+        if call.person and operation.is_keyed:
+            await access.check_role(call, operation)
         call.notices += [
             field.notice for field in operation.deprecated_parameters if field.is_in(call.parameters)
         ]
