@@ -148,7 +148,12 @@ class Target:
             paths = [fill(path, model=self.model.id) for path in operation.paths]
             if operation.id in counted:
                 probes += [Probe("POST", path, self.request(counted[operation.id]).body) for path in paths]
-            elif operation.id in ("listServedModels", "getServedModel", "listModelMetadata"):
+            elif operation.id in (
+                "listServedModels",
+                "getServedModel",
+                "listModelMetadata",
+                "getKeyStanding",
+            ):
                 probes += [Probe("GET", path) for path in paths]
         return probes
 

@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from . import clock
-from .billing.holds import funds_of
+from .billing.budgets import funds_of, subjects_of
 from .billing.rate_limits import LastMinute
 from .billing.ticket import Ticket
 from .caller import Caller
@@ -57,9 +58,10 @@ class Scope:
 
     def _check_standing(self, tx: Transaction) -> None:
         key, models = tx.key(self.key.id), self.deployment.catalog.models.values()
-        if funds_of(key)[0] <= 0 and not any(model.rates is None or model.rates.is_free for model in models):
-            source = "the team's credit" if key.team.balance <= 0 else "the key's budget"
-            raise OutOfCredit(f"{source} has $0 left, and no model is free")
+        # The body may yet name an end user.
+        funds = funds_of(tx, key, subjects_of(replace(key, user_budget=None), None), clock.now())
+        if funds.left <= 0 and not any(model.rates is None or model.rates.is_free for model in models):
+            raise OutOfCredit(funds.shortage("no model is free"))
         for limited in (key, key.team):
             if limited.rpm:
                 LastMinute(tx, limited, clock.now()).check_requests()

@@ -74,6 +74,31 @@ class ModelPricing(TypedDict):
     variants: NotRequired[list[dict[str, Any]]]
 
 
+class TeamStanding(TypedDict):
+    """
+    What the keys of a team share.
+    """
+
+    name: str
+    balance: str
+    renews_at: str | None
+    tpm: int | None
+    rpm: int | None
+
+
+class BudgetStanding(TypedDict):
+    """
+    A budget that binds the caller.
+    """
+
+    of: str
+    budget: str
+    used: str
+    left: str
+    period: str | None
+    renews_at: str | None
+
+
 class ModelInfo(TypedDict):
     """
     Limits, capabilities and dollars per token; `pricing` has every rate, per million. What is unknown is absent, never zero.
@@ -3738,6 +3763,23 @@ class ServedModel(TypedDict):
     lifecycle: NotRequired[Literal['active', 'deprecated']]
     max_input_tokens: NotRequired[int]
     max_tokens: NotRequired[int]
+
+
+class KeyStanding(TypedDict):
+    """
+    What a key may do now.
+    """
+
+    id: int
+    hint: str
+    name: str | None
+    expires_at: str | None
+    models: list[str]
+    tpm: int | None
+    rpm: int | None
+    left: str
+    team: TeamStanding
+    budgets: list[BudgetStanding]
 
 
 class ModelMetadata(TypedDict):

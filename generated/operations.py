@@ -220,6 +220,15 @@ DeleteModelParameters = TypedDict("DeleteModelParameters", {
 delete_model: Signature[None, DeleteModelParameters, models.ModelDeleted] = Signature("deleteModel")
 
 
+GetKeyStandingParameters = TypedDict("GetKeyStandingParameters", {
+    "user": NotRequired[str],
+})
+
+
+# GET /v1/key
+get_key_standing: Signature[None, GetKeyStandingParameters, models.KeyStanding] = Signature("getKeyStanding")
+
+
 # GET /v1/model/info
 list_model_metadata: Signature[None, object, models.ModelMetadataList] = Signature("listModelMetadata")
 

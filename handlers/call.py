@@ -8,6 +8,7 @@ from typing import IO, Generic, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
+from ..gateway.billing.labels import from_headers
 from ..gateway.caller import Caller
 from ..gateway.config import TaskName
 from ..gateway.deployment import Deployment
@@ -16,6 +17,7 @@ from ..gateway.limits.limiter import Share
 from ..gateway.models.catalog import Model
 from ..gateway.resources.responses.memory import ConnectionMemory
 from ..gateway.scope import Scope
+from ..gateway.store.rows import Labels
 from ..generated.operations import EventStream, OtherMedia, SeeOther, Signature
 
 Answer = TypeVar("Answer", default=object)
@@ -50,6 +52,11 @@ class Call(Scope, Generic[Body, Parameters]):
         self.notices: list[Notice] = []
         self.unknown_fields: list[str] = []  # of a paid request's body: those that the document lacks
 
+    @property
+    def labels(self) -> Labels:
+        """Those of its headers."""
+        return from_headers(self.headers, self.deployment.config.server.user_headers)
+
     async def model(self, name: str, *tasks: TaskName) -> Model:
         """Looks the model up for this key, and notes its deprecation for the answer's headers."""
         model = await self.deployment.models.find(self.key, name, *tasks)
@@ -58,6 +65,10 @@ class Call(Scope, Generic[Body, Parameters]):
         if model.config.deprecated_at or model.config.sunset_at:
             self.notices.append(Notice(model.config.deprecated_at, model.config.sunset_at))
         return model
+
+    async def serving_models(self) -> list[Model]:
+        """Those that this key may use."""
+        return [model for model in await self.deployment.models.available(self.key) if model.serving]
 
     async def note_refused_model(self) -> None:
         """Logs the model of a paid request that was refused early, unless the key may not know of it."""

@@ -52,7 +52,7 @@ _ALWAYS_ACCEPTED = [
 
 @handles(op.list_served_models)
 async def list_served_models(call: Call[None]) -> ModelList:
-    models = await _usable(call)
+    models = await call.serving_models()
     data = [_served(call, model) for model in models]
     first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
     listing: ModelList = {
@@ -79,7 +79,11 @@ async def get_served_model(call: Call[None, op.GetServedModelParameters]) -> Ser
 
 @handles(op.list_model_metadata)
 async def list_model_metadata(call: Call[None]) -> ModelMetadataList:
-    return {"data": [{"model_name": model.id, "model_info": _info(model)} for model in await _usable(call)]}
+    return {
+        "data": [
+            {"model_name": model.id, "model_info": _info(model)} for model in await call.serving_models()
+        ]
+    }
 
 
 @handles(op.list_model_catalog)
@@ -99,10 +103,6 @@ async def list_model_catalog(call: Call[None, op.ListModelCatalogParameters]) ->
         "data": data,
         "windowless": others,
     }
-
-
-async def _usable(call: Call[None]) -> list[Model]:
-    return [model for model in await call.deployment.models.available(call.key) if model.serving]
 
 
 def _served(call: Call[None], model: Model) -> ServedModel:

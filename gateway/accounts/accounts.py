@@ -9,7 +9,9 @@ from functools import cache
 from typing import Unpack
 
 from .. import clock
-from ..billing.renewals import pay_allowance, period_around
+from ..billing import budgets
+from ..billing.dates import period_around
+from ..billing.renewals import pay_allowance
 from ..billing.standing import key_state, refusal_if_stopped
 from ..config import suggestion
 from ..errors import BadRequest, NotFound, Unauthorized
@@ -146,16 +148,18 @@ def create_operator_key(tx: Transaction, *, reference: str | None = None, **term
 def set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | None = None) -> Key:
     _check_usable(before)
     key = replace(before, **terms)
-    if key.grant == OPERATOR_GRANT and (key.budget is not None or key.models or key.tpm or key.rpm):
+    if key.grant == OPERATOR_GRANT and (
+        (key.budget, key.user_budget) != (None, None) or key.models or key.tpm or key.rpm
+    ):
         raise BadRequest("an operator's key calls no model, so it takes only a name and an expiry")
     if key.budget is None and terms.get("period") not in (None, before.period):
         raise BadRequest("a period needs a budget to renew", param="period")
-    if key.budget is None:
-        key.period = None
-    if key.period != before.period:
-        key.renews_at = period_around(key.period, now or clock.now())[1] if key.period else None
-        if before.period is None:
-            key.uncounted = key.spent  # its first period begins now
+    if key.user_budget is None:
+        if terms.get("user_period") not in (None, before.user_period):
+            raise BadRequest("a period for end users needs a budget for them to renew", param="user_period")
+        key.user_period = None
+    period, key.period = key.period, before.period
+    budgets.set_terms(key, key.budget, period, now or clock.now())
     added = [name for name in key.models or () if name not in (before.models or ())]
     if key.team.models and (beyond := [name for name in added if name not in key.team.models]):
         message = f"models: the team may not use {beyond[0]!r}; {suggestion(beyond[0], key.team.models)}"

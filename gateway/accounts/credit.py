@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from .. import clock
+from ..billing import budgets
 from ..billing.money import dollars
-from ..billing.renewals import period_around
 from ..errors import BadRequest
-from ..store import controls, log, management
+from ..store import log, management
 from ..store.management import TopUp
-from ..store.rows import Entry, Key, Team
+from ..store.rows import Key, Team
 from ..store.transaction import Transaction
 from .accounts import find_live_team
 from .terms import check_name
@@ -108,7 +108,7 @@ def _earlier(
 
 
 def _refund(tx: Transaction, team: Team, inference_id: str, asked: int | None) -> int:
-    """Gives the amount, which the key's budget gets back too. A request's steps are refunded with it."""
+    """Gives the amount, which its budgets get back too. A request's steps are refunded with it."""
     check_name(inference_id, "an Inference-Id")
     whole = inference_id.partition(".")[0]
     entries = log.request(tx, whole, team.id)
@@ -129,13 +129,5 @@ def _refund(tx: Transaction, team: Team, inference_id: str, asked: int | None) -
             code="refund_exceeds_charge",
             param="amount",
         )
-    _restore_budget(tx, entries[0], amount)
+    budgets.restore(tx, entries[0], amount)
     return amount
-
-
-def _restore_budget(tx: Transaction, entry: Entry, amount: int) -> None:
-    """A charge of an earlier period no longer counts, so there is nothing to restore."""
-    key = tx.key(entry.key_id)
-    if not (key.period and key.renews_at) or entry.at >= period_around(key.period, key.renews_at - 1)[0]:
-        key.uncounted = min(key.spent, key.uncounted + amount)
-        controls.save_key(tx, key)

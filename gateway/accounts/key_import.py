@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from .. import clock
-from ..billing.renewals import period_around
+from ..billing.dates import period_around
 from ..errors import BadRequest
 from ..store import controls
 from ..store.rows import Period, Team

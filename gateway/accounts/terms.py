@@ -41,6 +41,8 @@ class KeyTerms(_Terms, total=False):
     name: str | None
     budget: int | None
     expires_at: float | None
+    user_budget: int | None
+    user_period: Period | None
 
 
 def of_team(given: Given, model_ids: ModelIds) -> TeamTerms:
@@ -56,7 +58,7 @@ def of_key(given: Given, model_ids: ModelIds) -> KeyTerms:
     if "expires" in given and "expires_at" in given:
         raise BadRequest("give expires or expires_at, not both", param="expires")
     readers = {"name": label, "budget": amount, "expires": expiry, "expires_at": expiry}
-    terms = _read(given, model_ids, readers)
+    terms = _read(given, model_ids, readers | {"user_budget": amount, "user_period": _period})
     if "expires" in terms:
         terms["expires_at"] = terms.pop("expires")
     return cast(KeyTerms, terms)

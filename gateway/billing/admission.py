@@ -7,9 +7,9 @@ from functools import partial
 from .. import clock
 from ..caller import Caller
 from ..errors import Refusal, StoreUnavailable
-from ..store.ledger_batch import rows_for_hold, rows_for_settlement
-from ..store.rows import Key
+from ..store.ledger_batch import rows_for_budgets, rows_for_hold
 from . import holds
+from .budgets import scopes_of, subjects_of
 from .claim import Claim
 from .credit_queue import Waiter
 from .holds import Blocked, Grant, Undecided
@@ -25,10 +25,8 @@ class Admission:
     _claim: Claim
     _held = 0  # output tokens
 
-    def __init__(
-        self, ledger: Ledger, settlement: Settlement, key: Key, caller: Caller, *, waits: bool
-    ) -> None:
-        self._key = key
+    def __init__(self, ledger: Ledger, settlement: Settlement, caller: Caller, *, waits: bool) -> None:
+        self._key = settlement.key
         self._ledger, self._settlement, self._caller, self._waits = ledger, settlement, caller, waits
         self._recount: Recount | None = None
 
@@ -57,16 +55,22 @@ class Admission:
         give_up_at = time.monotonic() + ledger.credit_wait
         while True:
             extend = partial(
-                holds.extend, inference_id=entry.inference_id, claim=self._claim, needed=needed, counted=wait
+                holds.extend,
+                inference_id=entry.inference_id,
+                claim=self._claim,
+                needed=needed,
+                counted=wait,
+                now=clock.now(),
             )
-            reads = rows_for_settlement(entry.key_id, entry.inference_id, is_held=True)
-            verdict = await ledger.store.post(entry.team_id, extend, reads)
+            verdict = await ledger.store.post(scopes_of(self._key), extend, self._settlement.reads())
             if not isinstance(verdict, Blocked):
                 self._held = max(self._held, verdict)
                 if self._claim.loose and self._recount:
                     ledger.loose[entry.inference_id] = self._claim, verdict, self._recount
                 return self._held
-            waiter = Waiter(entry.key_id, verdict.needed, used_up=self._claim.cost(self._held))
+            waiter = Waiter(
+                entry.key_id, self._subjects, verdict.needed, used_up=self._claim.cost(self._held)
+            )
             # It waits for a caller who has left too, since the upstream is at work.
             left = give_up_at - time.monotonic() if wait else 0
             if not await ledger.queue.wait(entry.team_id, waiter, left, Caller()):
@@ -77,6 +81,10 @@ class Admission:
         self._ledger.loose.pop(self._settlement.entry.inference_id, None)
         self._ledger.stops.running.pop(self._settlement.entry.inference_id, None)
 
+    @property
+    def _subjects(self) -> tuple[str, ...]:
+        return subjects_of(self._key, self._settlement.entry.end_user)
+
     async def _admit(self, claim: Claim) -> Grant | Undecided | Blocked:
         ledger, settlement = self._ledger, self._settlement
         again, settlement.may_hold = settlement.may_hold, True
@@ -84,10 +92,11 @@ class Admission:
         admit = partial(holds.admit, entry=entry, claim=claim, worker_id=ledger.id, now=now, again=again)
         try:
             if again:  # the earlier hold is taken before any refusal, which must then undo that
-                verdict = await ledger.store.write_within(entry.team_id, admit)
+                verdict = await ledger.store.write_within(scopes_of(self._key), admit)
             else:
                 reads = rows_for_hold(entry.key_id, limited_ids(self._key), int(now) - MINUTE)
-                verdict = await ledger.store.post(entry.team_id, admit, reads)
+                reads += rows_for_budgets(self._subjects)
+                verdict = await ledger.store.post(scopes_of(self._key), admit, reads)
         except Refusal as refusal:
             settlement.may_hold = again or (isinstance(refusal, StoreUnavailable) and refusal.perhaps_written)
             raise
@@ -98,7 +107,7 @@ class Admission:
         """True if it is worth trying again."""
         ledger, entry = self._ledger, self._settlement.entry
         if blocked.needed and self._waits and waited < ledger.credit_wait:
-            waiter = Waiter(entry.key_id, blocked.needed)
+            waiter = Waiter(entry.key_id, self._subjects, blocked.needed)
             return await ledger.queue.wait(entry.team_id, waiter, ledger.credit_wait - waited, self._caller)
         if blocked.contested and waited < RECOUNT_TIMEOUT:
             await self._caller.wait(POLL_INTERVAL)

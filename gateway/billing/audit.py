@@ -14,12 +14,13 @@ def carried_total(key_id: int) -> str:
 
 
 def differences(tx: Transaction) -> Iterator[str]:
-    credit, team_spent, key_spent, team_held, key_held = (Counter[int]() for _ in range(5))
+    credit, team_spent, key_spent, team_held = (Counter[int]() for _ in range(4))
+    held = Counter[str]()  # by subject
     for team_id, amount in tx.top_ups():
         credit[team_id] += amount
     for hold in tx.holds():
         team_held[hold.team_id] += hold.amount
-        key_held[hold.key_id] += hold.amount - hold.beyond_budget
+        held.update(hold.parts)
 
     keys = tx.all_keys()
     for key in keys:
@@ -57,7 +58,9 @@ def differences(tx: Transaction) -> Iterator[str]:
             yield f"{subject}: ${dollars(team.held)} is held, of a balance of ${dollars(team.balance)}"
     for key in keys:
         yield from _compare(f"key {key.id}", "spent", key.spent, key_spent[key.id])
-        yield from _compare(f"key {key.id}", "held", key.held, key_held[key.id])
+        yield from _compare(f"key {key.id}", "held", key.held, held[key.subject])
+    for budget in tx.budgets():
+        yield from _compare(f"budget {budget.subject}", "held", budget.held, held[budget.subject])
 
 
 def _compare(subject: str, figure: str, stored: int, recomputed: int) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import cache
 
+from .. import clock
 from ..caller import Caller
 from ..store.database import Store
-from ..store.rows import Key
-from .holds import funds_of
+from ..store.transaction import Transaction
+from .budgets import Funds, funds_of
 from .standing import refusal_if_stopped
 
 MAX_WAITING = 1000  # of one team, in one worker
@@ -17,6 +19,7 @@ class Waiter:
     """One request's place in the queue."""
 
     key_id: int
+    subjects: tuple[str, ...]  # of its other budgets
     needed: int  # free credit
     used_up: int = 0  # for a stream that waits to extend its hold: the amount of that hold
     turn: "asyncio.Future[bool]" = field(default_factory=asyncio.Future)
@@ -52,29 +55,34 @@ class CreditQueue:
 
     async def wake(self, team_id: int) -> None:
         """Gives a turn to as many as the free credit would serve. A small request may pass a large one."""
-        key_ids = {waiter.key_id for waiter in self._teams.get(team_id, ())}
-        keys = await self._store.read(lambda tx: {key_id: tx.key(key_id) for key_id in key_ids})
-        waiters = [
-            each for each in self._teams.get(team_id, ()) if each.key_id in keys and not each.turn.done()
-        ]
-        used_up = sum(waiter.used_up for waiter in waiters)
+        found = await self._store.read(_funds_of_each, list(self._teams.get(team_id, ())))
+        waiters = [each for each in self._teams.get(team_id, ()) if each in found and not each.turn.done()]
+        streams = [waiter for waiter in waiters if waiter.used_up]
         promised = 0
         # Streams come first, since their upstreams are at work.
         for waiter in sorted(waiters, key=lambda waiter: not waiter.used_up):
-            if refusal_if_stopped(keys[waiter.key_id]):
+            funds = found[waiter]
+            if refusal_if_stopped(funds.key):
                 waiter.turn.set_result(not waiter.used_up)  # admission refuses it, and a stream ends
                 continue
-            funds, free = funds_of(keys[waiter.key_id])
             # With less funds than it once needed, a request is lowered or refused as soon as nothing is held.
-            needed = min(waiter.needed, funds - waiter.used_up)
-            if needed <= max(0, free - promised):
+            needed = min(waiter.needed, funds.left - waiter.used_up)
+            if needed <= max(0, funds.free - promised):
                 promised += needed
                 waiter.turn.set_result(True)
-            elif waiter.used_up and not promised and _is_all_used(keys[waiter.key_id], used_up):
+            elif waiter.used_up and not promised and _is_all_used(funds, streams, found):
                 waiter.turn.set_result(False)
 
 
-def _is_all_used(key: Key, used_up: int) -> bool:
+def _funds_of_each(tx: Transaction, waiters: list[Waiter]) -> dict[Waiter, Funds]:
+    """Each key is read once, and each set of budgets."""
+    key = cache(tx.key)
+    funds = cache(lambda key_id, subjects: funds_of(tx, key(key_id), subjects, clock.now()))
+    return {waiter: funds(waiter.key_id, waiter.subjects) for waiter in waiters}
+
+
+def _is_all_used(funds: Funds, streams: list[Waiter], found: dict[Waiter, Funds]) -> bool:
     """Whether every hold in the way is that of a stream which has used it, so that none will come back."""
-    funds, free = funds_of(key)
-    return used_up >= funds - free
+    if budget := funds.scarcest:
+        streams = [each for each in streams if budget.subject in (found[each].key.subject, *each.subjects)]
+    return sum(each.used_up for each in streams) >= funds.left - funds.free

@@ -1,11 +1,12 @@
-"""Days as the sums number them, from 1970 in UTC, and as people write them."""
+"""Days as the sums number them, from 1970 in UTC; periods; and both as people write them."""
 
 import re
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from .. import clock
 from ..errors import BadRequest
+from ..store.rows import Period
 from ..store.usage import DAY
 
 _EPOCH = date(1970, 1, 1)
@@ -28,6 +29,22 @@ def date_of(day: int) -> date:
 def month_around(day: int) -> range:
     first = date_of(day).replace(day=1)
     return range((first - _EPOCH).days, ((first + timedelta(31)).replace(day=1) - _EPOCH).days)
+
+
+def period_around(period: Period, now: float) -> tuple[float, float]:
+    """Its start and end, at 00:00 UTC. A week begins on Monday."""
+    day = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    if period == "month":
+        start = day.replace(day=1)
+        end = (start + timedelta(31)).replace(day=1)
+    else:
+        start = day - timedelta(day.weekday() if period == "week" else 0)
+        end = start + timedelta(7 if period == "week" else 1)
+    return start.timestamp(), end.timestamp()
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def between(first: str | None, last: str | None) -> range:

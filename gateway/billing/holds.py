@@ -9,6 +9,7 @@ from ..errors import OutOfCredit, RateLimited
 from ..rates import TOKEN_RATES, total
 from ..store.rows import Entry, Hold, Key
 from ..store.transaction import Transaction
+from .budgets import Funds, funds_of, subjects_of
 from .claim import LARGE_SHARE, LEAST_GROWTH, Claim, OutputLimit
 from .money import dollars
 from .rate_limits import LastMinute, traffic_id
@@ -21,7 +22,7 @@ class Grant:
 
     affordable: int  # what the funds pay for, up to the claim
     held: int  # what the hold pays for; less if it is a slice
-    key: Key | None = field(default=None, compare=False, repr=False)  # as it was when the hold was placed
+    funds: Funds | None = field(default=None, compare=False, repr=False)  # as they were when it was made
 
 
 class Undecided(Enum):
@@ -43,52 +44,66 @@ class Receipt:
     key_spent: int
 
 
-def funds_of(key: Key) -> tuple[int, int]:
-    """What the key can still spend, and how much of that no request holds."""
-    team = key.team
-    funds, free = team.balance, team.balance - team.held
-    if key.budget is None:
-        return funds, free
-    left = key.budget - key.budget_used  # below zero, or below what is held, if the budget was lowered
-    return max(0, min(funds, left)), max(0, min(free, left - key.held))
-
-
 class _Purse(NamedTuple):
-    """The team's credit or the key's budget, and as much of a claim as it has to cover."""
+    """The team's credit or a budget, and as much of a claim as it has to cover."""
 
     claim: Claim
     funds: int
     free: int  # of the funds, what no request holds
+    subject: str | None = None  # a budget's
 
     def room(self, *, leaves_half: bool) -> int:
         return max(0, self.free - self.funds // 2) if leaves_half else self.free
 
+    def part(self, cost: int, output_tokens: int) -> int:
+        """What it holds of a cost. Of one that may pass a budget, that is nine tenths of the budget.
 
-def _purses(key: Key, claim: Claim) -> list[_Purse]:
-    """Files are held against the team's credit alone."""
-    team = key.team
+        So one such request runs at a time, beside small ones.
+        """
+        if cost <= self.funds or self.subject is None:
+            return cost
+        certain = self.claim.cost(1 if self.claim.limit is OutputLimit.UNWATCHED else output_tokens)
+        return max(certain, self.funds - self.funds // LARGE_SHARE)
+
+
+def _purses(funds: Funds, claim: Claim) -> list[_Purse]:
+    """The team's first. Files are held against its credit alone."""
+    team = funds.key.team
     purses = [_Purse(claim, team.balance - claim.owed, team.balance - team.held)]
-    if key.budget is not None:
-        left = key.budget - key.budget_used
-        purses.append(_Purse(claim.without_files, max(0, left - claim.owed), max(0, left - key.held)))
+    for each in funds.budgets:
+        if each.budget is not None:
+            left = each.left
+            purses.append(
+                _Purse(claim.without_files, max(0, left - claim.owed), max(0, left - each.held), each.subject)
+            )
     return purses
 
 
-def _beyond_budget(purses: list[_Purse], output_tokens: int) -> int:
-    """The part of a hold that the key's budget does not hold, for a request that may pass that budget.
-
-    It holds nine tenths of the budget, so that one such request runs at a time, beside small ones.
-    """
-    (claim, *_), budget = purses[0], purses[-1]
-    if (cost := claim.cost(output_tokens)) <= budget.funds:
-        return 0
-    certain = budget.claim.cost(1 if claim.limit is OutputLimit.UNWATCHED else output_tokens)
-    return cost - max(certain, budget.funds - budget.funds // LARGE_SHARE)
+def _parts(funds: Funds, purses: list[_Purse], cost: int, output_tokens: int) -> dict[str, int]:
+    parts = {each.subject: cost for each in funds.budgets}
+    for purse in purses:
+        if purse.subject:
+            parts[purse.subject] = purse.part(cost, output_tokens)
+    return parts
 
 
-def _count_held(key: Key, hold: Hold, sign: int) -> None:
-    key.held += sign * (hold.amount - hold.beyond_budget)
-    key.team.held += sign * hold.amount
+def _count_held(funds: Funds, hold: Hold, sign: int) -> None:
+    funds.key.team.held += sign * hold.amount
+    for budget in funds.budgets:
+        budget.held += sign * hold.parts.get(budget.subject, 0)
+
+
+def _lift(tx: Transaction, key: Key, hold: Hold, now: float) -> Funds:
+    """The funds of a hold that has been taken, without it."""
+    funds = funds_of(tx, key, hold.parts, now)
+    _count_held(funds, hold, -1)
+    return funds
+
+
+def _lowered(hold: Hold, amount: int) -> Hold:
+    amount = min(amount, hold.amount)
+    parts = {subject: min(part, amount) for subject, part in hold.parts.items()}
+    return replace(hold, amount=amount, parts=parts, loose=False)
 
 
 def _count(tx: Transaction, hold: Hold, at: float, tokens: int, requests: int) -> None:
@@ -106,9 +121,10 @@ def admit(
     if stopped := refusal_if_stopped(key):
         raise stopped
     if again:
-        _release(tx, key, entry.inference_id)
-    purses = _purses(key, claim)
-    funds, free = min(each.funds for each in purses), min(each.free for each in purses)
+        _release(tx, key, entry.inference_id, now)
+    funds = funds_of(tx, key, subjects_of(key, entry.end_user), now)
+    purses = _purses(funds, claim)
+    left, free = min(each.funds for each in purses), min(each.free for each in purses)
     minutes = [
         LastMinute(tx, each, now, batched=claim.batched) for each in (key, team) if each.tpm or each.rpm
     ]
@@ -118,12 +134,12 @@ def admit(
     if min(payable) < min(1, claim.output_tokens) or (is_unwatched and affordable < claim.output_tokens):
         if claim.loose:
             return Undecided.COUNT_FIRST
-        raise _out_of_credit(purses, payable)
-    held = claim.first_hold(affordable, funds, free)
-    cost, tokens, beyond = claim.cost(held), claim.tokens(affordable), _beyond_budget(purses, held)
+        raise _out_of_credit(funds, purses, payable)
+    held = claim.first_hold(affordable, left, free)
+    cost, tokens = claim.cost(held), claim.tokens(affordable)
     # A bound can admit a request but never refuse or lower one, and may fill only half of each limit.
     if claim.loose and (
-        (cost and cost > free - funds // 2)
+        (cost and cost > free - left // 2)
         or (affordable < claim.output_tokens and claim.limit is not OutputLimit.WATCHED)
         or (minutes and any(each.tpm and each.tokens + tokens > each.tpm // 2 for each in minutes))
     ):
@@ -132,16 +148,18 @@ def admit(
         if tx.contest_loose_holds(team.id):
             return Blocked(refusal, 0, contested=True)
         raise refusal
-    for purse, part in zip(purses, (cost, cost - beyond), strict=False):
+    for purse in purses:
+        part = purse.part(cost, held)
         # A batch leaves half of the funds to live calls. Alone, a line may take more, or it could never run.
         if part > purse.room(leaves_half=claim.batched and purse.free < purse.funds):
             return Blocked(credit_held(), part, tx.contest_loose_holds(team.id))
     subject = (entry.inference_id, worker_id, team.id, key.id, now, entry.operation, entry.model)
-    hold = Hold(*subject, cost, tokens if minutes else None, claim.loose, bool(key.tpm or key.rpm), beyond)
-    _place(tx, key, hold)
+    hold = Hold(*subject, cost, tokens if minutes else None, claim.loose, bool(key.tpm or key.rpm))
+    hold.parts = _parts(funds, purses, cost, held)
+    _place(tx, funds, hold)
     if minutes:
         _count(tx, hold, now, tokens, 1)
-    return Grant(affordable, held, key)
+    return Grant(affordable, held, funds)
 
 
 def _refusal_by_limits(minutes: list[LastMinute], tokens: int) -> RateLimited | None:
@@ -152,7 +170,9 @@ def _refusal_by_limits(minutes: list[LastMinute], tokens: int) -> RateLimited | 
     return max(refusals, key=lambda refusal: refusal.retry_after or 0, default=None)
 
 
-def extend(tx: Transaction, inference_id: str, claim: Claim, needed: int, counted: bool) -> int | Blocked:
+def extend(
+    tx: Transaction, inference_id: str, claim: Claim, needed: int, counted: bool, now: float
+) -> int | Blocked:
     """Grows a slice to `needed` output tokens or more, as far as the funds reach, and gives its size.
 
     A batch passes its half of the funds only for `counted` output, which is as good as spent.
@@ -160,20 +180,21 @@ def extend(tx: Transaction, inference_id: str, claim: Claim, needed: int, counte
     hold = tx.take_hold(inference_id)
     if hold is None:
         return 0  # its worker was presumed dead
-    key = tx.key(hold.key_id)
-    _count_held(key, hold, -1)
+    funds = _lift(tx, tx.key(hold.key_id), hold, now)
     claim = replace(claim, output_tokens=2 * needed)
-    purses = _purses(key, claim)
+    purses = _purses(funds, claim)
 
     def paid_by(amount: Callable[[_Purse], int]) -> int:
         return min(each.claim.affordable_output(amount(each)) for each in purses)
 
-    if purses[-1].funds < hold.amount - hold.beyond_budget:  # the budget has been lowered since
-        _place(tx, key, hold)
+    if any(
+        each.funds < hold.parts.get(each.subject or "", 0) for each in purses
+    ):  # it has been lowered since
+        _place(tx, funds, hold)
         return 0
     needed = max(0, min(needed, paid_by(lambda purse: purse.funds)))
     if needed > paid_by(lambda purse: purse.room(leaves_half=claim.batched and not counted)):
-        _place(tx, key, hold)
+        _place(tx, funds, hold)
         tx.contest_loose_holds(hold.team_id)
         return Blocked(credit_held(), max(1, claim.cost(needed) - hold.amount))
 
@@ -186,8 +207,9 @@ def extend(tx: Transaction, inference_id: str, claim: Claim, needed: int, counte
     if claim.batched:
         held = max(held, min(needed + LEAST_GROWTH, paid_by(lambda purse: purse.free)))
     cost = claim.cost(held)
-    beyond = max(_beyond_budget(purses, held), cost - purses[-1].free)
-    _place(tx, key, replace(hold, amount=cost, beyond_budget=beyond, loose=claim.loose))
+    parts = _parts(funds, purses, cost, held)
+    parts |= {each.subject: min(parts[each.subject], each.free) for each in purses if each.subject}
+    _place(tx, funds, replace(hold, amount=cost, parts=parts, loose=claim.loose))
     return held
 
 
@@ -196,18 +218,16 @@ def credit_held() -> RateLimited:
     return RateLimited(message, code="credit_held", retry_after=1)
 
 
-def _out_of_credit(purses: list[_Purse], payable: list[int]) -> OutOfCredit:
+def _out_of_credit(funds: Funds, purses: list[_Purse], payable: list[int]) -> OutOfCredit:
     """Says what would do: a balance, and an output limit if one would."""
-    (claim, credit, _), budget = purses[0], purses[-1]
+    claim = purses[0].claim
     least = min(1, claim.output_tokens)
-    if payable[-1] < least and budget.funds < credit:
-        needs = f"this request needs at least ${dollars(budget.claim.cost(least))}"
-        return OutOfCredit(f"the key's budget has ${dollars(budget.funds)} left, and {needs}")
+    if min(payable[1:], default=least) < least and funds.scarcest:
+        needed = purses[1].claim.cost(least) + claim.owed
+        return OutOfCredit(funds.shortage(f"this request needs at least ${dollars(needed)}"))
     is_unwatched = claim.limit is OutputLimit.UNWATCHED
-    enough = claim.cost(claim.output_tokens if is_unwatched else least)
-    message = (
-        f"the team's credit has ${dollars(credit)} left, and this request needs at least ${dollars(enough)}"
-    )
+    enough = claim.cost(claim.output_tokens if is_unwatched else least) + claim.owed
+    message = Funds(funds.key, []).shortage(f"this request needs at least ${dollars(enough)}")
     if claim.file_tokens:
         message += f", with {claim.file_tokens} tokens held for files that cannot be counted beforehand"
     if not is_unwatched or payable[0] < least:
@@ -219,18 +239,17 @@ def _out_of_credit(purses: list[_Purse], payable: list[int]) -> OutOfCredit:
     )
 
 
-def _release(tx: Transaction, key: Key, inference_id: str) -> None:
+def _release(tx: Transaction, key: Key, inference_id: str, now: float) -> None:
     if earlier := tx.take_hold(inference_id):
-        _count_held(key, earlier, -1)
-        tx.save_spending(key)
+        _lift(tx, key, earlier, now).save(tx)
         if earlier.tokens is not None:
             _count(tx, earlier, earlier.at, -earlier.tokens, -1)
 
 
-def _place(tx: Transaction, key: Key, hold: Hold) -> None:
+def _place(tx: Transaction, funds: Funds, hold: Hold) -> None:
     tx.add_hold(hold)
-    _count_held(key, hold, 1)
-    tx.save_spending(key)
+    _count_held(funds, hold, 1)
+    funds.save(tx)
 
 
 def tighten(tx: Transaction, inference_id: str, bounded: Claim, claim: Claim) -> None:
@@ -241,30 +260,27 @@ def tighten(tx: Transaction, inference_id: str, bounded: Claim, claim: Claim) ->
     if not loose.loose or loose.amount != bounded.cost(bounded.output_tokens):
         tx.add_hold(loose)  # the request has moved to another route since
         return
-    key = tx.key(loose.key_id)
-    _count_held(key, loose, -1)
-    tight = replace(loose, amount=min(loose.amount, claim.cost(claim.output_tokens)), loose=False)
-    tight.beyond_budget = max(0, loose.beyond_budget - (loose.amount - tight.amount))
+    tight = _lowered(loose, claim.cost(claim.output_tokens))
     if loose.tokens is not None:
         tight.tokens = min(loose.tokens, claim.tokens(claim.output_tokens))
         _count(tx, loose, loose.at, tight.tokens - loose.tokens, 0)
-    _place(tx, key, tight)
+    _place(tx, _lift(tx, tx.key(loose.key_id), loose, loose.at), tight)
 
 
 def shrink(tx: Transaction, inference_id: str, due: int) -> None:
     """Lowers the hold of a step that has ended, and will be charged later, to what it cost."""
     if hold := tx.take_hold(inference_id):
-        key = tx.key(hold.key_id)
-        _count_held(key, hold, -1)
-        _place(tx, key, replace(hold, amount=min(hold.amount, due), beyond_budget=0, loose=False))
+        hold_due = _lowered(hold, due)
+        hold_due.parts = dict.fromkeys(hold.parts, hold_due.amount)  # it is certain now
+        _place(tx, _lift(tx, tx.key(hold.key_id), hold, hold.at), hold_due)
 
 
 def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: bool = False) -> Receipt:
     """Frees the hold, charges what is due and logs the request. Doing it twice changes nothing."""
     key = tx.key(entry.key_id)
     hold = tx.take_hold(entry.inference_id)
+    funds = _lift(tx, key, hold, now) if hold else funds_of(tx, key, subjects_of(key, entry.end_user), now)
     if hold:
-        _count_held(key, hold, -1)
         if hold.tokens is not None:
             excess = total(entry.usage or {}, TOKEN_RATES) - hold.tokens
             # An excess counts from now: the second of admission may have left the window already.
@@ -275,12 +291,14 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
         tx.remove_entry(entry.inference_id)  # its worker was only slow
 
     pays = entry.outcome not in ("failed", "lost") and not written_off
-    # A key's budget is the team's own control, so the team pays for what has passed it.
+    # A budget is the team's own control, so the team pays for what has passed it.
     entry.cost = min(due, key.team.balance - key.team.held) if pays else 0
     entry.write_off = due - entry.cost
-    key.spent += entry.cost
-    key.team.spent += entry.cost
-    tx.save_spending(key)
+    if hold or entry.cost:
+        key.team.spent += entry.cost
+        for budget in funds.budgets:
+            budget.spent += entry.cost
+        funds.save(tx)
     tx.add_entry(entry)
     return Receipt(entry.cost if entry.rates else None, key.spent)
 

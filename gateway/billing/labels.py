@@ -16,9 +16,11 @@ _TAG = re.compile(rf"[\w.:/ -]{{1,64}}(=[^,]{{0,{MAX_VALUE_LENGTH}}})?")
 _USER_FIELDS = ("user", "safety_identifier")
 
 
-def from_headers(headers: Mapping[str, str]) -> Labels:
+def from_headers(headers: Mapping[str, str], user_headers: Iterable[str]) -> Labels:
     """A malformed `X-Tags` is refused. LiteLLM's header never was, so what does not fit is left out."""
-    user, own, foreign = headers.get("x-end-user"), headers.get("x-tags"), headers.get("x-litellm-tags")
+    fixed = next(filter(None, map(headers.get, user_headers)), None)
+    user = fixed or headers.get("x-end-user")
+    own, foreign = headers.get("x-tags"), headers.get("x-litellm-tags")
     if not (user or own or foreign):
         return NO_LABELS
     tags = _listed(_decoded(own or ""))
@@ -29,11 +31,13 @@ def from_headers(headers: Mapping[str, str]) -> Labels:
             f"and a value up to {MAX_VALUE_LENGTH} characters",
             code="invalid_tags",
         )
-    return Labels(_user(_decoded(user or "")), _joined([*tags, *_listed(_decoded(foreign or ""))]))
+    return Labels(
+        _user(_decoded(user or "")), _joined([*tags, *_listed(_decoded(foreign or ""))]), bool(fixed)
+    )
 
 
 def with_body(labels: Labels, body: object) -> Labels:
-    """The body may be invalid. Its end user outranks the one in `labels`, and its tags come after those."""
+    """The body may be invalid. Its end user outranks one that is not fixed, and its tags come last."""
     if not isinstance(body, dict):
         return labels
     metadata = body.get("metadata") or body.get("labels")  # Vertex has `labels`
@@ -48,7 +52,8 @@ def with_body(labels: Labels, body: object) -> Labels:
             tags += [each for each in value[:_LOOKED_AT] if isinstance(each, str)]
         elif name != "user_id" and isinstance(value, str) and len(value) <= MAX_VALUE_LENGTH:
             tags.append(f"{name}={value}")
-    return Labels(next(filter(None, users), labels.end_user), _joined(tags))
+    user = labels.end_user if labels.user_is_fixed else next(filter(None, users), labels.end_user)
+    return Labels(user, _joined(tags), labels.user_is_fixed)
 
 
 def tag_named(tags: str, name: str) -> str | None:

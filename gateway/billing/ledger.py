@@ -15,13 +15,15 @@ from ..background import Background
 from ..errors import CallerLeft, DiskFull, Refusal, StoreUnavailable
 from ..logs import log_failure
 from ..store import jobs
+from ..store.backend import Query
 from ..store.database import Store
-from ..store.ledger_batch import rows_for_settlement
-from ..store.rows import Entry
+from ..store.ledger_batch import rows_for_budgets, rows_for_settlement
+from ..store.rows import Entry, Key
 from ..store.skew import bring_back
 from ..store.transaction import Transaction
 from ..trace import Trace
 from . import holds, renewals, stops
+from .budgets import scopes_of, subjects_of
 from .claim import Claim
 from .credit_queue import CreditQueue
 from .holds import Receipt
@@ -58,11 +60,17 @@ class Settlement:
     """What a ticket hands to the ledger when it ends."""
 
     entry: Entry
+    key: Key
     trace: Trace
     receipt: Receipt
     due: int = 0
     is_written_off: bool = False  # the operator bears what is due
     may_hold: bool = False  # a hold has been written, or may have been
+
+    def reads(self) -> list[Query]:
+        entry = self.entry
+        rows = rows_for_settlement(entry.key_id, entry.inference_id, is_held=self.may_hold)
+        return rows + rows_for_budgets(subjects_of(self.key, entry.end_user))
 
     def write(self, tx: Transaction) -> Receipt:
         return holds.settle(tx, self.entry, self.due, clock.now(), self.is_written_off)
@@ -110,13 +118,12 @@ class Ledger:
 
         # A finished answer is worth keeping while the store comes back.
         give_up_at = time.monotonic() + (SETTLE_TIMEOUT if records or entry.outcome == "completed" else 0)
-        reads = rows_for_settlement(entry.key_id, entry.inference_id, is_held=last.may_hold)
         try:
             while True:
                 if is_alone:
-                    written = self.store.post(entry.team_id, write, reads)
+                    written = self.store.post(scopes_of(last.key), write, last.reads())
                 else:
-                    written = self.store.write_within(entry.team_id, write)
+                    written = self.store.write_within(scopes_of(last.key), write)
                 try:
                     receipts = await asyncio.shield(written)
                     break

@@ -1,32 +1,31 @@
 """What a ticket records for the log, beside money."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from ..errors import Refusal
-from ..store.rows import Entry, Labels, LoweredBy
+from ..store.rows import NO_LABELS, Entry, Labels, LoweredBy
 from ..trace import FieldNotes, Trace
 from .claim import Claim
 from .field_names import loggable
-from .holds import Grant, funds_of
+from .holds import Grant
 
 
 class Notes:
     """The part of a ticket that explains a request. Nothing here changes a hold or a charge."""
 
     trace: Trace
+    labels = NO_LABELS
     _entry: Entry
     _grant: Grant | None = None  # the latest
-
-    @property
-    def labels(self) -> Labels:
-        return Labels(self._entry.end_user, self._entry.tags)
 
     @property
     def has_model(self) -> bool:
         return self._entry.model is not None
 
     def note_labels(self, labels: Labels) -> None:
-        self._entry.end_user, self._entry.tags = labels
+        self.labels = labels
+        self._entry.end_user, self._entry.tags, _ = labels
 
     def note_model(self, asked: str, model: str) -> None:
         """`asked` must be a name that exists. Any other is the caller's text."""
@@ -71,8 +70,8 @@ class Notes:
         self._entry.lowered_by = self._scarcer_funds()
 
     def _scarcer_funds(self) -> LoweredBy:
-        key = self._grant.key if self._grant else None
-        return "key_budget" if key and funds_of(key)[0] < key.team.balance else "credit"
+        budget = self._grant and self._grant.funds and self._grant.funds.scarcest
+        return cast(LoweredBy, f"{budget.kind}_budget") if budget else "credit"
 
     def _note_refusal(self, refusal: Refusal) -> None:
         entry = self._entry

@@ -1,22 +1,10 @@
 """Allowances and budgets that renew. The next renewal's time is saved with each, so each happens once."""
 
-from datetime import UTC, datetime, timedelta
-
 from ..store import controls, management
-from ..store.rows import Period, Team
+from ..store.rows import Team
 from ..store.transaction import Transaction
-
-
-def period_around(period: Period, now: float) -> tuple[float, float]:
-    """Its start and end, at 00:00 UTC. A week begins on Monday."""
-    day = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    if period == "month":
-        start = day.replace(day=1)
-        end = (start + timedelta(31)).replace(day=1)
-    else:
-        start = day - timedelta(day.weekday() if period == "week" else 0)
-        end = start + timedelta(7 if period == "week" else 1)
-    return start.timestamp(), end.timestamp()
+from .budgets import renew
+from .dates import period_around
 
 
 def pay_allowance(tx: Transaction, team: Team, now: float) -> None:
@@ -37,6 +25,8 @@ def renew_due(tx: Transaction, now: float) -> None:
     for team in controls.teams_to_renew(tx, now):
         pay_allowance(tx, team, now)
     for key in controls.keys_to_renew(tx, now):
-        key.uncounted = key.spent
-        key.renews_at = period_around(key.period, now)[1] if key.period and not key.revoked_at else None
+        renew(key, now)
+        if key.revoked_at:
+            key.renews_at = None
         controls.save_key(tx, key)
+    controls.forget_ended_budgets(tx, now)

@@ -14,6 +14,7 @@ from ..errors import CallerLeft, RateLimited, Refusal, StoreUnavailable
 from ..store.rows import Entry, Key, Outcome, UsageSource
 from ..trace import Trace
 from .admission import Admission
+from .budgets import scopes_of
 from .claim import Claim
 from .holds import Grant, Receipt, shrink
 from .ledger import Ledger, Record, Recount, Settlement
@@ -67,8 +68,8 @@ class Ticket(Notes):
         self.is_job = is_job
         self.ledger = ledger
         self._entry = Entry(self.id, now, key.team.id, key.id, operation)
-        self._settlement = Settlement(self._entry, self.trace, Receipt(None, key.spent))
-        self._admission = Admission(ledger, self._settlement, key, caller, waits=not is_job)
+        self._settlement = Settlement(self._entry, key, self.trace, Receipt(None, key.spent))
+        self._admission = Admission(ledger, self._settlement, caller, waits=not is_job)
         self._deferrals = int(is_job and not parent)  # how many commits it waits for
         self._records: list[Record] = []
         self._waiver: Refusal | None = None
@@ -268,7 +269,7 @@ class Ticket(Notes):
         if not self._is_deferred:
             await self._settle()
         elif self._parent:  # or its worst case would be in the way of the next step's
-            await self.ledger.store.write_within(self.key.team.id, shrink, self.id, self._settlement.due)
+            await self.ledger.store.write_within(scopes_of(self.key), shrink, self.id, self._settlement.due)
 
     async def _settle(self) -> None:
         """With its records and its charged children, unless it has failed: those then end by themselves."""

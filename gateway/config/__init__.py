@@ -7,7 +7,15 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, IPvAnyNetwork, StrictBool, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    Field,
+    IPvAnyNetwork,
+    StrictBool,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
@@ -40,6 +48,8 @@ class ServerConfig(Section):
     public_url: Url | None = None  # where callers reach the gateway; by default, where it listens
     trusted_proxies: list[IPvAnyNetwork] = []  # the networks whose X-Forwarded-For counts
     cors_origins: list[Origin] = ["*"]  # sites whose pages may call the routes that take a customer's key
+    # headers that name the end user, whatever the body says; the first that a request has counts
+    user_headers: list[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", to_lower=True)]] = []
     drain_seconds: Positive = 30  # how long running requests get at shutdown
     # how long a request waits for credit that other requests hold
     credit_wait_seconds: Annotated[float, Field(ge=0, le=600)] = 30

@@ -299,5 +299,7 @@ class _Dispatch(Generic[T]):
         task, destination = self._task, self.destination
         while (grant := await self._ticket.hold(claim, partial(task.recount, destination))) is None:
             claim = await task.claim(destination, counted=True)
-        require(grant.key or self.key, destination.model)  # it may have waited for credit
+        require(
+            grant.funds.key if grant.funds else self.key, destination.model
+        )  # it may have waited for credit
         await task.grant(grant)

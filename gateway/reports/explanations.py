@@ -13,6 +13,8 @@ _LOWERED_BY = {
     "model_limit": "by the model's output limit",
     "credit": "by the team's credit",
     "key_budget": "by the key's budget",
+    "person_budget": "by the key owner's budget",
+    "user_budget": "by the end user's budget",
 }
 STILL_AWAITED = "the caller left; the charge follows when the model has reported its usage"
 _WITHOUT_CODE = {"abandoned": "the caller left", "lost": "its worker died"}

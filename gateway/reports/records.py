@@ -1,21 +1,18 @@
 """The ledger's rows as the admin API, the command line and the CSV give them."""
 
 from dataclasses import fields
-from datetime import UTC, datetime
 from typing import cast
 
-from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp
+from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp, KeyStanding
 from ..accounts.accounts import grace_end, team_state
+from ..billing.budgets import Funds
+from ..billing.dates import moment
 from ..billing.money import dollars
 from ..billing.standing import key_state
 from ..store.management import TopUp
 from ..store.rows import Entry, Key, Team
 
 _LOGGED = [field.name for field in fields(Entry) if field.name not in ("team_id", "end_user")]
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def of_team(team: Team) -> AdminTeam:
@@ -57,6 +54,39 @@ def of_key(key: Key) -> AdminKey:
         "tpm": key.tpm,
         "rpm": key.rpm,
         "old_secret_expires_at": moment(grace_ends_at) if grace_ends_at else None,
+    }
+
+
+def of_standing(funds: Funds, models: list[str]) -> KeyStanding:
+    key, team = of_key(funds.key), of_team(funds.key.team)
+    return {
+        "id": key["id"],
+        "hint": key["hint"],
+        "name": key["name"],
+        "expires_at": key["expires_at"],
+        "models": models,
+        "tpm": key["tpm"],
+        "rpm": key["rpm"],
+        "left": dollars(funds.left),
+        "team": {
+            "name": team["name"],
+            "balance": team["balance"],
+            "renews_at": team["renews_at"],
+            "tpm": team["tpm"],
+            "rpm": team["rpm"],
+        },
+        "budgets": [
+            {
+                "of": each.kind,
+                "budget": dollars(each.budget),
+                "used": dollars(each.budget_used),
+                "left": dollars(each.left),
+                "period": each.period,
+                "renews_at": None if each.renews_at is None else moment(each.renews_at),
+            }
+            for each in funds.budgets
+            if each.budget is not None
+        ],
     }
 
 

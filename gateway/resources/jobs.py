@@ -67,7 +67,7 @@ class Job(Storage, Generic[T, Private]):
 
     def __init__(self, deployment: Deployment, routes: Routes, kinds: Kinds, lease: Lease) -> None:
         scope = Scope(deployment, Share(deployment.limiter, lease.team_id), Caller())
-        super().__init__(scope, kinds, Labels(lease.end_user, lease.tags))
+        super().__init__(scope, kinds, Labels(lease.end_user, lease.tags, bool(lease.user_is_fixed)))
         self.routes = routes
         self.kind: Kind[T, Private] = kinds[lease.kind]
         self.lease = lease

@@ -29,12 +29,19 @@ def save_team(tx: Transaction, team: Team) -> None:
 
 
 def add_key(
-    tx: Transaction, team: Team, digest: str, hint: str, grant: str, now: float, reference: str | None = None
+    tx: Transaction,
+    team: Team,
+    digest: str,
+    hint: str,
+    grant: str,
+    now: float,
+    reference: str | None = None,
+    owner_id: int | None = None,
 ) -> Key:
     added = tx.one(
-        """insert into keys (team_id, hash, hint, grant_name, created_at, reference)
-        values (?, ?, ?, ?, ?, ?) returning id""",
-        *(team.id, digest, hint, grant, now, reference),
+        """insert into keys (team_id, hash, hint, grant_name, created_at, reference, owner_id)
+        values (?, ?, ?, ?, ?, ?, ?) returning id""",
+        *(team.id, digest, hint, grant, now, reference, owner_id),
     )
     return tx.key(added.id)
 
@@ -43,9 +50,10 @@ def save_key(tx: Transaction, key: Key) -> None:
     """All but its secret, and what it has spent and holds."""
     tx.run(
         """update keys set name = ?, budget = ?, period = ?, renews_at = ?, uncounted = ?, expires_at = ?,
-        revoked_at = ?, models = ?, tpm = ?, rpm = ? where id = ?""",
+        revoked_at = ?, models = ?, tpm = ?, rpm = ?, user_budget = ?, user_period = ? where id = ?""",
         *(key.name, _text(key.budget), key.period, key.renews_at, str(key.uncounted), key.expires_at),
-        *(key.revoked_at, _json(key.models), key.tpm, key.rpm, key.id),
+        *(key.revoked_at, _json(key.models), key.tpm, key.rpm, _text(key.user_budget), key.user_period),
+        key.id,
     )
 
 
@@ -91,6 +99,13 @@ def teams_to_renew(tx: Transaction, now: float) -> list[Team]:
 def keys_to_renew(tx: Transaction, now: float) -> list[Key]:
     statement = f"{SELECT_KEYS} where k.renews_at <= ? limit ?"
     return [key_from(row) for row in tx.run(statement, now, RENEWALS_AT_A_TIME)]
+
+
+def forget_ended_budgets(tx: Transaction, now: float) -> None:
+    """Of end users who have not been back since their period ended."""
+    statement = """delete from budgets where subject in (select subject from budgets
+        where renews_at <= ? and substr(subject, 1, 5) = 'user:' and held = '0' limit ?)"""
+    tx.run(statement, now, 10 * RENEWALS_AT_A_TIME)
 
 
 def deleted_teams_with_data(tx: Transaction) -> list[int]:

@@ -12,6 +12,7 @@ TABLES = [
     "teams",
     "top_ups",
     "keys",
+    "budgets",
     "trials",
     "totals",
     "requests",
@@ -51,8 +52,8 @@ def copy_store(source: Transaction, target: Transaction) -> None:
     objects.cancel_blob_deletion(
         target, *objects.probes(target, -1)
     )  # the source's replicas are not the copy's
-    target.run("update teams set held = '0'")
-    target.run("update keys set held = '0'")
+    for table in ("teams", "keys", "budgets"):
+        target.run(f"update {table} set held = '0'")
     if target.dialect == "postgres":
         for table in _NUMBERED:
             target.run(f"select setval(pg_get_serial_sequence('{table}', 'id'), max(id)) from {table}")

@@ -149,27 +149,28 @@ class Store:
 
     def write_within(
         self,
-        scope: int | None,
+        scope: int | tuple[int, ...] | None,
         work: Callable[Concatenate[Transaction, P], T],
         /,
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> "asyncio.Future[T]":
-        """A write to one scope's rows alone, such as a team's, which need not wait for other scopes.
+        """A write to the rows of one scope or a few, such as a team's, which need not wait for other scopes.
 
         A negative scope is no team's. Its writes keep no order with those of teams.
         """
-        writer = self._upkeep if scope is not None and scope < 0 else self._writer
-        return writer.enqueue(scope, lambda tx: work(tx, *args, **kwargs), None)
+        scopes = (scope,) if isinstance(scope, int) else scope
+        writer = self._upkeep if scopes and scopes[0] < 0 else self._writer
+        return writer.enqueue(scopes, lambda tx: work(tx, *args, **kwargs), None)
 
     def post(
-        self, team_id: int, work: Callable[[Transaction], T], reads: Sequence[Query] = ()
+        self, scopes: tuple[int, ...], work: Callable[[Transaction], T], reads: Sequence[Query] = ()
     ) -> "asyncio.Future[T]":
         """A hold or a settlement. It may be run twice, and must raise any refusal before it writes.
 
         `reads` are the rows that it will probably ask for.
         """
-        return self._writer.enqueue(team_id, work, reads)
+        return self._writer.enqueue(scopes, work, reads)
 
     def close(self) -> None:
         for writer in {self._writer, self._upkeep}:

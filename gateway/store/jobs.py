@@ -21,6 +21,7 @@ class Lease:
     token: str
     end_user: str | None = None
     tags: str | None = None
+    user_is_fixed: int = 0
 
 
 # The kind of a row that keeps the token of a run whose job was stopped, until that run has learned so.
@@ -41,12 +42,15 @@ def add(
     """Stops a run of the same job that is still going."""
     _stop_run(tx, kind, parent, object_id)
     tx.run(
-        """insert into jobs (kind, parent, object_id, team_id, key_id, due_at, end_user, tags)
-        values (?, ?, ?, ?, ?, ?, ?, ?)
+        """insert into jobs (kind, parent, object_id, team_id, key_id, due_at, end_user, tags, user_is_fixed)
+        values (?, ?, ?, ?, ?, ?, ?, ?, ?)
         on conflict (kind, parent, object_id) do update
         set key_id = excluded.key_id, due_at = excluded.due_at, token = null, failures = 0,
-        end_user = coalesce(excluded.end_user, jobs.end_user), tags = coalesce(excluded.tags, jobs.tags)""",
-        *(kind, parent, object_id, team_id, key_id, due_at, *labels),
+        end_user = coalesce(excluded.end_user, jobs.end_user), tags = coalesce(excluded.tags, jobs.tags),
+        user_is_fixed = case when excluded.end_user is null then jobs.user_is_fixed
+        else excluded.user_is_fixed end""",
+        *(kind, parent, object_id, team_id, key_id, due_at, labels.end_user, labels.tags),
+        int(labels.user_is_fixed),
     )
 
 
@@ -80,8 +84,8 @@ def is_due(tx: Transaction, kind: str, now: float, but_for: Collection[int] = ()
 
 
 def _longest_waiting(tx: Transaction, kind: str, now: float, but_for: Collection[int]) -> Any:
-    due = """select kind, parent, object_id, team_id, key_id, failures, end_user, tags from jobs
-        where kind = ? and due_at <= ?"""
+    due = """select kind, parent, object_id, team_id, key_id, failures, end_user, tags, user_is_fixed
+        from jobs where kind = ? and due_at <= ?"""
     others = f"and team_id not in ({', '.join('?' * len(but_for))})" if but_for else ""
     return tx.one(f"{due} {others} order by due_at limit 1", kind, now, *but_for)
 

@@ -9,8 +9,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from .backend import Query, Rows
-from .rows import Entry, Hold, Key, Team
-from .transaction import ENTRY_BY_ID, HOLD_BY_ID, KEY_BY_ID, TRAFFIC_SUMS, Transaction, hold_from
+from .rows import Budget, Entry, Hold, Key, Team
+from .transaction import (
+    BUDGET_BY_SUBJECT,
+    ENTRY_BY_ID,
+    HOLD_BY_ID,
+    KEY_BY_ID,
+    TRAFFIC_SUMS,
+    Transaction,
+    hold_from,
+)
 
 _DELETE_HOLD = "delete from holds where inference_id in (?)"
 
@@ -18,6 +26,10 @@ _DELETE_HOLD = "delete from holds where inference_id in (?)"
 def rows_for_hold(key_id: int, limited: Iterable[int], after: int) -> list[Query]:
     """`limited` are the ids whose traffic since that second will be read."""
     return [(KEY_BY_ID, (key_id,)), *((TRAFFIC_SUMS, (each, after)) for each in limited)]
+
+
+def rows_for_budgets(subjects: Iterable[str]) -> list[Query]:
+    return [(BUDGET_BY_SUBJECT, (subject,)) for subject in subjects]
 
 
 def rows_for_settlement(key_id: int, inference_id: str, *, is_held: bool) -> list[Query]:
@@ -39,6 +51,8 @@ class LedgerBatch(Transaction):
         self._keys: dict[int, Key] = {}
         self._teams: dict[int, Team] = {}
         self._unsaved: dict[int, Key] = {}
+        self._budgets: dict[str, Budget] = {}
+        self._unsaved_budgets: dict[str, Budget] = {}
         # By team and second:
         self._added: defaultdict[int, dict[int, tuple[int, int]]] = defaultdict(dict)
         self._stored_sums: dict[tuple[int, int], tuple[int, int]] = {}
@@ -69,6 +83,14 @@ class LedgerBatch(Transaction):
 
     def save_spending(self, key: Key) -> None:
         self._unsaved[key.id] = key
+
+    def budget(self, subject: str) -> Budget:
+        if (budget := self._budgets.get(subject)) is None:
+            budget = self._budgets[subject] = super().budget(subject)
+        return budget
+
+    def save_budget(self, budget: Budget) -> None:
+        self._unsaved_budgets[budget.subject] = budget
 
     def add_hold(self, hold: Hold) -> None:
         self._read_ahead.pop((HOLD_BY_ID, (hold.inference_id,)), None)
@@ -122,6 +144,8 @@ class LedgerBatch(Transaction):
                 super().add_traffic(team_id, second, tokens, requests)
         for key in self._unsaved.values():
             super().save_spending(key)
+        for budget in self._unsaved_budgets.values():
+            super().save_budget(budget)
         self._write_rows()
 
     def _write_rows(self) -> None:

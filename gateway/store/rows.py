@@ -1,6 +1,6 @@
 """What the store holds. Money is in picodollars, and times are Unix seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...generated.models import UpstreamAttempt
@@ -9,7 +9,7 @@ Outcome = Literal["completed", "refused", "failed", "abandoned", "lost"]
 UsageSource = Literal["reported", "counted"]
 StorePolicy = Literal["never", "asked", "always"]
 Period = Literal["day", "week", "month"]
-LoweredBy = Literal["window", "model_limit", "credit", "key_budget"]
+LoweredBy = Literal["window", "model_limit", "credit", "key_budget", "person_budget", "user_budget"]
 
 
 class Labels(NamedTuple):
@@ -17,6 +17,7 @@ class Labels(NamedTuple):
 
     end_user: str | None = None
     tags: str | None = None  # sorted, with commas between
+    user_is_fixed: bool = False  # a header of `[server] user_headers` named the end user, so no body can
 
 
 NO_LABELS = Labels()
@@ -48,32 +49,51 @@ class Team:
         return self.credit - self.spent
 
 
-@dataclass(slots=True)
-class Key:
-    """An API key, with its own budget and spending. The secret is not stored."""
+@dataclass(slots=True, kw_only=True)
+class Budget:
+    """What a key, a person or an end user has spent and holds, and the most that they may spend."""
+
+    subject: str  # key:ID, person:ID or user:KEY_ID:NAME
+    budget: int | None = None
+    period: Period | None = None
+    renews_at: float | None = None
+    spent: int = 0
+    held: int = 0
+    uncounted: int = 0  # of `spent`, what the budget leaves out: earlier periods, and refunds
+
+    @property
+    def kind(self) -> str:
+        return self.subject.partition(":")[0]
+
+    @property
+    def budget_used(self) -> int:
+        return self.spent - self.uncounted
+
+    @property
+    def left(self) -> int:
+        """It may be less than what is held, if the budget was lowered."""
+        return max(0, (self.budget or 0) - self.budget_used)
+
+
+@dataclass(slots=True, kw_only=True)
+class Key(Budget):
+    """An API key, with its own budget. The secret is not stored."""
 
     id: int
     hint: str
     name: str | None
     grant: str
-    budget: int | None
-    spent: int
-    held: int
     created_at: float
     expires_at: float | None
     revoked_at: float | None
     team: Team
     models: list[str] | None = None  # those that it may use, if its team may too; None for all
-    period: Period | None = None  # the budget's
-    renews_at: float | None = None
-    uncounted: int = 0  # of `spent`, what the budget leaves out: earlier periods, and refunds
     tpm: int | None = None
     rpm: int | None = None
     old_expires_at: float | None = None  # the end of the secret that it had before its last rotation
-
-    @property
-    def budget_used(self) -> int:
-        return self.spent - self.uncounted
+    owner_id: int | None = None
+    user_budget: int | None = None  # for each of its end users
+    user_period: Period | None = None
 
 
 @dataclass(slots=True)
@@ -91,7 +111,7 @@ class Hold:
     tokens: int | None  # counted against the minute's limits; None if the team and the key have none
     loose: bool  # rests on a cheap upper bound of the prompt, not on a count
     per_key: bool = False  # `tokens` count against the key's own limits too
-    beyond_budget: int = 0  # of `amount`, what the team's credit holds and the key's budget does not
+    parts: dict[str, int] = field(default_factory=dict)  # of `amount`, what each budget holds, by its subject
     caller_left: bool = False  # and the upstream's report of usage is awaited
 
 

@@ -9,7 +9,7 @@ import orjson
 
 from ..clock import MAX_SKEW
 from .backend import Connection, Dialect, Rows
-from .rows import Entry, Hold, Key, Team
+from .rows import Budget, Entry, Hold, Key, Team
 
 # Named so that they can stand beside a key's columns.
 TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as team_spent, t.held as team_held,
@@ -18,9 +18,11 @@ TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as tea
     exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
 SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
     k.expires_at, k.revoked_at, k.models, k.period, k.renews_at, k.uncounted, k.tpm as key_tpm,
-    k.rpm as key_rpm, k.old_expires_at, {TEAM_COLUMNS} from keys k join teams t on t.id = k.team_id"""
+    k.rpm as key_rpm, k.old_expires_at, k.owner_id, k.user_budget, k.user_period, {TEAM_COLUMNS}
+    from keys k join teams t on t.id = k.team_id"""
 _HOLD = """inference_id, worker_id, team_id, key_id, at, operation, model, amount, tokens, loose, per_key,
-    beyond_budget, caller_left"""
+    parts, caller_left"""
+_BUDGET = "subject, budget, period, renews_at, spent, held, uncounted"
 _ENTRY_FIELDS = [field.name for field in fields(Entry)]
 ENTRY_COLUMNS = ", ".join(_ENTRY_FIELDS)
 _ADD_ENTRY = f"insert into requests ({ENTRY_COLUMNS}) values ({', '.join('?' * len(_ENTRY_FIELDS))})"
@@ -28,6 +30,7 @@ _USAGE, _RATES, _COST, _WRITE_OFF = map(_ENTRY_FIELDS.index, ("usage", "rates", 
 _STREAMED, _PROVIDER_COST, _ATTEMPTS = map(_ENTRY_FIELDS.index, ("streamed", "provider_cost", "attempts"))
 KEY_BY_ID = f"{SELECT_KEYS} where k.id in (?)"
 KEY_BY_HASH = SELECT_KEYS.replace("select", "select k.hash,", 1) + " where k.hash in (?)"
+BUDGET_BY_SUBJECT = f"select {_BUDGET} from budgets where subject in (?)"
 HOLD_BY_ID = f"select {_HOLD} from holds where inference_id in (?)"
 ENTRY_BY_ID = f"select {ENTRY_COLUMNS} from requests where inference_id in (?)"
 # Seconds that are far ahead of the window's end were counted by a clock that has been put back.
@@ -40,6 +43,10 @@ _SAVE_KEY, _SAVE_TEAM = (
     f"update {table} set spent = column2, held = column3 from (values (?, ?, ?)) as saved where id = column1"
     for table in ("keys", "teams")
 )
+_SAVE_BUDGET = f"""insert into budgets ({_BUDGET}) values (?, ?, ?, ?, ?, ?, ?)
+    on conflict (subject) do update
+    set budget = excluded.budget, period = excluded.period, renews_at = excluded.renews_at,
+    spent = excluded.spent, held = excluded.held, uncounted = excluded.uncounted"""
 _entry_values = attrgetter(*_ENTRY_FIELDS)
 
 
@@ -66,6 +73,7 @@ def team_from(row: Any) -> Team:
 
 def key_from(row: Any) -> Key:
     return Key(
+        subject=f"key:{row.id}",
         id=row.id,
         hint=row.hint,
         name=row.name,
@@ -84,6 +92,21 @@ def key_from(row: Any) -> Key:
         tpm=row.key_tpm,
         rpm=row.key_rpm,
         old_expires_at=row.old_expires_at,
+        owner_id=row.owner_id,
+        user_budget=row.user_budget and int(row.user_budget),
+        user_period=row.user_period,
+    )
+
+
+def budget_from(row: Any) -> Budget:
+    return Budget(
+        subject=row.subject,
+        budget=row.budget and int(row.budget),
+        period=row.period,
+        renews_at=row.renews_at,
+        spent=int(row.spent),
+        held=int(row.held),
+        uncounted=int(row.uncounted),
     )
 
 
@@ -100,7 +123,7 @@ def hold_from(row: Any) -> Hold:
         tokens=row.tokens,
         loose=bool(row.loose),
         per_key=bool(row.per_key),
-        beyond_budget=int(row.beyond_budget),
+        parts={subject: int(part) for subject, part in orjson.loads(row.parts).items()},
         caller_left=bool(row.caller_left),
     )
 
@@ -181,12 +204,28 @@ class Transaction:
         self.write(_SAVE_KEY, key.id, str(key.spent), str(key.held))
         self.write(_SAVE_TEAM, team.id, str(team.spent), str(team.held))
 
+    def budget(self, subject: str) -> Budget:
+        """A person's or an end user's. It has no row until it is saved."""
+        row = self.one(BUDGET_BY_SUBJECT, subject)
+        return budget_from(row) if row else Budget(subject=subject)
+
+    def budgets(self) -> Iterator[Budget]:
+        return map(budget_from, self.stream(f"select {_BUDGET} from budgets"))
+
+    def save_budget(self, budget: Budget) -> None:
+        self.write(
+            _SAVE_BUDGET,
+            *(budget.subject, None if budget.budget is None else str(budget.budget), budget.period),
+            *(budget.renews_at, str(budget.spent), str(budget.held), str(budget.uncounted)),
+        )
+
     def add_hold(self, hold: Hold) -> None:
+        parts = {subject: str(part) for subject, part in hold.parts.items()}
         self.write(
             f"insert into holds ({_HOLD}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(hold.inference_id, hold.worker_id, hold.team_id, hold.key_id, hold.at, hold.operation),
             *(hold.model, str(hold.amount), hold.tokens, int(hold.loose), int(hold.per_key)),
-            *(str(hold.beyond_budget), int(hold.caller_left)),
+            *(orjson.dumps(parts).decode(), int(hold.caller_left)),
         )
 
     def take_hold(self, inference_id: str) -> Hold | None:

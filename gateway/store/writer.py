@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class _Write:
     """A queued write, and its result or error once the writer thread has run it."""
 
-    scope: int | None
+    scopes: Collection[int] | None
     work: Callable[[Transaction], Any]
     future: "asyncio.Future[Any]"
     reads: Sequence[Query] | None  # of a ledger update; None for any other write
@@ -93,7 +93,7 @@ class Writer:
         return self._idle_checks >= CHECKS_UNTIL_UNREADY
 
     def enqueue(
-        self, scope: int | None, work: Callable[[Transaction], T], reads: Sequence[Query] | None
+        self, scopes: Collection[int] | None, work: Callable[[Transaction], T], reads: Sequence[Query] | None
     ) -> "asyncio.Future[T]":
         loop = asyncio.get_running_loop()
         future = loop.create_future()
@@ -106,7 +106,7 @@ class Writer:
         if self._watching is not loop:
             self._watching = loop
             loop.call_later(CHECK_EVERY, self._check_progress, loop, self._steps)
-        self._pending.append(_Write(scope, work, future, reads))
+        self._pending.append(_Write(scopes, work, future, reads))
         return future
 
     def close(self) -> None:
@@ -182,8 +182,8 @@ class Writer:
                 return
 
     def _commit(self, batch: _Batch) -> None:
-        scopes = {write.scope for write in batch.writes if write.scope is not None}
-        unscoped = any(write.scope is None for write in batch.writes)
+        scopes = {scope for write in batch.writes for scope in write.scopes or ()}
+        unscoped = any(write.scopes is None for write in batch.writes)
 
         groups = [list(group) for _, group in groupby(batch.writes, lambda write: write.reads is None)]
 

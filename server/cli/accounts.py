@@ -10,6 +10,7 @@ import click
 
 from ...gateway import clock
 from ...gateway.accounts import accounts, credit, terms
+from ...gateway.billing.dates import moment
 from ...gateway.billing.ledger import sweep
 from ...gateway.billing.money import dollars
 from ...gateway.reports import records
@@ -52,7 +53,7 @@ def _author() -> credit.Author:
 def _say_if_repeated(change: credit.Change) -> None:
     if change.repeated:
         record = change.record
-        earlier = f"${dollars(record.amount)} at {records.moment(record.at)}"
+        earlier = f"${dollars(record.amount)} at {moment(record.at)}"
         click.echo(f"Nothing changed: the reference {record.reference!r} was used for {earlier}.", err=True)
 
 

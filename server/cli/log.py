@@ -7,6 +7,7 @@ import click
 
 from ...gateway.accounts import accounts
 from ...gateway.billing.audit import differences
+from ...gateway.billing.dates import moment
 from ...gateway.billing.money import dollars
 from ...gateway.reports import explanations, log_filters, records
 from ...gateway.store import log as stored_log
@@ -76,7 +77,7 @@ def _row(entry: Entry, team: str) -> dict[str, object]:
 def _explained(entry: Entry, key: Key) -> str:
     facts = {
         "Inference-Id": entry.inference_id,
-        "Time": records.moment(entry.at),
+        "Time": moment(entry.at),
         "Team": key.team.name,
         "Key": f"{key.id}, {key.name or key.hint}",
         "Outcome": entry.outcome,

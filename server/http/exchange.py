@@ -10,7 +10,6 @@ from typing import IO
 
 from starlette.types import Receive, Scope, Send
 
-from ...gateway.billing import labels
 from ...gateway.billing.ticket import Ticket
 from ...gateway.caller import Caller
 from ...gateway.conversation import Json
@@ -75,7 +74,7 @@ class Exchange:
                 call.ticket.trace.join(call.headers)
                 if operation.dialect == "messages":
                     call.reply_headers["request-id"] = call.ticket.id  # where Anthropic's SDKs look
-                call.ticket.note_labels(labels.from_headers(call.headers))
+                call.ticket.note_labels(call.labels)
                 try:
                     await self._handle(operation, handler)
                 except Refusal:

@@ -13,8 +13,9 @@ from support.gateway import Customer, config_for, eventually, generation
 from support.upstream import Reply, Tokens
 from tollway.gateway import clock
 from tollway.gateway.accounts import accounts
+from tollway.gateway.billing.dates import period_around
 from tollway.gateway.billing.ledger import sweep
-from tollway.gateway.billing.renewals import period_around, renew_due
+from tollway.gateway.billing.renewals import renew_due
 from tollway.gateway.billing.retention import prune
 
 pytestmark = pytest.mark.usefixtures("midday")

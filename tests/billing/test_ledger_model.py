@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -13,8 +14,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from support.stores import database_of
+from tollway.gateway import clock
 from tollway.gateway.accounts import accounts, credit
-from tollway.gateway.billing import holds
+from tollway.gateway.billing import budgets, holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.claim import Claim, OutputLimit
 from tollway.gateway.billing.ledger import PRESUMED_DEAD, sweep
@@ -22,13 +24,15 @@ from tollway.gateway.billing.money import RateCard
 from tollway.gateway.billing.renewals import renew_due
 from tollway.gateway.errors import Refusal
 from tollway.gateway.store.database import Store
-from tollway.gateway.store.rows import Entry
+from tollway.gateway.store.rows import Budget, Entry
 from tollway.gateway.store.transaction import Transaction
 
 RATES = RateCard(
     {"input": "0.000003", "cached_input": "0.000001", "cache_write": "0.000004", "output": "0.000007"}
 )
-KEYS = (1, 2)
+# Keys 2 and 3 have one owner, and key 3 has a budget for each end user.
+PAYERS = [(1, None), (2, None), (3, None), (3, "a"), (3, "b")]
+BUDGETS = {"key:2": 3000, "person:7": 4000, "user:3:": 1500, "user:3:a": 1500, "user:3:b": 1500}
 ALLOWANCE, DAY = 4000, 86_400
 claims = st.builds(
     Claim,
@@ -42,6 +46,10 @@ claims = st.builds(
     file_tokens=st.sampled_from([0, 0, 1, 900]),
 )
 usages = st.fixed_dictionaries({name: st.integers(0, 300) for name in RATES.rates})
+
+
+def budgets_binding(entry):
+    return {1: [], 2: ["key:2", "person:7"], 3: ["person:7", f"user:3:{entry.end_user or ''}"]}[entry.key_id]
 
 
 class Ledger(RuleBasedStateMachine):
@@ -60,19 +68,25 @@ class Ledger(RuleBasedStateMachine):
         self.now = 1000.0
         self.credit, self.charges = 5000, {}
         self.refunded = Counter()
-        self.passed = 0  # what the budgeted key was charged beyond what its budget had held
+        self.passed = Counter()  # what each budget was charged beyond what it had held
+        self.used = Counter()  # of each budget in this period, as the test reckons it
         self.running, self.presumed_lost, self.settled = {}, [], []
         with self.stores[0].transaction() as tx:
             team = accounts.create_team(tx, "team", self.credit, tpm=10_000)
             accounts.create_key(tx, team)
             accounts.create_key(tx, team, budget=3000, tpm=5000)
+            accounts.create_key(tx, team, user_budget=1500, user_period="day")
+            tx.run("update keys set owner_id = 7 where id > 1")
+            person = Budget(subject="person:7")
+            budgets.set_terms(person, 4000, "day", self.now)
+            tx.save_budget(person)
             accounts.set_limits(tx, "team", {"allowance": ALLOWANCE, "period": "day"}, self.now)
             accounts.set_key_terms(tx, tx.key(2), {"period": "day"}, self.now)
 
     @staticmethod
     def queue(store, work, *arguments):
         write = store.post if work in (holds.admit, holds.settle) else store.write_within
-        return write(1, lambda tx: work(tx, *arguments))
+        return write((1,), lambda tx: work(tx, *arguments))
 
     def at_once(self, *writes):
         async def run():
@@ -87,13 +101,13 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(
         wanted=st.lists(
-            st.tuples(st.sampled_from([0, 1]), st.sampled_from(KEYS), claims), min_size=1, max_size=6
+            st.tuples(st.sampled_from([0, 1]), st.sampled_from(PAYERS), claims), min_size=1, max_size=6
         )
     )
     def hold(self, wanted):
         asks = [
-            (worker, Entry(str(next(self.numbers)), self.now, 1, key, "test"), claim)
-            for worker, key, claim in wanted
+            (worker, Entry(str(next(self.numbers)), self.now, 1, key, "test", end_user=user), claim)
+            for worker, (key, user), claim in wanted
         ]
         verdicts = self.at_once(
             *(
@@ -119,7 +133,7 @@ class Ledger(RuleBasedStateMachine):
         sliced = [each for each in self.running.values() if each[2].limit is OutputLimit.WATCHED]
         verdicts = self.at_once(
             *(
-                (worker, holds.extend, entry.inference_id, claim, claim.output_tokens + more, True)
+                (worker, holds.extend, entry.inference_id, claim, claim.output_tokens + more, True, self.now)
                 for worker, entry, claim, _ in sliced
             )
         )
@@ -131,13 +145,11 @@ class Ledger(RuleBasedStateMachine):
     def settle(self, worker, entry, usage, outcome):
         entry.usage, entry.rates, entry.outcome = usage, RATES.rates, outcome
         with self.stores[0].transaction(write=False) as tx:
-            held = [
-                hold.amount - hold.beyond_budget
-                for hold in tx.holds()
-                if hold.inference_id == entry.inference_id
-            ]
+            held = next((hold.parts for hold in tx.holds() if hold.inference_id == entry.inference_id), {})
         [receipt] = self.at_once((worker, holds.settle, entry, RATES.cost(usage), self.now))
-        self.passed += max(0, receipt.cost - sum(held)) * (entry.key_id == 2)
+        for subject in budgets_binding(entry):
+            self.passed[subject] += max(0, receipt.cost - held.get(subject, 0))
+            self.used[subject] += receipt.cost
         self.charges[entry.inference_id] = receipt.cost
         self.settled.append(entry)
         return receipt.cost
@@ -176,9 +188,9 @@ class Ledger(RuleBasedStateMachine):
             tx.add_top_up(accounts.find_team(tx, "team"), amount, self.now)
         self.credit += amount
 
-    def books(self):
+    def team(self):
         with self.stores[0].transaction(write=False) as tx:
-            return accounts.find_team(tx, "team"), tx.key(2)
+            return accounts.find_team(tx, "team")
 
     def adjust_on_both_workers(self, amount, inference_id=None):
         """True if it was made, which is then once."""
@@ -192,25 +204,30 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(amount=st.integers(-6000, 2000).filter(bool))
     def adjust(self, amount):
-        team, _ = self.books()
+        team = self.team()
         assert self.adjust_on_both_workers(amount) == (team.balance + amount >= team.held)
 
     @rule(pick=st.integers(0, 99), amount=st.integers(1, 1500))
     def refund(self, pick, amount):
         if not self.settled:
             return
-        request = self.settled[pick % len(self.settled)].inference_id
+        entry = self.settled[pick % len(self.settled)]
+        request = entry.inference_id
         is_due = self.refunded[request] + amount <= self.charges[request]
-        assert self.adjust_on_both_workers(amount, request) == is_due
+        with patch.object(clock, "now", lambda: self.now):
+            assert self.adjust_on_both_workers(amount, request) == is_due
         self.refunded[request] += amount * is_due
+        if is_due and entry.at // DAY == self.now // DAY:
+            self.used.subtract(dict.fromkeys(budgets_binding(entry), amount))
 
     @rule(days=st.integers(0, 2))
     def renew_on_both_workers(self, days):
-        team, budgeted = self.books()
+        team = self.team()
         self.now += days * DAY
         self.at_once((0, renew_due, self.now), (1, renew_due, self.now))
         self.credit += max(0, ALLOWANCE - team.balance) if days else 0
-        assert self.books()[1].budget_used == (0 if days else budgeted.budget_used)
+        if days:
+            self.used.clear()
 
     @rule(worker=st.sampled_from([0, 1]))
     def restart(self, worker):
@@ -232,16 +249,14 @@ class Ledger(RuleBasedStateMachine):
     @invariant()
     def the_books_balance(self):
         with self.stores[0].transaction(write=False) as tx:
-            team, budgeted = accounts.find_team(tx, "team"), tx.key(2)
+            team = accounts.find_team(tx, "team")
             assert self.credit == team.balance + team.spent
             assert team.spent == sum(self.charges.values())
             assert 0 <= team.held <= team.balance
-            assert (
-                0
-                <= budgeted.budget_used
-                <= budgeted.budget_used + budgeted.held
-                <= budgeted.budget + self.passed
-            )
+            _, *others = budgets.funds_of(tx, tx.key(3), list(BUDGETS)[1:], self.now).budgets
+            for each in (tx.key(2), *others):
+                assert (each.budget, each.budget_used) == (BUDGETS[each.subject], self.used[each.subject])
+                assert 0 <= each.held <= each.budget + self.passed[each.subject] - each.budget_used
             assert {hold.inference_id: hold.amount for hold in tx.holds()} == {
                 inference_id: held for inference_id, (*_, held) in self.running.items()
             }

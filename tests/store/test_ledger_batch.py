@@ -58,7 +58,9 @@ def outcome(steps, *, together):
 
     async def run():
         queued = [
-            store.post(TEAM_OF_KEY[key], *step) if together else store.write_within(TEAM_OF_KEY[key], step[0])
+            store.post((TEAM_OF_KEY[key],), *step)
+            if together
+            else store.write_within(TEAM_OF_KEY[key], step[0])
             for key, *step in steps
         ]
         return await asyncio.gather(*queued, return_exceptions=True)
@@ -154,7 +156,7 @@ def test_holds_or_settlements_of_any_number_take_two_round_trips_and_as_many_sta
     async def statements_by_trip(step, names):
         trips.clear()
         steps = [step(str(name), 1 if name % 20 == 0 else 3, 2) for name in names]
-        results = await asyncio.gather(*(store.post(TEAM_OF_KEY[key], *rest) for key, *rest in steps))
+        results = await asyncio.gather(*(store.post((TEAM_OF_KEY[key],), *rest) for key, *rest in steps))
         assert {type(each) for each in results} == {holds.Grant if step is admit else holds.Receipt}
         return [sent.count(b";") for sent in trips]
 

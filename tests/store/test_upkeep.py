@@ -122,7 +122,7 @@ def test_the_writer_s_pause_is_bounded_and_dies_away_after_contention(store, mon
 
     async def pause_before_a_write():
         pauses.clear()
-        await store.post(1, lambda tx: None)
+        await store.post((1,), lambda tx: None)
         return sum(pauses)
 
     async def run():

@@ -1,6 +1,6 @@
 """What the gateway stores with threads, messages, runs and steps, and callers do not see."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ....generated.models import Run, RunStep, RunUsage, Thread, ThreadMessage
 from ...billing.labels import with_body
@@ -34,7 +34,7 @@ class RunPrivate(TypedDict):
     search_rounds: int  # since the caller last sent anything
     passage_tokens: int
     sources: dict[str, str]  # file ids, by the labels of the passages that the model was shown
-    labels: NotRequired[list[str | None]]  # from the headers of the request that started it
+    labels: NotRequired[list[Any]]  # from the headers of the request that started it
 
 
 class UpstreamCall(TypedDict):
