@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ..gateway.billing.dates import date_of
+from ..gateway.billing.label_sums import OTHER
 from ..gateway.billing.statements import Group, Statement
-from ..gateway.billing.usage import OTHER
 from ..gateway.store.log import NONE
 from ..gateway.store.usage import Sums
 from .month import key_label

@@ -11,10 +11,12 @@ from ..store.management import TopUp
 from ..store.rows import Key, Team
 from ..store.transaction import Transaction
 from ..store.usage import DAY, Subject, Sums
-from . import dates, labels, usage
+from . import dates, label_sums, labels, usage
+from .label_sums import OTHER, USER
 
 GROUPINGS = ("model", "key", "user", "tag", "day", "team")
-MAX_LINES = 50_000  # past it, further end users and tags are one line, `(other)`
+MAX_LINES = 50_000  # past it, a label with many values has no new ones; a fifth further, none has
+MANY_VALUES = 1_000
 MAX_CREDITS = 1000  # that are listed; all are counted
 _FIELDS = {
     "model": "model",
@@ -24,6 +26,7 @@ _FIELDS = {
     "day": "day",
     "team": "team_id",
 }
+_LABELS = {"user": USER, "tag": usage.EVERY_TAG}
 
 Group = tuple[int | str, ...]  # a value for each grouping; empty text where a request had none
 
@@ -80,13 +83,27 @@ def read_statement(tx: Transaction, team: Team | None, days: range, by: tuple[st
 def _lines(
     tx: Transaction, team: Team | None, days: range, by: tuple[str, ...]
 ) -> tuple[Sums, list[tuple[Group, Sums]], set[int]]:
-    readers, labelled = list(map(_reader, by)), any(name.startswith(("user", "tag")) for name in by)
+    readers = list(map(_reader, by))
+    asked = [_LABELS.get(name, name.removeprefix("tag:")) for name in by if name.startswith(("user", "tag"))]
     total, groups, key_ids = Sums(), defaultdict[Group, Sums](Sums), set[int]()
-    for subject, sums in usage.parts(tx, team, days, labelled=labelled):
-        group = tuple(read(subject) for read in readers)
-        if len(groups) >= MAX_LINES and group not in groups and subject.is_labelled:
-            other = subject._replace(end_user=usage.OTHER, tags=usage.OTHER)
-            group = tuple(read(other) for read in readers)
+    values = defaultdict[str, set[str]](set)  # of each label, until they are many
+
+    def group_of(subject: Subject) -> Group:
+        return tuple(read(subject) for read in readers)
+
+    for subject, sums in usage.parts(tx, team, days, asked):
+        group = group_of(subject)
+        if group not in groups and subject.is_labelled:
+            if len(groups) < MAX_LINES:
+                for label, value in label_sums.labels_of(subject).items():
+                    if len(values[label]) < MANY_VALUES:
+                        values[label].add(value)
+            else:
+                group = group_of(
+                    label_sums.without(subject, lambda label: len(values.get(label, ())) >= MANY_VALUES)
+                )
+                if group not in groups and len(groups) >= MAX_LINES + MAX_LINES // 5:
+                    group = group_of(label_sums.without_any(subject))
         groups[group].add(sums)
         total.add(sums)
         key_ids.add(subject.key_id)
@@ -101,9 +118,13 @@ def _reader(grouping: str) -> Callable[[Subject], int | str]:
     if grouping in _FIELDS:
         return attrgetter(_FIELDS[grouping])
     name = grouping.removeprefix("tag:")
-    return lambda subject: (
-        usage.OTHER if subject.tags == usage.OTHER else labels.tag_named(subject.tags, name) or ""
-    )
+    given_up = label_sums.other_of(name)
+
+    def read(subject: Subject) -> str:
+        tag = labels.tag_named(subject.tags, name) or labels.tag_named(subject.tags, OTHER) or ""
+        return OTHER if tag == given_up else tag
+
+    return read
 
 
 def balance_sheet(statement: Statement) -> list[tuple[str, int]]:

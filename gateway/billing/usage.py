@@ -1,21 +1,19 @@
 """Usage by day, key, model and label. It is summed after the fact, so that no request waits for it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from ..store import usage
 from ..store.database import Store
 from ..store.rows import Team
 from ..store.transaction import Transaction
-from ..store.usage import DAILY, LABELLED, Part, Subject, Sums
+from ..store.usage import BY_LABEL, DAILY, LABELLED, Part, Subject, Sums
+from . import label_sums
+from .label_sums import OTHER, USER
 
 SUM_EVERY = 5
-OTHER = "(other)"
-# The sums are kept for good, so a team's day has only so many. New tags are given up first, then new users.
-MAX_SUMS_WITH_TAGS = 5_000
-MAX_SUMS_WITH_USERS = 20_000
+EVERY_TAG = "*"  # in place of a label
 _AT_A_TIME = 200
 _SCOPE = -1  # no team's, so summing shuts out only another worker's summing
 
@@ -33,15 +31,30 @@ def _unsummed(tx: Transaction, team: Team | None, days: range) -> Iterator[Part]
             yield subject, sums
 
 
-def parts(tx: Transaction, team: Team | None, days: range, *, labelled: bool = False) -> Iterator[Part]:
-    """To be added up: a subject may come more than once. Exact in a snapshot, unsummed rows included."""
+def parts(tx: Transaction, team: Team | None, days: range, labels: Collection[str] = ()) -> Iterator[Part]:
+    """To be added up: a subject may come more than once. Exact in a snapshot, unsummed rows included.
+
+    Of a subject's end user and tags, only those of `labels` can be relied on.
+    """
     team_id = team.id if team else None
     for subject, sums in chain(usage.summed(tx, DAILY, team_id, days), _unsummed(tx, team, days)):
-        yield subject if labelled else subject.unlabelled, sums
-    if labelled:
-        for subject, sums in usage.summed(tx, LABELLED, team_id, days):
-            yield subject, sums
-            yield subject.unlabelled, -sums
+        yield subject if labels else subject.unlabelled, sums
+    for subject, sums in _labelled(tx, team_id, days, labels) if labels else ():
+        yield subject, sums
+        yield subject.unlabelled, -sums
+
+
+def _labelled(tx: Transaction, team_id: int | None, days: range, labels: Collection[str]) -> Iterator[Part]:
+    if len(labels) > 1 or EVERY_TAG in labels:
+        yield from usage.summed(tx, LABELLED, team_id, days)
+        return
+    [label], kept_on = labels, set[tuple[int, int]]()
+    for subject, sums in usage.summed(tx, BY_LABEL, team_id, days, label):
+        kept_on.add((subject.team_id, subject.day))
+        yield subject, sums
+    if label != USER:  # on its other days, it may be among the names that found no room
+        nameless = usage.summed(tx, BY_LABEL, team_id, days, OTHER)
+        yield from (part for part in nameless if (part[0].team_id, part[0].day) not in kept_on)
 
 
 def daily(tx: Transaction, team: Team | None, days: range) -> dict[Subject, Sums]:
@@ -51,17 +64,9 @@ def daily(tx: Transaction, team: Team | None, days: range) -> dict[Subject, Sums
 def sum_some(tx: Transaction, oldest: int = _AT_A_TIME) -> None:
     taken = _merged(usage.take_unsummed(tx, oldest)).items()
     usage.add(tx, DAILY, _merged((subject.unlabelled, sums) for subject, sums in taken))
-    count = cache(partial(usage.count_labelled, tx))
-
-    def bounded(subject: Subject) -> Subject:
-        kept = count(subject.team_id, subject.day)
-        if kept >= MAX_SUMS_WITH_TAGS and subject.tags and not usage.has_labelled(tx, subject):
-            subject = subject._replace(tags=OTHER)
-        if kept >= MAX_SUMS_WITH_USERS and subject.end_user and not usage.has_labelled(tx, subject):
-            subject = subject._replace(end_user=OTHER)
-        return subject
-
-    usage.add(tx, LABELLED, _merged((bounded(each), sums) for each, sums in taken if each.is_labelled))
+    added = list(label_sums.bounded(tx, {subject: sums for subject, sums in taken if subject.is_labelled}))
+    for table in (BY_LABEL, LABELLED):
+        usage.add(tx, table, _merged(part for target, part in added if target is table))
 
 
 async def sum_all(store: Store) -> None:

@@ -21,6 +21,7 @@ TABLES = [
     "sessions",
     "daily_usage",
     "labelled_usage",
+    "label_usage",
     "batch_lines",
 ]
 _NUMBERED = ("teams", "top_ups", "keys", "requests")

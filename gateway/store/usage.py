@@ -1,9 +1,10 @@
 """The SQL of the daily sums. A log row is marked once it is in them.
 
-`daily_usage` sums every row by key and model. `labelled_usage` sums those with an end user or tags again.
+`daily_usage` sums every row by key and model. `labelled_usage` sums those with an end user or tags again,
+by their combination, and `label_usage` once more for the end user and for each tag.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ class Subject(NamedTuple):
     model: str  # empty if the request never got as far as one
     end_user: str = ""
     tags: str = ""
+    label: str = ""  # in `label_usage`, the name of its one tag
 
     @property
     def is_labelled(self) -> bool:
@@ -74,7 +76,8 @@ class Table(NamedTuple):
 
 
 DAILY = Table("daily_usage", Subject._fields[:4])
-LABELLED = Table("labelled_usage", Subject._fields)
+LABELLED = Table("labelled_usage", Subject._fields[:6])
+BY_LABEL = Table("label_usage", Subject._fields)
 Part = tuple[Subject, Sums]
 
 
@@ -98,6 +101,14 @@ def _marks(count: int) -> str:
     return f"({', '.join('?' * count)})"
 
 
+def _among(table: Table, subjects: Collection[Subject]) -> tuple[str, Iterator[object]]:
+    """A condition that these subjects' rows meet, and its values."""
+    width = len(table.subject)
+    rows = ", ".join([_marks(width)] * len(subjects))
+    condition = f"({', '.join(table.subject)}) in (select * from (values {rows}) as given)"
+    return condition, chain.from_iterable(subject[:width] for subject in subjects)
+
+
 def any_unsummed(tx: Transaction, at_least: int = 1) -> bool:
     statement = "select id from requests where summed = 0 order by id limit 1 offset ?"
     return tx.one(statement, at_least - 1) is not None
@@ -119,10 +130,8 @@ def add(tx: Transaction, table: Table, parts: dict[Subject, Sums]) -> None:
     if not parts:
         return
     width = len(table.subject)
-    statement = f"""delete from {table.name} where ({", ".join(table.subject)})
-        in (select * from (values {", ".join([_marks(width)] * len(parts))}) as added)
-        returning {table.columns}"""
-    values = chain.from_iterable(subject[:width] for subject in parts)
+    among, values = _among(table, parts)
+    statement = f"delete from {table.name} where {among} returning {table.columns}"
     for subject, earlier in map(_stored, tx.run(statement, *values).fetchall()):
         parts[subject].add(earlier)
     rows = [
@@ -138,13 +147,27 @@ def count_labelled(tx: Transaction, team_id: int, day: int) -> int:
     return int(tx.one(statement, team_id, day).found)
 
 
-def has_labelled(tx: Transaction, subject: Subject) -> bool:
-    where = " and ".join(f"{name} = ?" for name in LABELLED.subject)
-    return tx.one(f"select 1 from labelled_usage where {where}", *subject) is not None
+def count_by_label(tx: Transaction, team_id: int, day: int) -> dict[str, int]:
+    statement = (
+        "select label, count(*) as found from label_usage where team_id = ? and day = ? group by label"
+    )
+    return {row.label: int(row.found) for row in tx.run(statement, team_id, day).fetchall()}
 
 
-def summed(tx: Transaction, table: Table, team_id: int | None, days: range) -> Iterator[Part]:
-    only, values = ("team_id = ? and", [team_id]) if team_id else ("", [])
+def stored(tx: Transaction, table: Table, subjects: Collection[Subject]) -> set[Subject]:
+    """Those of them that have a sum."""
+    if not subjects:
+        return set()
+    among, values = _among(table, subjects)
+    rows = tx.run(f"select {', '.join(table.subject)} from {table.name} where {among}", *values).fetchall()
+    return {Subject(*row) for row in rows}
+
+
+def summed(
+    tx: Transaction, table: Table, team_id: int | None, days: range, label: str | None = None
+) -> Iterator[Part]:
+    given = {name: value for name, value in (("team_id", team_id), ("label", label)) if value is not None}
+    only = "".join(f"{name} = ? and " for name in given)
     statement = f"""select {table.columns} from {table.name} where {only} day >= ? and day < ?
         order by {", ".join(table.subject)}"""
-    yield from map(_stored, tx.stream(statement, *values, days.start, days.stop))
+    yield from map(_stored, tx.stream(statement, *given.values(), days.start, days.stop))

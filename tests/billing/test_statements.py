@@ -4,13 +4,19 @@ import csv
 import io
 import json
 import random
+import sqlite3
+from collections import Counter
 from decimal import Decimal
+from itertools import product
 
 import pytest
 
 from support.console import Visitor, log_request, operator_of, words
 from tollway.gateway import clock
-from tollway.gateway.billing import dates, retention, statements, usage
+from tollway.gateway.billing import dates, label_sums, retention, statements, usage
+from tollway.gateway.billing.labels import tag_named
+from tollway.gateway.store.migrations import m013_label_usage as m013
+from tollway.gateway.store.usage import any_unsummed
 
 pytestmark = pytest.mark.usefixtures("midday")
 
@@ -122,20 +128,166 @@ def test_users_text_stays_text(gateway):
 
 @pytest.mark.both_stores
 def test_very_many_users_are_folded_and_still_add_up(gateway, monkeypatch):
-    monkeypatch.setattr(usage, "MAX_SUMS_WITH_TAGS", 3)
-    monkeypatch.setattr(usage, "MAX_SUMS_WITH_USERS", 6)
+    monkeypatch.setattr(label_sums, "MAX_TAG_SUMS", 3)
+    monkeypatch.setattr(label_sums, "MAX_USER_SUMS", 6)
     with gateway.deployment.transaction() as tx:
         for number in [*range(20), 0]:
             spend(tx, gateway, 1, end_user=f"u{number}", tags=f"n={number}")
             usage.sum_some(tx)
     users = {"u0": 2, "u1": 1, "u2": 1, "u3": 1, "u4": 1, "u5": 1, "(other)": 14}
     assert costs(lines(gateway, "--by", "user"), "user") == users
-    assert costs(lines(gateway, "--by", "tag"), "tag") == {"n=0": 2, "n=1": 1, "n=2": 1, "(other)": 17}
+    tags = {"n=0": 2, "n=1": 1, "n=2": 1}
+    assert costs(lines(gateway, "--by", "tag"), "tag") == tags | {"n=(other)": 17}
+    assert costs(lines(gateway, "--by", "tag:n"), "tag") == tags | {"(other)": 17}
 
     monkeypatch.setattr("tollway.console.statement.SHOWN", 2)
     assert "5 more, in the download 5 " in words(gateway.http.get("/console/statement?by=user"))
     monkeypatch.setattr(statements, "MAX_LINES", 3)
     assert costs(lines(gateway, "--by", "user"), "user") == {"u0": 2, "(other)": 19}
+
+
+def sum_everything(tx):
+    while any_unsummed(tx):
+        usage.sum_some(tx)
+
+
+def stored_sums(tx, customer):
+    team_id = tx.team_named(customer.team).id
+    count = "select count(*) as found from {} where team_id = ?"
+    return [tx.one(count.format(table), team_id).found for table in ("label_usage", "labelled_usage")]
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    limits = {"MAX_USER_SUMS": 40, "MAX_TAG_SUMS": 20, "MAX_BARE_NAMES": 10, "MAX_NAMES": 14}
+    for name, limit in (limits | {"WIDE": 8, "NARROW": 4, "COMBINATIONS": (10, 80, 120, 200)}).items():
+        monkeypatch.setattr(label_sums, name, limit)
+
+
+def test_a_trace_id_in_every_request_leaves_later_projects_exact(gateway):
+    with gateway.deployment.transaction() as tx:
+        for number in range(5_300):
+            log_request(tx, gateway.key, tags=f"project=early,trace_id={number}")
+        sum_everything(tx)
+    metadata = {"project": "late", "trace_id": "last"}
+    cost = Decimal(gateway.ask(user="ann", metadata=metadata).headers["x-response-cost"])
+    with gateway.deployment.transaction() as tx:
+        sum_everything(tx)
+        assert max(stored_sums(tx, gateway)) < 5_010
+
+    def statement(by):
+        return gateway.http.get("/console/statement.json", params={"by": by}).json()["data"]
+
+    for by in ("tag:project", "user,tag:project"):
+        assert {row["tag"]: row["requests"] for row in statement(by)} == {
+            "project=early": 5_300,
+            "project=late": 1,
+        }
+    assert costs(statement("user,tag:project"), "user")["ann"] == cost > 0
+    assert costs(statement("tag"), "tag")["project=late,trace_id=(other)"] == cost
+
+
+NOISE = {
+    "one tag": lambda n: ([f"trace={n}"], None),
+    "several tags": lambda n: ([f"a={n}", f"span={n}", f"trace={n // 2}"], None),
+    "tags in turn": lambda n: ([f"t{n // 60}={n}"], None),
+    "bare tags": lambda n: ([f"job:{n}"], None),
+    "users": lambda n: ([], f"u{n}"),
+    "users and tags": lambda n: ([f"trace={n}"], f"u{n}"),
+}
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("order", ["noise first", "noise last", "shuffled"])
+@pytest.mark.parametrize("noise", NOISE)
+def test_a_label_with_many_values_spoils_no_other(gateway, small_limits, noise, order):
+    requests = []
+    for number in range(300):
+        tags, user = NOISE[noise](number)
+        project = [f"project=p{number // 100}"] if number >= 100 else []
+        requests.append((",".join(sorted(tags + project)), user or f"u{number // 75}", *project[:1]))
+    if order == "noise last":
+        requests.reverse()
+    elif order == "shuffled":
+        random.Random(2).shuffle(requests)
+    with gateway.deployment.transaction() as tx:
+        for number, (tags, user, *_) in enumerate(requests):
+            spend(tx, gateway, 0, end_user=user, tags=tags or None)
+            if number % 7 == 0:
+                usage.sum_some(tx)
+        sum_everything(tx)
+        assert max(stored_sums(tx, gateway)) < 120
+
+    def counted(by, key):
+        found = Counter()
+        for row in lines(gateway, "--by", by):
+            found[key(row)] += row["requests"]
+        return found
+
+    projects = {None: 100, "project=p1": 100, "project=p2": 100}
+    assert counted("tag:project", lambda row: row["tag"]) == projects
+    assert counted("tag", lambda row: tag_named(row["tag"] or "", "project")) == projects
+    together = counted("user,tag:project", lambda row: row["tag"])
+    assert together["project=p1"] == together["project=p2"] == 100 and together.total() == 300
+    if "users" not in noise:
+        assert counted("user", lambda row: row["user"]) == {f"u{number}": 75 for number in range(4)}
+        pairs = Counter((user, *project) for _, user, *project in requests if project)
+        assert pairs <= counted("user,tag:project", lambda row: (row["user"], row["tag"]))
+
+
+def test_each_tag_is_exact_when_their_combinations_are_too_many(gateway, small_limits):
+    with gateway.deployment.transaction() as tx:
+        for values in product(range(4), repeat=4):
+            spend(tx, gateway, 0, tags="a={},b={},c={},d={}".format(*values))
+        sum_everything(tx)
+        assert stored_sums(tx, gateway) == [16, 201]
+    for name in "abcd":
+        assert [row["requests"] for row in lines(gateway, "--by", f"tag:{name}")] == [64] * 4
+
+
+def test_a_name_that_found_no_room_is_other_and_not_absent(gateway, small_limits):
+    with gateway.deployment.transaction() as tx:
+        for tags in [*(f"n{number}=x" for number in range(15)), "late=1", "late=1,n0=x", None]:
+            spend(tx, gateway, 1, tags=tags)
+        sum_everything(tx)
+    assert costs(lines(gateway, "--by", "tag:late"), "tag") == {None: 15, "(other)": 3}
+    assert costs(lines(gateway, "--by", "tag:n0"), "tag") == {None: 16, "n0=x": 2}
+
+
+@pytest.mark.parametrize(
+    ("by", "folded"), [("user,tag:project", "project=z"), ("tag", "project=z,trace=(other)")]
+)
+def test_a_long_statement_gives_up_only_the_labels_with_many_values(gateway, monkeypatch, by, folded):
+    monkeypatch.setattr(statements, "MAX_LINES", 20)
+    monkeypatch.setattr(statements, "MANY_VALUES", 10)
+    with gateway.deployment.transaction() as tx:
+        for number in range(40):
+            spend(
+                tx, gateway, 1, end_user=f"u{number:02}", tags=f"project={'az'[number // 30]},trace={number}"
+            )
+        sum_everything(tx)
+    rows = lines(gateway, "--by", by)
+    assert len(rows) <= 22 and costs(rows, "tag")[folded] == 10
+
+
+@pytest.mark.both_stores
+def test_sums_from_before_each_label_had_its_own_are_carried_over(gateway):
+    odd = 'project=a"\\=é'
+    with gateway.deployment.transaction() as tx:
+        for tags, user in [
+            (f"{odd},web", "ann"),
+            (odd, "bob"),
+            ("(other)", "ann"),
+            (None, "bob"),
+            ("web", None),
+        ]:
+            spend(tx, gateway, 3, tags=tags, end_user=user)
+        sum_everything(tx)
+        tx.run("delete from label_usage")
+        for statement in m013.SQLITE if isinstance(tx.connection, sqlite3.Connection) else m013.POSTGRES:
+            tx.run(statement)
+    assert costs(lines(gateway, "--by", "tag:project"), "tag") == {odd: 6, "(other)": 3, None: 6}
+    assert costs(lines(gateway, "--by", "user"), "user") == {"ann": 6, "bob": 6, None: 3}
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from . import (
     m009_statements,
     m010_responses,
     m011_tags,
+    m013_label_usage,
 )
 
 _POSTGRES_TYPES = {
@@ -59,6 +60,9 @@ MIGRATIONS = [
     Migration("m009_statements", m009_statements.STATEMENTS),
     Migration("m010_responses", m010_responses.STATEMENTS),
     Migration("m011_tags", m011_tags.STATEMENTS),
+    Migration(
+        "m013_label_usage", m013_label_usage.STATEMENTS, m013_label_usage.SQLITE, m013_label_usage.POSTGRES
+    ),
 ]
 
 
