@@ -12,7 +12,7 @@ MILLION = 10**6
 PICODOLLAR = Decimal("1e-12")
 # How much of its quantity each rate pays for.
 PER = dict.fromkeys((*PROMPT_RATES, *OUTPUT_RATES, "per_million_characters", "training"), MILLION)
-PER |= {"per_search": 1, "per_image": 1, "per_audio_minute": 60}
+PER |= {"per_search": 1, "per_image": 1, "per_audio_minute": 60, "reported_cost": 1}
 # As `ModelPricing` in the document has it: a rate that is absent takes the first of these that is not.
 _FALLBACKS = {
     **dict.fromkeys(("cached_input", "cache_write", "audio_input", "image_input", "video_input"), ("input",)),
@@ -37,6 +37,8 @@ class Rates:
         return next((self.listed[each] for each in names if each in self.listed), Decimal(0))
 
     def cost(self, usage: Usage) -> Decimal:
+        if usage.reported_cost is not None:
+            return self.table_for(usage).flat_cost({"reported_cost": usage.reported_cost})
         return self.table_for(usage).flat_cost(usage.quantities)
 
     def table_for(self, usage: Usage) -> "Rates":

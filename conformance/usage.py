@@ -25,6 +25,7 @@ class Usage:
     tier: str | None = None
     variant: dict[str, Any] = field(default_factory=dict)  # an image's size and quality
     shows_tokens: bool = True  # False for plain audio and text, which have no place for them
+    reported_cost: Decimal | None = None  # dollars; charged for in place of the quantities
 
     @property
     def prompt(self) -> int:
@@ -75,7 +76,9 @@ class UsageFields:
             move(shares[f"{each} out"], "output", f"{each}_output")
             if each != "video":  # cached video has no rate of its own
                 move(shares[f"{each} cached"], "cached_input", f"cached_{each}_input")
-        return Usage({**used, "per_search": searches}, _tier(answer, merged))
+        stated = _first(merged, "reported_cost", "reportedCost")
+        cost = Decimal(stated) if isinstance(stated, str) and PLAIN_DECIMAL.fullmatch(stated) else None
+        return Usage({**used, "per_search": searches}, _tier(answer, merged), reported_cost=cost)
 
     def _shares(self, usage: Json) -> dict[str, Any]:
         given, made = self.details

@@ -74,5 +74,5 @@ def _terms(entry: Entry) -> list[Term]:
 
 
 def _rate(card: RateCard, name: str) -> str:
-    per = {1: "each", 60_000: "/ minute", 10**6: "/ 1M"}[RATES[name].per]
+    per = {1: "each", 60_000: "/ minute", 10**6: "/ 1M", 10**12: "/ $1"}[RATES[name].per]
     return f"{figures.usd(picodollars(card.rates.get(name, '0')))} {per}"

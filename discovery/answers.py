@@ -9,11 +9,11 @@ from ..gateway.config.prices import STANDARD_TIERS
 from ..gateway.deployment import Deployment
 from ..gateway.errors import BadRequest, StoreUnavailable, Unavailable
 from ..gateway.models.catalog import Model
-from ..gateway.rates import RATES, TASK_RATES
+from ..gateway.rates import RATES, SETTABLE_RATES, TASK_RATES
 from ..generated.models import CostEstimate, CostQuestion, Offer, Offers, OffersQuestion, TrialAnswer
 
 _BATCH_TASKS = ("chat", "embedding", "moderation")
-_RATE_OF = {kind.field: name for name, kind in RATES.items()}
+_RATE_OF = {RATES[name].field: name for name in SETTABLE_RATES}
 
 
 def offer(model: Model) -> Offer:
@@ -59,10 +59,10 @@ async def estimate_cost(deployment: Deployment, question: CostQuestion) -> CostE
     rates = _published(model, card)
     if card and rates is not None:
         usable = [
-            kind.field
-            for name, kind in RATES.items()
+            field
+            for field, name in _RATE_OF.items()
             if name in rates
-            or (name in TASK_RATES[model.config.task].usable and rates.keys() & kind.falls_back_to)
+            or (name in TASK_RATES[model.config.task].usable and rates.keys() & RATES[name].falls_back_to)
         ]
         for field in given:
             if field not in usable:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from ..console import quickstart
 from ..gateway.conversation import Json
 from ..gateway.deployment import Deployment
-from ..gateway.rates import RATES
+from ..gateway.rates import RATES, REPORTED_COST
 from ..generated.models import Offer
 from . import answers
 
@@ -84,7 +84,9 @@ async def search(deployment: Deployment, question: str) -> list[tuple[int, Json]
 
 def _price(offer: Offer) -> Decimal:
     rates = offer["rates"] or {}
-    plain = [name for name in rates if not RATES[name].falls_back_to and name != "training"]
+    plain = [
+        name for name in rates if not RATES[name].falls_back_to and name not in ("training", REPORTED_COST)
+    ]
     return sum((Decimal(rates[name]) for name in plain), Decimal())
 
 

@@ -22,6 +22,7 @@ class CacheMark:
     """Asks a provider that caches on request to keep the prompt up to here."""
 
     ttl: str | None = None
+    is_breakpoint: bool = False  # it was written for OpenAI, which caches without marks too
 
 
 @dataclass(slots=True, frozen=True)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 MILLION = 10**6
+# What the provider says that an answer cost. Where a usage has it, no other quantity is charged for.
+REPORTED_COST = "reported_cost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +57,12 @@ RATES = {
     "image_output": RateKind("image output tokens", "image_output_tokens", "output", ("output",)),
     "video_input": RateKind("video input tokens", "video_input_tokens", "prompt", ("input",)),
     "video_output": RateKind("video output tokens", "video_output_tokens", "output", ("output",)),
+    REPORTED_COST: RateKind(
+        "picodollars of reported cost", "reported_picodollars", per=10**12, singular="dollar of reported cost"
+    ),
 }
 
+SETTABLE_RATES = tuple(name for name in RATES if name != REPORTED_COST)  # that one comes with a list price
 TOKEN_RATES = tuple(name for name, kind in RATES.items() if kind.side)
 PROMPT_RATES = tuple(name for name, kind in RATES.items() if kind.side in ("prompt", "cached"))
 CACHED_RATES = tuple(name for name, kind in RATES.items() if kind.side == "cached")

@@ -57,9 +57,7 @@ class Scope:
 
     def _check_standing(self, tx: Transaction) -> None:
         key, models = tx.key(self.key.id), self.deployment.catalog.models.values()
-        if funds_of(key)[0] <= 0 and not any(
-            model.rates is None or not any(map(model.rates.rate, model.rates.published)) for model in models
-        ):
+        if funds_of(key)[0] <= 0 and not any(model.rates is None or model.rates.is_free for model in models):
             source = "the team's credit" if key.team.balance <= 0 else "the key's budget"
             raise OutOfCredit(f"{source} has $0 left, and no model is free")
         for limited in (key, key.team):

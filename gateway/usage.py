@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
-from .rates import RATES
+from .rates import RATES, REPORTED_COST
 
 
 @dataclass(slots=True, frozen=True)
@@ -21,6 +21,7 @@ class Usage:
     shares: dict[str, int] | None = None
     service_tier: str | None = None  # the one charged for; None if it is the standard one, and none was named
     cost: Decimal | None = None  # dollars, as the upstream reports them; never for a caller
+    billed_cost: int | None = None  # the same in picodollars, if it is charged in place of the tokens
 
     @property
     def prompt(self) -> int:
@@ -42,9 +43,12 @@ class Usage:
             for name, tokens in self.shares.items():
                 quantities[RATES[name].falls_back_to[0]] -= tokens
             quantities |= self.shares
+        if self.billed_cost is not None:
+            quantities[REPORTED_COST] = self.billed_cost
         return quantities
 
     def __add__(self, other: "Usage") -> "Usage":
+        costs = [each.billed_cost for each in (self, other) if each.total or each.billed_cost is not None]
         return Usage(
             self.input + other.input,
             self.cached_input + other.cached_input,
@@ -53,4 +57,5 @@ class Usage:
             self.reasoning + other.reasoning,
             self.unbilled + other.unbilled,
             dict(Counter(self.shares) + Counter(other.shares)) or None,
+            billed_cost=sum(filter(None, costs)) if costs and None not in costs else None,
         )

@@ -60,6 +60,7 @@ class ModelPricing(TypedDict):
     per_search: NotRequired[float]
     per_audio_minute: NotRequired[float]
     per_million_characters: NotRequired[float]
+    reported_cost: NotRequired[float]
     cache_write_1h: NotRequired[float]
     audio_input: NotRequired[float]
     cached_audio_input: NotRequired[float]
@@ -1546,6 +1547,7 @@ class GeminiUsage(TypedDict):
     cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
     candidatesTokensDetails: NotRequired[list[GeminiModalityTokens]]
     serviceTier: NotRequired[str]
+    reportedCost: NotRequired[str]
 
 
 class GeminiStreamEvent(TypedDict):
@@ -3879,6 +3881,7 @@ class Usage(TypedDict):
     total_tokens: int
     prompt_tokens_details: NotRequired[ChatPromptDetails]
     completion_tokens_details: NotRequired[ChatCompletionDetails]
+    reported_cost: NotRequired[str]
 
 
 class ChatCallDelta(TypedDict):
@@ -3998,6 +4001,7 @@ class MessagesUsage(TypedDict):
     input_tokens_details: NotRequired[InputShares]
     service_tier: NotRequired[str]
     speed: NotRequired[str]
+    reported_cost: NotRequired[str]
 
 
 class MessagesBlockStartEvent(TypedDict):
@@ -4140,6 +4144,7 @@ class ResponsesUsage(TypedDict):
     output_tokens: int
     output_tokens_details: NotRequired[ResponsesOutputDetails]
     total_tokens: int
+    reported_cost: NotRequired[str]
 
 
 class GeminiTool(TypedDict):
@@ -4267,6 +4272,7 @@ class CohereUsage(TypedDict):
     input_tokens_details: NotRequired[InputShares]
     output_tokens_details: NotRequired[OutputShares]
     service_tier: NotRequired[str]
+    reported_cost: NotRequired[str]
 
 
 class CohereCallDelta(TypedDict):

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from ..config.prices import AboveConfig, PriceConfig, Rates
-from ..rates import MILLION, PROMPT_RATES, RATES, TOKEN_RATES, total
+from ..rates import MILLION, PROMPT_RATES, RATES, REPORTED_COST, TOKEN_RATES, total
 
 PICO = 10**12
 _TEXT_PROMPT = ("input", "cached_input", "cache_write")
@@ -131,7 +131,19 @@ class RateCard:
         return next((card for start, card in reversed(self.above) if tokens > start), self)
 
     def for_usage(self, usage: dict[str, int]) -> "RateCard":
+        if REPORTED_COST in usage:
+            return self._at_reported_cost
         return self.for_prompt(total(usage, PROMPT_RATES)) if self.above else self
+
+    @cached_property
+    def _at_reported_cost(self) -> "RateCard":
+        """Tokens are free on it, since the reported cost covers them."""
+        return RateCard({REPORTED_COST: self._all[REPORTED_COST]}, "reported cost")
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a request can be made for nothing."""
+        return not any(self.rate(name) for name in self.published if name != REPORTED_COST)
 
     def applied(self, usage: dict[str, int]) -> dict[str, str]:
         """For the log: its rates, with one under the name of each quantity."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from ..rates import RATES, TASK_RATES, RateKind
+from ..rates import RATES, SETTABLE_RATES, TASK_RATES, RateKind
 from .values import Positive, Rate, Section
 
 STANDARD = "standard"  # the service tier that needs no entry in `tiers`
@@ -23,7 +23,9 @@ def _field(kind: RateKind) -> Any:
 if TYPE_CHECKING:
     _RateFields = Section
 else:
-    _RateFields = create_model("_RateFields", __base__=Section, **{n: _field(k) for n, k in RATES.items()})
+    _RateFields = create_model(
+        "_RateFields", __base__=Section, **{name: _field(RATES[name]) for name in SETTABLE_RATES}
+    )
 
 
 class Rates(_RateFields):
@@ -31,7 +33,7 @@ class Rates(_RateFields):
 
     @property
     def rates(self) -> dict[str, Decimal]:
-        return {name: rate for name in RATES if (rate := getattr(self, name)) is not None}
+        return {name: rate for name in SETTABLE_RATES if (rate := getattr(self, name)) is not None}
 
 
 class AboveConfig(Rates):

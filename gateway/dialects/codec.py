@@ -60,6 +60,7 @@ class Quirks:
     media: frozenset[str] = frozenset({"image", "audio", "file"})
     many_choices: bool = True
     logprobs: bool = True
+    cache_breakpoints: bool = False  # takes `prompt_cache_breakpoint` on content parts, and its options
     # Gemini protocol only:
     call_ids: bool = True  # takes ids on tool calls; else results are matched to calls by their order
     counts_whole_request: bool = True  # its counter takes a wrapped request; else only the prompt's fields
@@ -105,6 +106,7 @@ class ModelAbilities:
     refused_while_thinking: frozenset[str] = frozenset()  # sampling options, `stop` and `logprobs`
     tools_while_thinking: bool = True
     phases: bool = False  # its messages are commentary or final answers
+    cache_breakpoints: bool = False  # as in `Quirks`, at a provider whose own model it is
 
 
 @dataclass(frozen=True, slots=True)

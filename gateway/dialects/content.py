@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import orjson
 
-from ..conversation import Effort, Json, Media, Phase, Thinking
+from ..conversation import CacheMark, Effort, Json, Media, Phase, Thinking
 from ..errors import BadRequest, Unsupported
 from ..limits.json_text import loads
 
@@ -93,3 +93,10 @@ def effort_for(thinking: Thinking, offered: Sequence[str]) -> str:
 def budget_for(thinking: Thinking) -> int:
     """Thinking tokens, for a protocol that takes a budget and no effort."""
     return thinking.budget or _BUDGETS.get(thinking.effort or "medium", 0)
+
+
+def cache_breakpoint(mark: CacheMark | None, is_taken: bool) -> Json:
+    """A content part's field, in both of OpenAI's protocols."""
+    return (
+        {"prompt_cache_breakpoint": {"mode": "explicit"}} if is_taken and mark and mark.is_breakpoint else {}
+    )

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..conversation import Json
-from ..rates import RATES
+from ..rates import RATES, REPORTED_COST
 from ..usage import Usage
 
 LARGEST_COUNT = 2**40
@@ -121,3 +121,10 @@ def input_details(usage: Usage) -> Any:
 def output_details(usage: Usage) -> Any:
     """The fields of `OutputShares`."""
     return {f"{modality}_tokens": tokens for modality, tokens in modalities_of(usage, "{}_output").items()}
+
+
+def cost_field(usage: Usage, name: str = "reported_cost") -> Any:
+    """Not called `cost`, which clients take for the charge itself."""
+    if usage.billed_cost is None:
+        return {}
+    return {name: f"{(Decimal(usage.billed_cost) / RATES[REPORTED_COST].per).normalize():f}"}

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ..billing.money import RateCard, dollars, picodollars
 from ..config import UpstreamConfig
 from ..config.prices import STANDARD_TIERS
-from ..rates import RATES, TASK_RATES, TOKEN_RATES
+from ..rates import RATES, REPORTED_COST, TASK_RATES, TOKEN_RATES
 from ..upstreams.providers.registry import PROVIDERS
 
 if TYPE_CHECKING:
@@ -39,6 +39,16 @@ _RATE_NAMES = {
 _NEVER_INCURRED = ("web_searches_kcount", "storage_searches_kcount")  # hosted tools do not go upstream
 _RENTS_MACHINES = ("modal",)  # what runs at its addresses is the operator's own engine
 _FINE_TUNED = re.compile(r"^ft:|\.ft-")
+_REPORT_THEIR_COST = ("openrouter", "x-ai")
+
+# The list has one entry for Vertex AI and the Gemini API, and tells of these differences only in comments.
+_REGIONAL_PREMIUM = Decimal("1.1")  # at any location but `global`
+_DEARER_IN_A_REGION = re.compile(
+    r"claude-(?!3|4-|(opus|sonnet)-4(-[01])?(@|-\d{8}|$))"
+    r"|gemini-(3\.1-flash-(lite|image)$|(3\.[5-9]|[4-9]|helium)(?!.*(live|tts|transcribe)))"
+)
+# After this, the Gemini API answers with other models at their prices, and Vertex AI goes on as before.
+_REROUTED_AFTER = dict.fromkeys(("gemini-2.5-pro", "gemini-2.5-flash"), datetime(2026, 11, 30, tzinfo=UTC))
 
 
 def _providers() -> "list[Provider]":
@@ -74,7 +84,18 @@ def _may_be_public(url: str) -> bool:
 class Listing:
     """One model's entry in the price list."""
 
-    def __init__(self, entry: "ModelInfo", task: str, *, has_tiers: bool) -> None:
+    def __init__(
+        self,
+        entry: "ModelInfo",
+        task: str,
+        *,
+        has_tiers: bool,
+        reports_cost: bool,
+        scale: Decimal,
+        fixed_at: datetime | None,
+    ) -> None:
+        """Every rate is multiplied by `scale`, and changes after `fixed_at` do not apply."""
+        self._reports_cost, self._scale, self._fixed_at = reports_cost and task == "chat", scale, fixed_at
         self.window = entry.context_window
         self._entry, self._task = entry, task
         self._variants = (entry.price_variants or []) if has_tiers and task == "chat" else []
@@ -82,6 +103,7 @@ class Listing:
     def card_at(self, now: float) -> RateCard | None:
         """None if it charges for something that the task does not measure."""
         moment = datetime.fromtimestamp(now, UTC)
+        moment = min(moment, self._fixed_at or moment)
         card = self._card(self._entry.get_prices(moment), None)
         if card is None:
             return None
@@ -125,12 +147,14 @@ class Listing:
             return None
 
         def at(tokens: int) -> dict[str, str]:
-            rates = dict.fromkeys(free, "0")
+            rates = dict.fromkeys(free, "0") | ({REPORTED_COST: "1"} if self._reports_cost else {})
             for key, value in given.items():
                 if value is not None:
                     steps = [step.price for step in getattr(value, "tiers", ()) if step.start <= tokens]
                     rate: Decimal = steps[-1] if steps else getattr(value, "base", value)
-                    rates[_RATE_NAMES[key]] = dollars(picodollars(rate) // (60 if "hours" in key else 1))
+                    rates[_RATE_NAMES[key]] = dollars(
+                        picodollars(rate * self._scale) // (60 if "hours" in key else 1)
+                    )
             return {rate: rates[rate] for rate in RATES if rate in rates}
 
         starts = {step.start for value in given.values() for step in getattr(value, "tiers", ())}
@@ -145,5 +169,14 @@ def find_listing(upstream: UpstreamConfig, model: str, task: str) -> Listing | N
     entry = provider.find_model(model.removeprefix("models/"), all_providers=_providers())
     if entry is None or (_FINE_TUNED.search(model) and not _FINE_TUNED.search(entry.id)):
         return None  # a fine-tune costs more than the base whose name it contains
-    # A reseller's entry may be its maker's, whose service tiers are not the reseller's.
-    return Listing(entry, task, has_tiers=any(entry is each for each in provider.models))
+    on_vertex = upstream.kind == "vertex"
+    is_dearer = on_vertex and upstream.location != "global" and _DEARER_IN_A_REGION.search(model)
+    return Listing(
+        entry,
+        task,
+        # A reseller's entry may be its maker's, whose service tiers are not the reseller's.
+        has_tiers=any(entry is each for each in provider.models),
+        reports_cost=provider.id in _REPORT_THEIR_COST,
+        scale=_REGIONAL_PREMIUM if is_dearer else Decimal(1),
+        fixed_at=_REROUTED_AFTER.get(entry.id) if on_vertex else None,
+    )

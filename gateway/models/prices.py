@@ -10,7 +10,7 @@ from .. import clock
 from ..billing.money import RateCard, dollars
 from ..config import Config, ModelConfig
 from ..errors import SetupError
-from ..rates import MILLION, RATES, TASK_RATES, TOKEN_RATES
+from ..rates import MILLION, RATES, REPORTED_COST, TASK_RATES, TOKEN_RATES
 from .price_list import Listing, find_listing, provider_id
 
 SUSPECT_RATE = Decimal("0.001")  # dollars for a million tokens; no provider is this cheap
@@ -70,8 +70,12 @@ def _example(model: ModelConfig) -> str:
     return "price = { " + ", ".join(f'{name} = "..."' for name in names) + " }"
 
 
-def _dearest(cards: list[RateCard], markup: Decimal, name: str | None = None) -> RateCard:
+def _dearest(
+    cards: list[RateCard], markup: Decimal, name: str | None = None, per_reported: int = 0
+) -> RateCard:
     """Callers cannot choose a route, so each rate is the highest of them, rounded up to six decimals."""
+    # A route that reports its cost may serve a tier that only another route lists.
+    per_reported = max(per_reported, *(card.rate(REPORTED_COST) for card in cards))
 
     def at(tokens: int) -> dict[str, str]:
         flat = [card.for_prompt(tokens + 1) for card in cards]
@@ -80,12 +84,14 @@ def _dearest(cards: list[RateCard], markup: Decimal, name: str | None = None) ->
             for rate in RATES
             if any(rate in card.published for card in flat)
         }
+        if per_reported:
+            highest[REPORTED_COST] = per_reported
         scale = (1 + Fraction(markup)) / MILLION
         return {rate: dollars(math.ceil(amount * scale) * MILLION) for rate, amount in highest.items()}
 
     dearest = RateCard.stepped(name, at, {start for card in cards for start, _ in card.above})
     dearest.tiers = {
-        tier: _dearest([card.tiers[tier] for card in cards if tier in card.tiers], markup, tier)
+        tier: _dearest([card.tiers[tier] for card in cards if tier in card.tiers], markup, tier, per_reported)
         for tier in dict.fromkeys(tier for card in cards for tier in card.tiers)
     }
     return dearest

@@ -19,6 +19,7 @@ _COUNTERS = {
     "cost_dollars": ("What teams were charged.", _ROUTE),
     "write_off_dollars": ("What was used, and could not be charged.", _ROUTE),
     "provider_cost_dollars": ("What upstreams charge, where that is known.", _ROUTE),
+    "undercharged_dollars": ("What upstreams charge above a request's charge and write-off.", _ROUTE),
     "lowerings": ("Requests whose output limit was lowered, to fit the window or the credit.", ("model",)),
     "route_faults": ("Failed attempts on an upstream, even if a retry succeeded.", _ROUTE),
 }

@@ -47,6 +47,8 @@ class MetricsRecorder:
             counts["write_off_dollars", model, upstream] += entry.write_off
         if entry.provider_cost:
             counts["provider_cost_dollars", model, upstream] += entry.provider_cost
+            if (shortfall := entry.provider_cost - entry.cost - entry.write_off) > 0:
+                counts["undercharged_dollars", model, upstream] += shortfall
         if entry.granted_max_tokens and entry.granted_max_tokens != entry.asked_max_tokens:
             counts["lowerings", model] += 1
         for failed_model, failed_upstream, _ in trace.faults:

@@ -47,6 +47,10 @@ def check(request: Request, shown: list[Media], profile: Profile, supports: Coll
     lacking = f"model {request.model!r} does not support"
     if request.raw and profile.protocol != "chat":
         raise Unsupported(f"{lacking} completions; send the prompt as a chat message", param="model")
+    if request.source.get("inference_geo") not in (None, "global"):  # in any dialect: it has no rate
+        raise Unsupported(
+            "inference_geo is not supported: the model's routes decide where it runs", param="inference_geo"
+        )
     if request.tools and supports is not None and "tools" not in supports:
         raise Unsupported(f"{lacking} tools", param="tools")
     for media in shown:

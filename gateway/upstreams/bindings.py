@@ -88,6 +88,8 @@ def _binding(profile: Profile, family: Family, config: FamilyConfig, target: Tar
     abilities = overruled(assumed or ModelAbilities(quirks.efforts), config) or known
     if abilities and abilities.efforts:
         quirks = replace(quirks, efforts=abilities.efforts)
+    if known and known.cache_breakpoints and profile.own_models:
+        quirks = replace(quirks, cache_breakpoints=True)
     return Binding(profile, replace(target, quirks=quirks, abilities=assumed and abilities), abilities)
 
 

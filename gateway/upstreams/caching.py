@@ -1,4 +1,4 @@
-"""Asks providers to cache prompts: with marks where they cache only on request, and with a key at OpenAI.
+"""Asks providers to cache prompts: with marks where they cache only on request, and with a key elsewhere.
 
 Like the steps of `adapt`, these set fields of its shallow copy, and replace what they would change.
 """
@@ -9,11 +9,15 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TypeVar
 
-from ..conversation import CacheMark, Media, Message, Part, Reasoning, Request, Text, Tool, ToolResult
+from ..conversation import CacheMark, Json, Media, Message, Part, Reasoning, Request, Text, Tool, ToolResult
+from ..errors import Unsupported
 
 MOST_MARKS = 4
 OPENING = 1024  # characters of the first message that a derived key stands for
 _MARK = CacheMark()
+OPTIONS = "prompt_cache_options"
+_USUAL_LIFETIME = "30m"  # a longer one has a dearer write, which the price list lacks
+_BREAKPOINT = b'"prompt_cache_breakpoint":'  # within a string its quotes would be escaped
 
 Marked = TypeVar("Marked", bound=Part | Tool)
 
@@ -36,6 +40,28 @@ def cache_key(request: Request, *, automatic: bool) -> str | None:
         texts = (part.text for each in request.messages[:1] for part in each.parts if isinstance(part, Text))
         given = next(texts, "")[:OPENING]
     return hashlib.sha256(f"{request.team_id} {given}".encode(errors="replace")).hexdigest()[:32]
+
+
+def options(request: Request, *, has_breakpoints: bool, has_marks: bool) -> Json:
+    """The body's `prompt_cache_options`, for a model that has breakpoints. What has no effect is noted."""
+    given = request.source.get(OPTIONS)
+    if not isinstance(given, dict):
+        return {}
+    if has_breakpoints and given.get("ttl") not in (None, _USUAL_LIFETIME):
+        param = f"{OPTIONS}.ttl"
+        raise Unsupported(f"{param} is not supported: only {_USUAL_LIFETIME} has a price", param=param)
+    honoured = ("mode", "ttl") if has_breakpoints else ("mode",) if has_marks else ()
+    known = ("mode", "ttl", "comparison_response_id")
+    request.notes.drop(*(f"{OPTIONS}.{name}" for name in known if given.get(name) and name not in honoured))
+    sent = {name: given[name] for name in honoured if given.get(name)}
+    return {OPTIONS: sent} if has_breakpoints and sent else {}
+
+
+def note_lost_breakpoints(request: Request, payload: bytes) -> None:
+    """Even a model that has them takes none on a tool, nor, over Responses, on its own past answer."""
+    asked = sum(mark.is_breakpoint for mark in _marks(request))
+    if asked and payload.count(_BREAKPOINT) < asked:
+        request.notes.drop("prompt_cache_breakpoint")
 
 
 def _marks(request: Request) -> Iterator[CacheMark]:

@@ -149,7 +149,9 @@ class Route:
             if self._caches_on_request:
                 caching.place_marks(request, automatic=automatic)
         body = binding.codec_for(request).write(request)
-        if profile.own_models and (key := caching.cache_key(request, automatic=automatic)):
+        has_breakpoints = binding.target.quirks.cache_breakpoints or caching.OPTIONS in self._extra_fields
+        body |= caching.options(request, has_breakpoints=has_breakpoints, has_marks=self._caches_on_request)
+        if profile.takes_cache_key and (key := caching.cache_key(request, automatic=automatic)):
             body["prompt_cache_key"] = key
         add_controls(body, request, profile, self._extra_fields)
         body |= profile.fixed_fields
@@ -165,11 +167,12 @@ class Route:
         has_betas = request.betas and profile.protocol == "messages"  # Converse has them in its body
         headers = {"anthropic-beta": ",".join(request.betas)} if has_betas else None
         try:
-            return Prompt(
-                request, body, orjson.dumps(body), tool_names, media, binding, headers, tier, applied
-            )
+            payload = orjson.dumps(body)
         except orjson.JSONEncodeError as error:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
+        if not self._caches_on_request:
+            caching.note_lost_breakpoints(request, payload)
+        return Prompt(request, body, payload, tool_names, media, binding, headers, tier, applied)
 
     async def count(self, share: Share, prompt: Prompt) -> int | None:
         """The engine's own count, or None if it cannot give one now."""

@@ -19,7 +19,7 @@ from tollway.gateway.billing.money import dollars
 from tollway.gateway.config import parse_config
 from tollway.gateway.dialects.usage import checked, shares_of
 from tollway.gateway.errors import SetupError
-from tollway.gateway.models import prices
+from tollway.gateway.models import price_list, prices
 from tollway.gateway.models.catalog import Catalog
 from tollway.server.cli import startup
 
@@ -242,3 +242,49 @@ def test_each_hosted_kind_takes_its_providers_price(monkeypatch, upstream, model
     usage = genai_prices.Usage(input_tokens=1000, output_tokens=300)
     listed = genai_prices.calc_price(usage, model, provider_id=listed_as, genai_request_timestamp=NOW)
     assert Decimal(dollars(rates.cost({"input": 1000, "output": 300}))) == listed.total_price > 0
+
+
+def on_vertex(location):
+    return {"kind": "vertex", "project": "p", "location": location}
+
+
+@pytest.mark.parametrize(
+    ("name", "premium"),
+    [
+        *((name, "1.1") for name in ("claude-sonnet-5-5", "claude-haiku-4-5@20251001", "claude-opus-4-6")),
+        *((name, "1.1") for name in ("gemini-3.5-flash", "gemini-3.1-flash-lite", "gemini-4-carbon")),
+        *(
+            (name, "1")
+            for name in ("claude-3-5-haiku", "claude-sonnet-4@20250514", "claude-opus-4-1@20250805")
+        ),
+        *((name, "1") for name in ("gemini-2.5-pro", "gemini-3.1-pro-preview")),
+    ],
+)
+def test_a_vertex_region_costs_a_tenth_more_for_newer_models(name, premium):
+    usual, regional = (
+        prices.list_schedule("m", config_of((on_vertex(each), name))).current() for each in ("global", "eu")
+    )
+    for cheap, dear in zip([usual, *usual.others()], [regional, *regional.others()], strict=True):
+        expected = {rate: Decimal(amount) * Decimal(premium) for rate, amount in cheap.published.items()}
+        assert {rate: Decimal(amount) for rate, amount in dear.published.items()} == expected
+
+
+def test_vertex_keeps_the_prices_of_the_models_that_the_gemini_api_reroutes(clock):
+    def cost(upstream, name, **usage):
+        return dollars(
+            prices.list_schedule("m", config_of((upstream, name))).current().for_usage(usage).cost(usage)
+        )
+
+    assert cost("gemini", "gemini-2.5-pro", input=200_000, output=100_000) == "0.525"
+    for clock.now in (NOW, datetime(2027, 6, 1, tzinfo=UTC)):
+        assert cost(on_vertex("global"), "gemini-2.5-pro", input=200_000, output=100_000) == "1.25"
+        assert cost(on_vertex("global"), "gemini-2.5-pro", input=300_000, output=10_000) == "0.9"
+        assert cost(on_vertex("global"), "gemini-2.5-flash", audio_input=10**6) == "1"
+
+
+def test_every_rerouted_model_in_the_list_is_known():
+    [google] = [each for each in providers if each.id == "google"]
+    rerouted = {
+        each.id for each in google.models if "Vertex AI pricing is separate" in (each.price_comments or "")
+    }
+    assert rerouted == price_list._REROUTED_AFTER.keys()

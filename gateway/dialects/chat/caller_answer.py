@@ -23,7 +23,7 @@ from .. import seals
 from ..codec import DONE, CallerCodec, sse
 from ..content import arguments_object
 from ..service_tiers import openai_name
-from ..usage import input_details, output_details
+from ..usage import cost_field, input_details, output_details
 from .caller_request import read_request
 from .caller_tools import custom_names, omitted_tools
 
@@ -241,6 +241,7 @@ def write_usage(usage: Usage) -> wire.Usage:
         },
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
     }
+    written.update(cost_field(usage))
     if usage.shares:
         written["prompt_tokens_details"].update(input_details(usage))
         written["completion_tokens_details"].update(output_details(usage))

@@ -54,6 +54,7 @@ def read_request(body: wire.ChatCompletionRequest) -> Request:
         output_format=_output_format(body),
         thinking=Thinking(effort) if effort else None,
         cache=cache_mark(body),
+        marks_cache=(body.get("prompt_cache_options") or {}).get("mode") == "explicit",
         source=cast(Json, body),
     )
 

@@ -17,10 +17,10 @@ _MODES = {
 
 
 def cache_mark(holder: Mapping[str, Any]) -> CacheMark | None:
-    control = holder.get("cache_control")
+    control, is_breakpoint = holder.get("cache_control"), bool(holder.get("prompt_cache_breakpoint"))
     if control is not None:
-        return CacheMark(control.get("ttl"))
-    return CacheMark() if holder.get("prompt_cache_breakpoint") else None
+        return CacheMark(control.get("ttl"), is_breakpoint)
+    return CacheMark(is_breakpoint=True) if is_breakpoint else None
 
 
 def read_tools(body: wire.ChatCompletionRequest) -> tuple[list[Tool], ToolChoice | None]:

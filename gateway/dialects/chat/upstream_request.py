@@ -23,7 +23,7 @@ from ...conversation import (
 )
 from ...errors import Unsupported
 from ..codec import Quirks
-from ..content import arguments_object, effort_for, media_url
+from ..content import arguments_object, cache_breakpoint, effort_for, media_url
 from .opaque_fields import restore_fields
 
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
@@ -50,6 +50,10 @@ def cache_control(mark: CacheMark | None, quirks: Quirks) -> Json:
     if mark is None or not quirks.cache_marks:
         return {}
     return {"cache_control": {"type": "ephemeral"} | ({"ttl": mark.ttl} if mark.ttl else {})}
+
+
+def _mark(mark: CacheMark | None, quirks: Quirks) -> Json:
+    return cache_control(mark, quirks) | cache_breakpoint(mark, quirks.cache_breakpoints)
 
 
 def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
@@ -127,9 +131,9 @@ def _content(parts: Sequence[Text | Media], role: str, quirks: Quirks) -> str | 
     """One string, unless there is media or a cache mark to carry."""
     texts: list[str] = []
     for part in parts:
-        if type(part) is not Text or (part.cache and part.text and quirks.cache_marks):
+        if type(part) is not Text or (part.cache and part.text and _mark(part.cache, quirks)):
             shown = [each for each in parts if isinstance(each, Media) or each.text]
-            return [_part(each, role) | cache_control(each.cache, quirks) for each in shown]
+            return [_part(each, role) | _mark(each.cache, quirks) for each in shown]
         if part.text:
             texts.append(part.text)
     return "\n".join(texts)

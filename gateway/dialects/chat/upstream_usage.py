@@ -21,6 +21,7 @@ def read_usage(report: object, prompt_name: str = "prompt", output_name: str = "
         inputs.get("cached_tokens")
         or usage.get("prompt_cache_hit_tokens")
         or usage.get("cached_tokens")
+        or usage.get("num_cached_tokens")
         or usage.get("cache_read_input_tokens")
     )
     written = (

@@ -22,7 +22,7 @@ from ...conversation import (
 from ...errors import Refusal
 from .. import seals
 from ..codec import DONE, CallerCodec, sse
-from ..usage import input_details, output_details
+from ..usage import cost_field, input_details, output_details
 from .caller_request import read_request
 
 _FINISHES: dict[str | None, wire.CohereFinishReason] = {
@@ -162,6 +162,7 @@ def _usage(usage: Usage) -> wire.CohereUsage:
         "cached_tokens": usage.cached_input,
         "cache_write_tokens": usage.cache_write,
     }
+    written.update(cost_field(usage))
     if usage.shares:
         written["input_tokens_details"] = input_details(usage)
         written["output_tokens_details"] = output_details(usage)

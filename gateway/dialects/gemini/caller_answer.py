@@ -23,7 +23,7 @@ from ...errors import Refusal
 from .. import seals
 from ..codec import CallerCodec, sse
 from ..content import arguments_object
-from ..usage import modalities_of
+from ..usage import cost_field, modalities_of
 from .caller_request import hosted_tools, read_request, thinking_config
 from .refusals import for_gemini
 
@@ -187,6 +187,7 @@ def _usage(usage: Usage) -> wire.GeminiUsage:
         written["cachedContentTokenCount"] = usage.cached_input
     if usage.cache_write:
         written["cacheWriteTokenCount"] = usage.cache_write
+    written.update(cost_field(usage, "reportedCost"))
     if usage.shares:
         if one_hour := usage.shares.get("cache_write_1h"):
             written["cacheWrite1hTokenCount"] = one_hour

@@ -20,7 +20,7 @@ from ...errors import Refusal
 from .. import seals
 from ..codec import CallerCodec, sse
 from ..content import arguments_object
-from ..usage import input_details, output_details
+from ..usage import cost_field, input_details, output_details
 from .caller_request import Body, read_request
 from .client_tools import COMPUTER_TOOLSET, member_name
 
@@ -152,6 +152,7 @@ def _usage(usage: Usage) -> wire.MessagesUsage:
     }
     if usage.reasoning:
         written["output_tokens_details"] = {"thinking_tokens": usage.reasoning}
+    written.update(cost_field(usage))
     if usage.shares:
         details = input_details(usage)
         if one_hour := details.pop("cache_write_1h_tokens", 0):

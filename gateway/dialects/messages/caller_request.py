@@ -69,8 +69,6 @@ def read_request(body: Body) -> tuple[Request, list[str]]:
 
 def _refuse_hosted_features(body: Body) -> None:
     refuse_fields(body, _REFUSED)
-    if body.get("inference_geo") not in (None, "global"):
-        raise unsupported("inference_geo", "the model's routes decide where it runs")
     for index, edit in enumerate((body.get("context_management") or {}).get("edits", ())):
         # Claude Code always sends this one, to keep all thinking.
         if not edit["type"].startswith("clear_thinking"):

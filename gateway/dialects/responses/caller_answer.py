@@ -18,7 +18,7 @@ from ...conversation import Answer, Choice, Json, Usage
 from ...errors import ContextOverflow, Refusal
 from ..passages import SearchCall
 from ..service_tiers import openai_name
-from ..usage import input_details, output_details
+from ..usage import cost_field, input_details, output_details
 from .caller_request import conversation_id, read_request
 from .file_search import INCLUDE_RESULTS, search_item
 from .output import ID_PREFIX, ItemWriter, Status
@@ -174,6 +174,7 @@ def write_usage(usage: Usage) -> ResponsesUsage:
         "output_tokens_details": {"reasoning_tokens": usage.reasoning},
         "total_tokens": usage.total,
     }
+    written.update(cost_field(usage))
     if usage.shares:
         written["input_tokens_details"].update(input_details(usage))
         written["output_tokens_details"].update(output_details(usage))

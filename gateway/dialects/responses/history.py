@@ -164,7 +164,7 @@ def _parts(content: list[ResponsesContentPart], param: str) -> list[Text | Media
     for index, source in enumerate(content):
         part = _part(source, f"{param}[{index}]")
         if source.get("prompt_cache_breakpoint"):
-            part.cache = CacheMark()  # OpenAI's cache lifetimes mean nothing to other providers
+            part.cache = CacheMark(is_breakpoint=True)
         parts.append(part)
     return parts
 

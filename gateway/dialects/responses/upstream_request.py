@@ -16,8 +16,8 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import Unsupported
-from ..codec import ModelAbilities, Target
-from ..content import effort_for, media_url, set_fields
+from ..codec import Target
+from ..content import cache_breakpoint, effort_for, media_url, set_fields
 
 MIN_OUTPUT_TOKENS = 16
 _SAMPLING = ("temperature", "top_p")
@@ -27,7 +27,7 @@ def write_request(request: Request, target: Target) -> Json:
     _refuse_unsupported(request)
     body: Json = {
         "model": target.model,
-        "input": [item for message in request.messages for item in _items(message, target.abilities)],
+        "input": [item for message in request.messages for item in _items(message, target)],
         "store": False,
         **request.sampling,
     }
@@ -76,9 +76,10 @@ def _refuse_unsupported(request: Request) -> None:
         )
 
 
-def _items(message: Message, abilities: ModelAbilities | None) -> Iterator[Json]:
+def _items(message: Message, target: Target) -> Iterator[Json]:
+    abilities, breakpoints = target.abilities, target.quirks.cache_breakpoints
     if message.role in ("system", "user"):
-        content = [_content(part) for part in message.parts]
+        content = [_marked(part, breakpoints) for part in message.parts]
         if message.name:
             content.insert(0, _content(Text(f"{message.name}:")))  # the protocol has no field for a speaker
         yield {"role": message.role, "content": content}
@@ -89,7 +90,7 @@ def _items(message: Message, abilities: ModelAbilities | None) -> Iterator[Json]
     for part in message.parts:
         if isinstance(part, Reasoning):
             reasoning += _reasoning(part)
-        elif item := _item(part):
+        elif item := _item(part, breakpoints):
             if isinstance(part, Text) and (abilities.phases if abilities else part.phase):
                 item["phase"] = part.phase or likely
             yield from reasoning
@@ -97,7 +98,7 @@ def _items(message: Message, abilities: ModelAbilities | None) -> Iterator[Json]
             yield item
 
 
-def _item(part: Text | Media | ToolCall | ToolResult) -> Json | None:
+def _item(part: Text | Media | ToolCall | ToolResult, breakpoints: bool) -> Json | None:
     if isinstance(part, Text):
         return {"role": "assistant", "content": part.text} if part.text else None
     if isinstance(part, ToolCall):
@@ -106,7 +107,10 @@ def _item(part: Text | Media | ToolCall | ToolResult) -> Json | None:
         raise Unsupported(f"{part.kind} content in an assistant message is not supported by this model")
     content = [Text("The call failed."), *part.content] if part.is_error else part.content
     texts = [piece.text for piece in content if isinstance(piece, Text)]
-    output = "\n".join(texts) if len(texts) == len(content) else [_content(piece) for piece in content]
+    is_plain = len(texts) == len(content) and not any(
+        cache_breakpoint(piece.cache, breakpoints) for piece in content
+    )
+    output = "\n".join(texts) if is_plain else [_marked(piece, breakpoints) for piece in content]
     return {"type": "function_call_output", "call_id": part.call_id, "output": output}
 
 
@@ -117,6 +121,11 @@ def _reasoning(part: Reasoning) -> list[Json]:
             summary = [{"type": "summary_text", "text": part.text}] if part.text else []
             return [{"type": "reasoning", "id": item_id, "summary": summary, "encrypted_content": encrypted}]
     return []
+
+
+def _marked(part: Part, breakpoints: bool) -> Json:
+    mark = part.cache if isinstance(part, (Text, Media)) else None
+    return _content(part) | cache_breakpoint(mark, breakpoints)
 
 
 def _content(part: Part) -> Json:

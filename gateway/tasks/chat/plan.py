@@ -130,6 +130,7 @@ class Plan:
             self._most_output,
             request.raw.best_of * len(request.raw.prompts) if request.raw else request.n,
             kind,
+            units=pricing.fees_to_hold(self.destination, self.prompt),
             loose=count is None,
             margin=max(0, prompt_tokens - count.likely) if count and is_own else 0,
             file_guess=min(count.file_guess, prompt_tokens) if count and is_own else 0,

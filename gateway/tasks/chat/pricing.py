@@ -1,10 +1,14 @@
 """Which of a model's rates one conversation can incur, and which service tier it is charged at."""
 
-from ...billing.money import RateCard
+from dataclasses import replace
+
+from ...billing.money import PICO, RateCard, picodollars
 from ...config.prices import STANDARD
 from ...dialects.service_tiers import AskedTier
 from ...models.catalog import Destination
+from ...rates import REPORTED_COST
 from ...upstreams.route import Prompt
+from ...usage import Usage
 
 _MEDIA_RATES = {
     "image": ("image_input", "cached_image_input"),
@@ -12,6 +16,13 @@ _MEDIA_RATES = {
     "video": ("video_input", "audio_input", "cached_audio_input"),
 }
 _ONE_HOUR = b'"ttl":"1h"'  # within a string its quotes would be escaped
+
+# OpenRouter reads a document for a model that cannot, at $2 for 1,000 pages.
+FILE_ALLOWANCE = PICO // 5  # held for each
+MOST_FOR_A_FILE = 2 * PICO
+# A reseller's hosts differ from its list price, and may add a fee for a request, but not by more than these.
+MOST_TIMES_LISTED, MOST_FEE = 20, PICO // 20
+LEAST_PART_OF_LISTED = 100
 
 
 def possible_rates(rates: RateCard | None, prompt: Prompt) -> tuple[str, ...]:
@@ -46,3 +57,31 @@ def tier_to_charge(rates: RateCard, served: str | None, asked: str | None) -> st
     if served == STANDARD or served in rates.tiers:
         return served or STANDARD
     return asked if asked and asked in rates.tiers else STANDARD
+
+
+def _bills_reported_cost(destination: Destination) -> bool:
+    costs = destination.list_rates if destination.model.listed else None
+    return costs is not None and REPORTED_COST in costs.published
+
+
+def _files(prompt: Prompt) -> int:
+    return sum(media.kind == "file" for media in prompt.media)
+
+
+def fees_to_hold(destination: Destination, prompt: Prompt) -> dict[str, int]:
+    """What a reported cost can have beside tokens."""
+    if prompt.media and _bills_reported_cost(destination) and (files := _files(prompt)):
+        return {REPORTED_COST: files * FILE_ALLOWANCE}
+    return {}
+
+
+def with_billed_cost(usage: Usage, destination: Destination, prompt: Prompt) -> Usage:
+    """For a report whose tokens were believed. A cost that cannot be true leaves them to be charged."""
+    if usage.cost is None or not _bills_reported_cost(destination) or not (costs := destination.list_rates):
+        return usage
+    cost, tokens = picodollars(usage.cost), usage.quantities()
+    # An answer with no output may be waived.
+    least = costs.for_usage(tokens).cost(tokens) // LEAST_PART_OF_LISTED if usage.output else 0
+    listed = costs.worst_cost(usage.prompt, usage.output, usage.shares or ())
+    most = listed * MOST_TIMES_LISTED + MOST_FEE + _files(prompt) * MOST_FOR_A_FILE
+    return replace(usage, billed_cost=cost) if least <= cost <= most else usage

@@ -67,6 +67,11 @@ class Chat(Task[list[StreamEvent]]):
             self._note_tier(reader.served_tier.name)
         if (cost := reader.reported_cost) is not None:
             self.reported_cost = picodollars(cost)
+            if source == "reported":
+                plan = self._plan
+                reader.answer.usage = pricing.with_billed_cost(
+                    reader.answer.usage, plan.destination, plan.prompt
+                )
         return reader.answer.usage.quantities(), source
 
     def card(self, rates: RateCard) -> RateCard:

@@ -64,6 +64,7 @@ def _reasoner(version: tuple[int, int], efforts: tuple[str, ...], *, chat: bool)
         thinks_by_default="none" not in efforts or version >= (5, 5),
         refused_while_thinking=_SAMPLING | _STEERING,
         phases=version >= (5, 3),
+        cache_breakpoints=version >= (5, 6),
     )
     abilities = {"responses": responses}
     if chat:

@@ -101,6 +101,7 @@ MISTRAL = Provider(
             stream_options=False,
         ),
         controls=frozenset({"random_seed", "repetition_penalty"}),
+        takes_cache_key=True,
         optional_fields=("reasoning_effort",),
         strict_names=True,
         named_tool="obeyed",

@@ -18,6 +18,7 @@ _CHAT = Profile(
         late_system=True,
     ),
     own_models=True,
+    takes_cache_key=True,
     hides_reasoning=True,
     names_standard_tier=True,
     strict_names=True,

@@ -58,6 +58,7 @@ class Profile:
     controls: frozenset[str] = frozenset()  # its own request fields that a caller may set; see `controls.py`
     alternative: "Profile | None" = None  # Responses, for the requests that a model does not take over chat
     own_models: bool = False  # OpenAI's: it refuses what a model's family does not take, and names the field
+    takes_cache_key: bool = False  # `prompt_cache_key`
     betas: frozenset[str] = frozenset()  # the `anthropic-beta` names, without dates, that it may be sent
     least_output: int = 1  # the lowest output limit that it takes
     issuer_suffix: str = ""  # keeps its seals from the same upstream's other profiles, which refuse them

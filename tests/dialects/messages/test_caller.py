@@ -390,7 +390,6 @@ CITED = {"citations": {"enabled": True}}
     [
         ({"container": "container_1"}, "container"),
         ({"mcp_servers": [{"type": "url"}]}, "mcp_servers"),
-        ({"inference_geo": "us"}, "inference_geo"),
         ({"fallbacks": "default"}, "fallbacks"),
         ({"thread": {"type": "create"}}, "thread"),
         ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, "context_management.edits[0]"),

@@ -45,7 +45,9 @@ def groq(body):
 
 
 def mistral(body):
-    if unknown := _unknown(body, {"random_seed", "reasoning_effort", "repetition_penalty"}, {"prefix"}):
+    if unknown := _unknown(
+        body, {"random_seed", "reasoning_effort", "repetition_penalty", "prompt_cache_key"}, {"prefix"}
+    ):
         detail = [
             {"type": "extra_forbidden", "loc": ["body", unknown[0]], "msg": "Extra inputs are not permitted"}
         ]

@@ -16,6 +16,7 @@ class Rules(NamedTuple):
     chat_tools: bool = True  # beside reasoning
     chat: bool = True
     phases: bool = False
+    breakpoints: bool = False
 
 
 MODELS = {
@@ -28,8 +29,12 @@ MODELS = {
     "gpt-5.4": Rules(("none", *USUAL, "xhigh"), "none", chat_tools=False, phases=True),
     "gpt-5.5": Rules(("none", *USUAL, "xhigh"), "medium", chat_tools=False, phases=True),
     "gpt-5.5-pro": Rules(("medium", "high", "xhigh"), "high", chat=False, phases=True),
-    "gpt-5.6-sol": Rules(("none", *USUAL, "xhigh", "max"), "medium", chat_tools=False, phases=True),
-    "gpt-6.3-astra": Rules((*USUAL, "xhigh", "max"), "medium", chat_tools=False, phases=True),
+    "gpt-5.6-sol": Rules(
+        ("none", *USUAL, "xhigh", "max"), "medium", chat_tools=False, phases=True, breakpoints=True
+    ),
+    "gpt-6.3-astra": Rules(
+        (*USUAL, "xhigh", "max"), "medium", chat_tools=False, phases=True, breakpoints=True
+    ),
 }
 # Azure deployments, whose names say nothing of their models.
 DEPLOYMENTS = {"prod-large": MODELS["gpt-6.3-astra"], "prod-small": MODELS["gpt-4o"]}
@@ -55,6 +60,10 @@ def _check_settings(seen, rules, effort, effort_param, prompt):
         _refuse("Your organization must be verified to stream this model.", "stream")
     if len(body.get("prompt_cache_key", "")) > 64:
         _refuse("Invalid 'prompt_cache_key': string too long.", "prompt_cache_key")
+    if not rules.breakpoints and (
+        "prompt_cache_options" in body or '"prompt_cache_breakpoint":' in json.dumps(prompt)
+    ):
+        _refuse("Prompt cache breakpoints are not supported on this model.", "prompt_cache_options")
     form = body.get("response_format") or body.get("text", {}).get("format")
     if form == {"type": "json_object"} and "json" not in json.dumps(prompt).lower():
         _refuse("'messages' must contain the word 'json' in some form.", "messages")
