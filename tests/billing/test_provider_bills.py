@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from support import batches
+from support.conformance import judge
 from support.console import operator_of, words
 from support.gateway import PRICE, PROMPT, ThreadDeployment, eventually
 from support.upstream import Reply, Tokens, chat_providers
@@ -249,3 +250,10 @@ def test_mistral_gets_a_cache_key_for_each_team(shop, team, upstream):
         assert customer.ask(model="mistral", prompt_cache_key="session").status_code == 200
     first, second, others = (seen.body["prompt_cache_key"] for seen in upstream.requests)
     assert first == second != others
+
+
+def test_the_conformance_suite_recomputes_a_reported_cost(team, upstream):
+    upstream.default = lambda seen: Reply(usage=Tokens(20, 2, cost=0.0007))
+    result = judge(team.url, team.key, "money.cost", model="listed")
+    assert result.outcome == "pass", result.details
+    assert {row["cost"] for row in team.log() if row["status"] == 200} == {"0.000805"}

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from support.gateway import PROMPT, config_for
 from support.network import HOST, ConnectProxy, private_authority
-from support.upstream import Call, Reply, ScriptedUpstream, bedrock, gemini, media
+from support.upstream import Call, Reply, ScriptedUpstream, Tokens, bedrock, gemini, media
 from tollway.gateway.config import UpstreamConfig
 from tollway.gateway.dialects import seals
 from tollway.gateway.errors import SetupError
@@ -264,3 +264,12 @@ def test_geminis_seals_keep_their_issuer_and_do_not_reach_claude(on_vertex, upst
     for model in ("gemini", "m"):
         assert on_vertex.ask("messages", model=model, messages=turns, **fields).status_code == 200
         assert (gemini.SIGNATURE in str(upstream.body)) == (model == "gemini")
+
+
+def test_a_region_of_vertex_is_charged_its_premium(deploy, upstream):
+    route = {"upstream": "scripted", "model": "claude-sonnet-5-5"}
+    config = config_for(upstream, "vertex", routes=[route], price=None)
+    config["upstreams"]["scripted"] |= {"project": "shop", "location": "eu", "api_key_env": "APP_SECRET"}
+    customer = deploy(config).customer()
+    upstream.will(Reply(usage=Tokens(1000, 100)))
+    assert customer.ask().headers["x-response-cost"] == customer.log()[0]["provider_cost"] == "0.0033"

@@ -60,7 +60,7 @@ def _usage(tokens):
         "prompt_tokens": tokens.prompt,
         "completion_tokens": tokens.output,
         "prompt_tokens_details": {"cached_tokens": tokens.cached},
-    }
+    } | ({} if tokens.cost is None else {"cost": tokens.cost})
 
 
 def whole(reply, body, tokens):
