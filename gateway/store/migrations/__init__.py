@@ -21,6 +21,7 @@ from . import (
     m010_responses,
     m011_tags,
     m012_holds,
+    m013_label_usage,
     m014_budgets,
 )
 
@@ -62,6 +63,9 @@ MIGRATIONS = [
     Migration("m010_responses", m010_responses.STATEMENTS),
     Migration("m011_tags", m011_tags.STATEMENTS),
     Migration("m012_holds", m012_holds.STATEMENTS),
+    Migration(
+        "m013_label_usage", m013_label_usage.STATEMENTS, m013_label_usage.SQLITE, m013_label_usage.POSTGRES
+    ),
     Migration("m014_budgets", m014_budgets.STATEMENTS),
 ]
 
