@@ -60,6 +60,7 @@ class ModelPricing(TypedDict):
     per_search: NotRequired[float]
     per_audio_minute: NotRequired[float]
     per_million_characters: NotRequired[float]
+    reported_cost: NotRequired[float]
     cache_write_1h: NotRequired[float]
     audio_input: NotRequired[float]
     cached_audio_input: NotRequired[float]
@@ -72,6 +73,31 @@ class ModelPricing(TypedDict):
     above: NotRequired[list[dict[str, Any]]]
     tiers: NotRequired[dict[str, dict[str, Any]]]
     variants: NotRequired[list[dict[str, Any]]]
+
+
+class TeamStanding(TypedDict):
+    """
+    What the keys of a team share.
+    """
+
+    name: str
+    balance: str
+    renews_at: str | None
+    tpm: int | None
+    rpm: int | None
+
+
+class BudgetStanding(TypedDict):
+    """
+    A budget that binds the caller.
+    """
+
+    of: str
+    budget: str
+    used: str
+    left: str
+    period: str | None
+    renews_at: str | None
 
 
 class ModelInfo(TypedDict):
@@ -1546,6 +1572,7 @@ class GeminiUsage(TypedDict):
     cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
     candidatesTokensDetails: NotRequired[list[GeminiModalityTokens]]
     serviceTier: NotRequired[str]
+    reportedCost: NotRequired[str]
 
 
 class GeminiStreamEvent(TypedDict):
@@ -3997,6 +4024,23 @@ class ServedModel(TypedDict):
     max_tokens: NotRequired[int]
 
 
+class KeyStanding(TypedDict):
+    """
+    What a key may do now.
+    """
+
+    id: int
+    hint: str
+    name: str | None
+    expires_at: str | None
+    models: list[str]
+    tpm: int | None
+    rpm: int | None
+    left: str
+    team: TeamStanding
+    budgets: list[BudgetStanding]
+
+
 class ModelMetadata(TypedDict):
     """
     A model's id and details.
@@ -4136,6 +4180,7 @@ class Usage(TypedDict):
     total_tokens: int
     prompt_tokens_details: NotRequired[ChatPromptDetails]
     completion_tokens_details: NotRequired[ChatCompletionDetails]
+    reported_cost: NotRequired[str]
 
 
 class ChatCallDelta(TypedDict):
@@ -4255,6 +4300,7 @@ class MessagesUsage(TypedDict):
     input_tokens_details: NotRequired[InputShares]
     service_tier: NotRequired[str]
     speed: NotRequired[str]
+    reported_cost: NotRequired[str]
 
 
 class MessagesBlockStartEvent(TypedDict):
@@ -4397,6 +4443,7 @@ class ResponsesUsage(TypedDict):
     output_tokens: int
     output_tokens_details: NotRequired[ResponsesOutputDetails]
     total_tokens: int
+    reported_cost: NotRequired[str]
 
 
 class GeminiTool(TypedDict):
@@ -4524,6 +4571,7 @@ class CohereUsage(TypedDict):
     input_tokens_details: NotRequired[InputShares]
     output_tokens_details: NotRequired[OutputShares]
     service_tier: NotRequired[str]
+    reported_cost: NotRequired[str]
 
 
 class CohereCallDelta(TypedDict):

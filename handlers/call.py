@@ -9,6 +9,7 @@ from typing import IO, Concatenate, Generic, ParamSpec, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
+from ..gateway.billing.labels import from_headers
 from ..gateway.caller import Caller
 from ..gateway.config import TaskName
 from ..gateway.deployment import Deployment
@@ -17,6 +18,7 @@ from ..gateway.limits.limiter import Share
 from ..gateway.models.catalog import Model
 from ..gateway.resources.responses.memory import ConnectionMemory
 from ..gateway.scope import Scope
+from ..gateway.store.rows import Labels
 from ..gateway.store.transaction import Transaction
 from ..gateway.store.users import Person
 from ..generated.operations import EventStream, OtherMedia, SeeOther, Signature
@@ -60,6 +62,10 @@ class Call(Scope, Generic[Body, Parameters]):
         self.notices: list[Notice] = []
         self.unknown_fields: list[str] = []  # of a paid request's body: those that the document lacks
 
+    @property
+    def labels(self) -> Labels:
+        """Those of its headers."""
+        return from_headers(self.headers, self.deployment.config.server.user_headers)
     async def change(
         self, work: Callable[Concatenate[Transaction, P], Result], *args: P.args, **kwargs: P.kwargs
     ) -> Result:
@@ -74,6 +80,10 @@ class Call(Scope, Generic[Body, Parameters]):
         if model.config.deprecated_at or model.config.sunset_at:
             self.notices.append(Notice(model.config.deprecated_at, model.config.sunset_at))
         return model
+
+    async def serving_models(self) -> list[Model]:
+        """Those that this key may use."""
+        return [model for model in await self.deployment.models.available(self.key) if model.serving]
 
     async def note_refused_model(self) -> None:
         """Logs the model of a paid request that was refused early, unless the key may not know of it."""

@@ -8,6 +8,7 @@ import click
 
 from ...gateway import clock
 from ...gateway.accounts import accounts, credit, terms
+from ...gateway.billing.dates import moment
 from ...gateway.billing.ledger import sweep
 from ...gateway.billing.money import dollars
 from ...gateway.reports import records
@@ -42,7 +43,7 @@ def _show(teams: Iterable[Team], as_json: bool) -> None:
 def _say_if_repeated(change: credit.Change) -> None:
     if change.repeated:
         record = change.record
-        earlier = f"${dollars(record.amount)} at {records.moment(record.at)}"
+        earlier = f"${dollars(record.amount)} at {moment(record.at)}"
         click.echo(f"Nothing changed: the reference {record.reference!r} was used for {earlier}.", err=True)
 
 
