@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from ..gateway.alerts.service import alerting
 from ..gateway.background import Background
 from ..gateway.billing import usage
 from ..gateway.billing.retention import prune_log
@@ -27,7 +28,7 @@ async def upkeep(deployment: Deployment, file: ConfigFile | None) -> AsyncIterat
         with suppress(OSError):
             await deployment.blobs.remove_partial()
 
-    async with Background() as background:
+    async with alerting(deployment), Background() as background:
         repeat = partial(background.repeat, at_once=True)
         repeat("pruning the log", prune, PRUNE_EVERY)
         repeat("removing unfinished files", remove_partial_blobs, REMOVE_PARTIAL_EVERY)

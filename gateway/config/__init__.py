@@ -11,6 +11,7 @@ from pydantic import Field, IPvAnyNetwork, StrictBool, ValidationError, Validati
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
+from .alerts import MailConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
 from .values import (
@@ -209,6 +210,7 @@ class Config(Section):
     trial: TrialConfig = TrialConfig()
     storage: StorageConfig = StorageConfig()
     log: LogConfig = LogConfig()
+    mail: MailConfig | None = None
     batches: BatchesConfig = BatchesConfig()
     responses: ResponsesConfig = ResponsesConfig()
     vector_stores: VectorStoresConfig = VectorStoresConfig()

@@ -8,6 +8,7 @@ from .transaction import Transaction
 from .vectors import index as vectors
 
 # In an order that satisfies references. Holds, workers and rate limits are transient.
+# The outbox is left out because its mail may hold sign-in links.
 TABLES = [
     "teams",
     "top_ups",
@@ -22,6 +23,8 @@ TABLES = [
     "daily_usage",
     "labelled_usage",
     "batch_lines",
+    "alerts",
+    "outages",
 ]
 _NUMBERED = ("teams", "top_ups", "keys", "requests")
 

@@ -15,8 +15,8 @@ log = logging.getLogger(__name__)
 class KeyFile:
     """Gives the key that the file holds now; while it is missing or holds none, the last one."""
 
-    def __init__(self, upstream_name: str, path: str) -> None:
-        self._where, self._path = f"upstreams.{upstream_name}.api_key_file", Path(path)
+    def __init__(self, where: str, path: str) -> None:
+        self._where, self._path = where, Path(path)  # `where` is the config's key, for errors
         self._version = self._current_version()
         self._key = self._read()
 

@@ -61,7 +61,8 @@ class Upstream:
         self._key: str | None = None
         self._last_key: str | None = None  # requests that were sent with it may still be running
         key = _key_from_environment(name, config)
-        self._key_file = KeyFile(name, config.api_key_file) if config.api_key_file else None
+        file = config.api_key_file
+        self._key_file = KeyFile(f"upstreams.{name}.api_key_file", file) if file else None
         if key := self._key_file.key() if self._key_file else key:
             self._use_key(key)
         self._proxy = proxy_for(name, config, self.base_url)

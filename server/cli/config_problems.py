@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ...gateway import extras
+from ...gateway.alerts.service import receivers_of
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
 from ...gateway.models.prices import list_schedule
@@ -36,6 +37,9 @@ class _Remainder:
 
     def remove(self, error: ErrorDetails) -> None:
         location = [str(step) for step in error["loc"]]
+        if location[0] == "mail":  # its keys depend on each other
+            self.document.pop("mail", None)
+            return
         path = location[: 3 if location[0] in _NAMED_TABLES else 2]
         if error["type"] == "missing" and path == location:
             path.pop()
@@ -84,6 +88,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     yield partial(extras.require, needed_extras(config))
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
+    yield from (receiver.check for receiver in receivers_of(config))
     for name, upstream in config.upstreams.items():
         if upstream.kind == "embedded":
             yield partial(task_of, name, config)

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from ...gateway import extras
+from ...gateway.alerts.service import receivers_of
 from ...gateway.config import Config, TaskName, UpstreamConfig, parse_config
 from ...gateway.conversation import Json
 from ...gateway.errors import SetupError, StoreUnavailable
@@ -94,6 +95,8 @@ def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
                 Upstream(name, upstream)
         for model_id in config.models:
             list_schedule(model_id, config)
+        for receiver in receivers_of(config):
+            receiver.check()
     except SetupError as error:
         raise SetupError(f"{file}: {error}") from None
     # Only a warning: a replica without it still serves the models that were trained.

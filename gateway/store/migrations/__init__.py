@@ -21,6 +21,7 @@ from . import (
     m010_responses,
     m011_tags,
     m012_holds,
+    m016_outbox,
 )
 
 _POSTGRES_TYPES = {
@@ -61,6 +62,7 @@ MIGRATIONS = [
     Migration("m010_responses", m010_responses.STATEMENTS),
     Migration("m011_tags", m011_tags.STATEMENTS),
     Migration("m012_holds", m012_holds.STATEMENTS),
+    Migration("m016_outbox", m016_outbox.STATEMENTS),
 ]
 
 

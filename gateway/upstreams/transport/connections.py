@@ -28,16 +28,20 @@ _usual_authorities = cache(httpx.create_ssl_context)
 
 
 def authorities(name: str, config: UpstreamConfig) -> ssl.SSLContext:
-    """A new context that trusts the usual authorities, and those of the upstream's `ca_file`."""
+    return trusting(f"upstreams.{name}.ca_file", config.ca_file)
+
+
+def trusting(where: str, path: str | None) -> ssl.SSLContext:
+    """A new context that trusts the usual authorities, and those in the file that a config key names."""
     context = httpx.create_ssl_context()
-    if path := config.ca_file:
+    if path:
         try:
             # Reading it as ASCII drops a BOM, and the accents of names in comments.
             context.load_verify_locations(cadata=Path(path).read_text("ascii", errors="ignore"))
         except (ssl.SSLError, ValueError):
-            raise SetupError(f"upstreams.{name}.ca_file: {path} holds no PEM certificate") from None
+            raise SetupError(f"{where}: {path} holds no PEM certificate") from None
         except OSError as error:
-            raise SetupError(f"upstreams.{name}.ca_file: cannot read {path}: {error.strerror}") from None
+            raise SetupError(f"{where}: cannot read {path}: {error.strerror}") from None
     return context
 
 

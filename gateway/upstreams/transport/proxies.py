@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from typing import Literal
 from urllib.request import getproxies_environment
 
 import httpx
@@ -12,24 +13,26 @@ from ...errors import SetupError
 
 
 def proxy_for(name: str, config: UpstreamConfig, address: str) -> str | None:
-    """The upstream's `proxy`, or else the environment's. The result may hold a password."""
-    if config.proxy is not None:
-        return config.proxy or None
+    return choose_proxy(f"upstreams.{name}", config.proxy, address)
+
+
+def choose_proxy(where: str, own: str | Literal[False] | None, address: str) -> str | None:
+    """A config table's own `proxy`, or else the environment's. The result may hold a password."""
+    if own is not None:
+        return own or None
     url, variables = httpx.URL(address), getproxies_environment()
     scheme = url.scheme if url.scheme in variables else "all"
-    if scheme not in variables or _is_local(url.host):
+    if scheme not in variables or is_local(url.host):
         return None
     if any(_exempts(entry, url) for entry in variables.get("no", "").lower().replace(",", " ").split()):
         return None
     try:
         return proxy_address(variables[scheme])
     except ValueError as error:
-        raise SetupError(
-            f"upstreams.{name}: {scheme.upper()}_PROXY {error}; fix it, or set proxy = false"
-        ) from None
+        raise SetupError(f"{where}: {scheme.upper()}_PROXY {error}; fix it, or set proxy = false") from None
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     with suppress(ValueError):
         address = ip_address(host.removeprefix("::ffff:"))
         return address.is_loopback or address.is_unspecified

@@ -1,0 +1,1 @@
+"""Alerts and mail: who is told what, and delivery from the outbox."""
