@@ -42,7 +42,8 @@ class Mailer:
         except ValueError:
             raise Undelivered("its recipient is not one address", is_final=True) from None
         try:
-            await aiosmtplib.send(self._compose(message.id, to, mail["subject"], mail["text"]), **server)
+            composed = self._compose(message.id, to, mail["subject"], mail["text"])
+            await aiosmtplib.send(composed, recipients=[to], **server)
         except aiosmtplib.SMTPRecipientsRefused as refused:
             code = refused.recipients[0].code
             raise Undelivered(f"the server refused its recipient with {code}", is_final=code >= 500) from None

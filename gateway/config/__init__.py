@@ -11,7 +11,7 @@ from pydantic import Field, IPvAnyNetwork, StrictBool, ValidationError, Validati
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
-from .alerts import MailConfig
+from .alerts import MailConfig, WebhookConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
 from .values import (
@@ -211,6 +211,7 @@ class Config(Section):
     storage: StorageConfig = StorageConfig()
     log: LogConfig = LogConfig()
     mail: MailConfig | None = None
+    webhooks: list[WebhookConfig] = []
     batches: BatchesConfig = BatchesConfig()
     responses: ResponsesConfig = ResponsesConfig()
     vector_stores: VectorStoresConfig = VectorStoresConfig()
@@ -238,6 +239,10 @@ class Config(Section):
                 if alias in taken:
                     yield f"{key}.aliases: {alias!r} is taken; choose another name"
                 taken.add(alias)
+        identities = [webhook.identity for webhook in self.webhooks]
+        for place, identity in enumerate(identities):
+            if (first := identities.index(identity)) < place:
+                yield f"webhooks.{place}: it has the address of webhooks.{first}; list all events in one"
         if self.models and (name := self.vector_stores.embedding_model):
             embedders = [model_id for model_id, model in self.models.items() if model.task == "embedding"]
             yield from _missing(name, embedders, "vector_stores.embedding_model", "embedding model")

@@ -65,6 +65,11 @@ class WebhookConfig(Section):
     proxy: Proxy | None = None  # an HTTP proxy, or false for none; by default from the environment
     ca_file: str | None = None  # PEM certificates to trust, beside the usual ones
 
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        """What tells it from the others, and stays when a secret is replaced."""
+        return self.url, self.url_env, self.url_file, self.format
+
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         _one_of(self, "url", "url_env", "url_file")

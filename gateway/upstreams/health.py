@@ -38,7 +38,7 @@ class Health:
         self.wants_probe = False
         self.last_failure: Failure | None = None
         self.last_outage: Failure | None = None  # the last failure that found or left it down
-        self._answered_at = -math.inf
+        self.answered_at = self.reached_at = -math.inf  # by `time.monotonic`
         self._retry_at = 0.0
         # Since its last answer:
         self._unreachable = 0
@@ -54,7 +54,7 @@ class Health:
             self._retry_at = time.monotonic() + self._config.cooldown
 
     def succeeded(self) -> None:
-        self._answered_at = time.monotonic()
+        self.answered_at = time.monotonic()
         if self.is_down or self._faults:
             self.is_down = self.owes_an_answer = self.wants_probe = False
             self._forget_faults()
@@ -88,10 +88,11 @@ class Health:
 
     def probe_failed(self, kind: str, *, owes_an_answer: bool = False) -> None:
         """Callers' own answers outrank a probe."""
-        if self._faults or time.monotonic() - self._answered_at > self._config.probe_interval:
+        if self._faults or time.monotonic() - self.answered_at > self._config.probe_interval:
             self._go_down(kind, owes_an_answer=owes_an_answer)
 
     def was_reached(self) -> None:
+        self.reached_at = time.monotonic()
         if self.is_down and not self.owes_an_answer:
             self.is_down = False
             self._forget_faults()

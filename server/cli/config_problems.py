@@ -37,6 +37,10 @@ class _Remainder:
 
     def remove(self, error: ErrorDetails) -> None:
         location = [str(step) for step in error["loc"]]
+        if location[0] == "webhooks" and location[1:]:  # a sound one takes its place, so the rest keep theirs
+            stand_in = {"url": f"{_ANY_ADDRESS}/{location[1]}", "format": "slack"}
+            self.document["webhooks"][int(location[1])] = stand_in
+            return
         if location[0] == "mail":  # its keys depend on each other
             self.document.pop("mail", None)
             return
