@@ -19,6 +19,11 @@ TABLES = [
     "objects",
     "doomed_blobs",
     "jobs",
+    "users",
+    "roles",
+    "sign_in_links",
+    "events",
+    "recorded_config",
     "sessions",
     "daily_usage",
     "labelled_usage",
@@ -26,7 +31,7 @@ TABLES = [
     "alerts",
     "outages",
 ]
-_NUMBERED = ("teams", "top_ups", "keys", "requests")
+_NUMBERED = ("teams", "top_ups", "keys", "requests", "users", "events")
 
 
 class BlobUse(NamedTuple):
