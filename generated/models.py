@@ -3256,6 +3256,9 @@ class AdminKey(TypedDict):
     A key, without its secret.
     """
 
+    owner: str | None
+    user_budget: str | None
+    user_period: str | None
     id: int
     hint: str
     team: str
@@ -3400,6 +3403,8 @@ class AdminKeyChange(TypedDict):
     A key's terms. Null lifts one, and one that is left out stays as it is.
     """
 
+    user_budget: NotRequired[str | None]
+    user_period: NotRequired[Literal['day', 'week', 'month'] | None]
     name: NotRequired[str | None]
     budget: NotRequired[str | None]
     period: NotRequired[Literal['day', 'week', 'month'] | None]
@@ -3781,6 +3786,9 @@ class KeyForm(ConsoleForm):
     A key's terms, as in `AdminKeyChange`, with commas between models. One that is left empty is lifted.
     """
 
+    owner: NotRequired[str]
+    user_budget: NotRequired[str]
+    user_period: NotRequired[str]
     name: NotRequired[str]
     budget: NotRequired[str]
     period: NotRequired[str]
@@ -5154,6 +5162,7 @@ class AdminKeyRequest(AdminKeyChange):
     A new key that spends its team's credit.
     """
 
+    owner: NotRequired[str]
     reference: NotRequired[str]
 
 

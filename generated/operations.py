@@ -1861,7 +1861,7 @@ DeleteScimUserParameters = TypedDict("DeleteScimUserParameters", {
 
 
 # DELETE /scim/v2/Users/{user_id}
-delete_scim_user: Signature[None, DeleteScimUserParameters, Never] = Signature("deleteScimUser")
+delete_scim_user: Signature[None, DeleteScimUserParameters, OtherMedia] = Signature("deleteScimUser")
 
 
 # GET /metrics

@@ -9,6 +9,7 @@ from typing import IO, Concatenate, Generic, ParamSpec, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
+from ..gateway.accounts import events
 from ..gateway.billing.labels import from_headers
 from ..gateway.caller import Caller
 from ..gateway.config import TaskName
@@ -18,7 +19,7 @@ from ..gateway.limits.limiter import Share
 from ..gateway.models.catalog import Model
 from ..gateway.resources.responses.memory import ConnectionMemory
 from ..gateway.scope import Scope
-from ..gateway.store.rows import Labels
+from ..gateway.store.rows import Author, Labels
 from ..gateway.store.transaction import Transaction
 from ..gateway.store.users import Person
 from ..generated.operations import EventStream, OtherMedia, SeeOther, Signature
@@ -66,6 +67,7 @@ class Call(Scope, Generic[Body, Parameters]):
     def labels(self) -> Labels:
         """Those of its headers."""
         return from_headers(self.headers, self.deployment.config.server.user_headers)
+
     async def change(
         self, work: Callable[Concatenate[Transaction, P], Result], *args: P.args, **kwargs: P.kwargs
     ) -> Result:

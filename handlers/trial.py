@@ -2,6 +2,7 @@
 
 from ..gateway import clock
 from ..gateway.accounts import trials
+from ..gateway.store.rows import Author
 from ..generated import operations as op
 from ..generated.models import AgentKey, AgentKeyOffer
 from .call import Call, handles
@@ -16,6 +17,7 @@ async def describe_agent_key(call: Call[None]) -> AgentKeyOffer:
 @handles(op.create_agent_key)
 async def create_agent_key(call: Call[None]) -> AgentKey:
     deployment = call.deployment
-    key = await deployment.store.write(trials.mint, deployment.config.trial, clock.now())
+    call.author = Author("a trial's visitor", address=call.address)
+    key = await call.change(trials.mint, deployment.config.trial, clock.now())
     call.reply_headers["cache-control"] = "no-store"
     return {**trials.terms(deployment.public_url), "key": key}

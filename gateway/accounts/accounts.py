@@ -10,15 +10,17 @@ from typing import Unpack
 
 from .. import clock
 from ..billing import budgets
-from ..billing.dates import period_around
+from ..billing.dates import moment, period_around
+from ..billing.money import dollars
 from ..billing.renewals import pay_allowance
 from ..billing.standing import key_state, refusal_if_stopped
 from ..config import suggestion
 from ..errors import BadRequest, NotFound, Unauthorized
-from ..store import controls, management
+from ..store import controls, management, users
 from ..store.database import Store
 from ..store.rows import Key, Team
 from ..store.transaction import KEY_BY_HASH, Transaction, key_from
+from . import events
 from .terms import KeyTerms, TeamTerms, check_name
 
 CUSTOMER_GRANT = "llm_api"
@@ -26,6 +28,7 @@ OPERATOR_GRANT = "admin"
 OPERATORS = "operators"  # the team that operators' keys belong to
 HINT_LENGTH = 12
 DEFAULT_GRACE = "24h"
+MAX_OWNED_KEYS = 100  # that people can make for one person in one team, and that still work
 
 
 def digest(secret: str) -> str:
@@ -47,7 +50,11 @@ def create_team(tx: Transaction, name: str, credit: int, **terms: Unpack[TeamTer
         raise BadRequest(f"there is already a team {name!r}{deleted}", code="team_exists")
     team = tx.add_team(name, clock.now())
     tx.add_top_up(team, credit, clock.now())
-    return _set_terms(tx, team, terms, clock.now()) if terms else team
+    team = _set_terms(tx, team, terms, clock.now()) if terms else team
+    events.record(
+        tx, "team.created", after={"credit": dollars(credit), **events.of_team(team)}, team_id=team.id
+    )
+    return team
 
 
 def find_team(tx: Transaction, name: str) -> Team:
@@ -74,7 +81,10 @@ def team_state(team: Team) -> str:
 
 
 def set_limits(tx: Transaction, name: str, terms: TeamTerms, now: float | None = None) -> Team:
-    return _set_terms(tx, find_live_team(tx, name), terms, now or clock.now())
+    before = find_live_team(tx, name)
+    team = _set_terms(tx, before, terms, now or clock.now())
+    events.record(tx, "team.changed", events.of_team(before), events.of_team(team), team_id=team.id)
+    return team
 
 
 def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> Team:
@@ -92,6 +102,8 @@ def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> T
 
 def set_suspended(tx: Transaction, name: str, suspended: bool) -> Team:
     team = _stoppable(find_live_team(tx, name))
+    if suspended != bool(team.suspended_at):
+        events.record(tx, "team.suspended" if suspended else "team.resumed", team_id=team.id)
     team.suspended_at = (team.suspended_at or clock.now()) if suspended else None
     controls.save_team(tx, team)
     pay_allowance(tx, team, clock.now())
@@ -101,6 +113,8 @@ def set_suspended(tx: Transaction, name: str, suspended: bool) -> Team:
 def delete_team(tx: Transaction, name: str) -> Team:
     """Ends its keys and its allowance. Workers then remove what it has stored."""
     team = _stoppable(find_team(tx, name))
+    if not team.deleted_at:
+        events.record(tx, "team.deleted", before=events.of_team(team), team_id=team.id)
     team.deleted_at = team.deleted_at or clock.now()
     team.allowance = team.period = None
     controls.save_team(tx, team)
@@ -121,6 +135,7 @@ def create_key(
     grant: str = CUSTOMER_GRANT,
     reference: str | None = None,
     secret: str | None = None,
+    owner: str | None = None,
     **terms: Unpack[KeyTerms],
 ) -> str:
     """Gives the secret, which is never stored. One that is given, and is a key's already, makes no other."""
@@ -133,11 +148,25 @@ def create_key(
             message = f"the reference {reference!r} has already made key {earlier.id}; rotate it for a secret"
             raise BadRequest(message, code="reference_reused", param="reference")
     secret = secret or new_secret()
+    owner_id = None if owner is None else _owner_id(tx, team, owner)
     key = controls.add_key(
-        tx, _live(team), digest(secret), secret[:HINT_LENGTH], grant, clock.now(), reference
+        tx, _live(team), digest(secret), secret[:HINT_LENGTH], grant, clock.now(), reference, owner_id
     )
-    set_key_terms(tx, key, terms)
+    key = _set_key_terms(tx, key, terms, None)
+    events.record(tx, "key.created", after=events.of_key(key), key=key)
     return secret
+
+
+def _owner_id(tx: Transaction, team: Team, email: str) -> int:
+    check_name(email, "an owner's address", 254)
+    owner = users.with_email(tx, email.lower())
+    if owner is None or owner.disabled_at or team.name not in owner.teams:
+        message = f"owner: team {team.name!r} has no active person {email!r}; invite them first"
+        raise BadRequest(message, param="owner")
+    if tx.author.user_id and controls.count_live_keys(tx, team, owner.id, clock.now()) >= MAX_OWNED_KEYS:
+        message = f"a person has at most {MAX_OWNED_KEYS} keys in a team; revoke one first"
+        raise BadRequest(message, code="too_many_keys")
+    return owner.id
 
 
 def create_operator_key(tx: Transaction, *, reference: str | None = None, **terms: Unpack[KeyTerms]) -> str:
@@ -146,6 +175,12 @@ def create_operator_key(tx: Transaction, *, reference: str | None = None, **term
 
 
 def set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | None = None) -> Key:
+    key = _set_key_terms(tx, before, terms, now)
+    events.record(tx, "key.changed", events.of_key(before), events.of_key(key), key=key)
+    return key
+
+
+def _set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | None) -> Key:
     _check_usable(before)
     key = replace(before, **terms)
     if key.grant == OPERATOR_GRANT and (
@@ -174,6 +209,8 @@ def rotate_key(tx: Transaction, key: Key, grace: int, secret: str | None = None)
     if not (secret and _key_with(tx, secret)):
         secret = secret or new_secret()
         controls.replace_secret(tx, key, digest(secret), secret[:HINT_LENGTH], clock.now() + grace)
+        after = {"hint": secret[:HINT_LENGTH], "old_secret_expires_at": moment(clock.now() + grace)}
+        events.record(tx, "key.rotated", {"hint": key.hint}, after, key=key)
     return secret
 
 
@@ -208,6 +245,8 @@ def key_finder(tx: Transaction) -> Callable[[int], Key]:
 
 def revoke_key(tx: Transaction, reference: str) -> Key:
     key = find_key(tx, reference)
+    if key.revoked_at is None:
+        events.record(tx, "key.revoked", key=key)
     key.revoked_at = key.revoked_at or clock.now()
     controls.save_key(tx, key)
     return key
@@ -228,15 +267,17 @@ async def find_caller(store: Store, offered: Sequence[str]) -> Key:
 
 def authenticate(tx: Transaction, offered: Iterable[str]) -> Key:
     """Some clients send two headers, of which one holds a stale key. Any good one will do."""
-    key, problem = None, "no API key was sent; put one in `Authorization: Bearer` or `x-api-key`"
+    refusal = Unauthorized("no API key was sent; put one in `Authorization: Bearer` or `x-api-key`")
     for secret in offered:
         current = tx.key_with_hash(digest(secret))
-        key = current or controls.key_with_old_hash(tx, digest(secret))
-        if key and not (current or grace_end(key)):
-            key, problem = None, "the API key has been rotated; use its new secret"
+        if (key := current or controls.key_with_old_hash(tx, digest(secret))) is None:
+            refusal = Unauthorized("the API key is not valid")
             continue
-        state = key_state(key) if key else "not valid"
-        if key and state == "active":
+        if not (current or grace_end(key)):
+            refusal = Unauthorized("the API key has been rotated; use its new secret")
+        elif (state := key_state(key)) == "active":
             return key
-        problem = f"the API key is {state}"
-    raise (refusal_if_stopped(key) if key else None) or Unauthorized(problem)
+        else:
+            refusal = refusal_if_stopped(key) or Unauthorized(f"the API key is {state}")
+        refusal.key_id = key.id
+    raise refusal

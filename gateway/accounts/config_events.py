@@ -51,5 +51,13 @@ def record(tx: Transaction, values: dict[str, str]) -> None:
             {name: json.loads(side[name])[0] if name in side else None for name in changed}
             for side in (earlier, values)
         )
-        stored.add(tx, clock.now(), "config.changed", Author("config file"), (None, None, None), before if earlier else None, after)
+        stored.add(
+            tx,
+            clock.now(),
+            "config.changed",
+            Author("config file"),
+            (None, None, None),
+            before if earlier else None,
+            after,
+        )
         stored.replace_recorded_config(tx, values)

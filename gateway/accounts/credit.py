@@ -8,24 +8,13 @@ from ..billing.money import dollars
 from ..errors import BadRequest
 from ..store import log, management
 from ..store.management import TopUp
-from ..store.rows import Key, Team
+from ..store.rows import Author, Team
 from ..store.transaction import Transaction
+from . import events
 from .accounts import find_live_team
 from .terms import check_name
 
 MAX_NOTE_LENGTH = 500
-
-
-@dataclass(frozen=True, slots=True)
-class Author:
-    """Who makes a change."""
-
-    name: str | None = None
-    key_id: int | None = None
-
-    @classmethod
-    def of(cls, key: Key) -> "Author":
-        return cls(key.name or key.hint, key.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +33,7 @@ def top_up(tx: Transaction, name: str, amount: int, reference: str | None, by: A
     record = management.add_top_up(
         tx, team, amount, clock.now(), reference=reference, key_id=by.key_id, author=by.name
     )
-    return Change(record, repeated=False)
+    return _made(tx, team, record)
 
 
 def adjust(
@@ -75,6 +64,13 @@ def adjust(
         )
     details = {"reference": reference, "author": by.name, "note": note, "inference_id": inference_id}
     record = management.add_top_up(tx, team, amount, clock.now(), kind=kind, key_id=by.key_id, **details)
+    return _made(tx, team, record)
+
+
+def _made(tx: Transaction, team: Team, record: TopUp) -> Change:
+    before = {"credit": dollars(team.credit - record.amount)}
+    after = {"credit": dollars(team.credit), "kind": record.kind}
+    events.record(tx, "team.credit_changed", before, after, team_id=team.id)
     return Change(record, repeated=False)
 
 

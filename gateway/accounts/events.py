@@ -39,7 +39,9 @@ def authored(tx: Transaction, author: Author) -> Iterator[None]:
         tx.author = earlier
 
 
-def by(author: Author, work: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[Transaction, P], T]:
+def by(
+    author: Author, work: Callable[Concatenate[Transaction, P], T]
+) -> Callable[Concatenate[Transaction, P], T]:
     def run(tx: Transaction, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with authored(tx, author):
             return work(tx, *args, **kwargs)
@@ -78,7 +80,9 @@ def of_key(key: Key) -> Values:
 
 def _values(row: Team | Key, names: tuple[str, ...]) -> Values:
     values = {name: getattr(row, name) for name in names}
-    return values | {name: show(values[name]) for name, show in _SHOWN.items() if values.get(name) is not None}
+    return values | {
+        name: show(values[name]) for name, show in _SHOWN.items() if values.get(name) is not None
+    }
 
 
 async def note_stopped_key(store: Store, quotas: Quotas, refusal: Unauthorized, address: str | None) -> None:

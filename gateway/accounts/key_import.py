@@ -13,12 +13,15 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from .. import clock
+from ..billing import budgets
 from ..billing.dates import period_around
+from ..billing.money import dollars
 from ..errors import BadRequest
-from ..store import controls
+from ..store import controls, users
 from ..store.rows import Period, Team
 from ..store.transaction import Transaction
-from . import accounts, terms
+from ..store.users import Person
+from . import accounts, events, people, terms
 
 MAX_PROBLEMS = 20
 _PERIODS: dict[str, Period] = {
@@ -27,7 +30,8 @@ _PERIODS: dict[str, Period] = {
     **dict.fromkeys(("30d", "1mo", "monthly"), "month"),
 }
 _TERMS = ("max_budget", "budget_duration", "spend", "tpm_limit", "rpm_limit", "models", "blocked")
-_LIMITS = frozenset({"expires", *_TERMS, *(f"team_{name}" for name in _TERMS)})
+_OF_OWNER = ("user_email", "user_max_budget", "user_budget_duration", "user_spend")
+_LIMITS = frozenset({"expires", *_OF_OWNER, *_TERMS, *(f"team_{name}" for name in _TERMS)})
 _UNSUPPORTED = ("allowed_ips", "allowed_routes", "model_max_budget", "max_parallel_requests", "aliases")
 
 Row = dict[str, str]  # without its empty cells
@@ -138,16 +142,44 @@ def _add(
     hint = hint if re.fullmatch(r"sk-\.\.\.[\w-]{4}", hint) else f"hash-{digest[:7]}"
     label = row.get("key_alias") and terms.label(row["key_alias"], "key_alias")
     budget, used, period = _budget(row, "")
-    key = controls.add_key(tx, accounts.find_live_team(tx, name), digest, hint, accounts.CUSTOMER_GRANT, now)
+    team, owner = accounts.find_live_team(tx, name), _owner(tx, row, name)
+    if owner and owner.disabled_at:
+        return ["left out, since its owner is disabled here"]
+    key = controls.add_key(
+        tx, team, digest, hint, accounts.CUSTOMER_GRANT, now, owner_id=owner.id if owner else None
+    )
     key = replace(key, name=label, budget=budget, period=period, expires_at=expires_at)
     key.tpm, key.rpm = _limits(row, "")
     key.models = _models(row, "models", ids)
     key.renews_at = period_around(period, now)[1] if period else None
     key.uncounted = -used  # it counts against the budget, and stays out of this ledger
     controls.save_key(tx, key)
+    events.record(tx, "key.imported", after=events.of_key(key), key=key)
     done.keys += 1
     lost = [f"{column} is not carried over" for column in _UNSUPPORTED if column in row]
+    if row.get("user_role", "").startswith("proxy_admin"):
+        lost.append(
+            f"the role {row['user_role'][:40]} is not carried over; give it with `tollway users edit`"
+        )
     return lost + [f"there is no model {each!r}" for each in key.models or () if ids and each not in ids]
+
+
+def _owner(tx: Transaction, row: Row, team: str) -> Person | None:
+    """They become a member of the key's team. A budget that they have here stays as it is."""
+    budget, used, period = _budget(row, "user_")
+    if not (email := people.email_in(row.get("user_email", row.get("user_id")))):
+        if budget is not None or "user_email" in row:
+            raise BadRequest("user_email should be the owner's address, or their budget would be lost")
+        return None
+    if (known := users.with_email(tx, email)) and known.disabled_at:
+        return known
+    owner = people.invite(tx, {"email": email, "team": team})
+    if budget is not None and budgets.of_person(tx, owner.id) is None:
+        people.set_budget(tx, owner, {"budget": dollars(budget), "period": period})
+        if carried := budgets.of_person(tx, owner.id):
+            carried.uncounted -= used  # as for a key
+            tx.save_budget(carried)
+    return owner
 
 
 def _add_team(tx: Transaction, row: Row, name: str, credit: int | None, ids: terms.ModelIds) -> Team:
@@ -162,6 +194,9 @@ def _add_team(tx: Transaction, row: Row, name: str, credit: int | None, ids: ter
     if period:
         team.allowance, team.period, team.renews_at = budget, period, period_around(period, clock.now())[1]
     controls.save_team(tx, team)
+    events.record(tx, "team.changed", {}, events.of_team(team), team_id=team.id)
+    if team.suspended_at:
+        events.record(tx, "team.suspended", team_id=team.id)
     return team
 
 

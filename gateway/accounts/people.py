@@ -128,10 +128,14 @@ def set_role(tx: Transaction, person: Person, team: str | None, role: str | None
         problem = "is over all teams, so it takes no team" if team else "needs a team"
         raise BadRequest(f"the role {role} {problem}", param="team")
     if team == OPERATORS:
-        raise BadRequest("that team only holds operators' keys; the role operator needs no team", param="team")
+        raise BadRequest(
+            "that team only holds operators' keys; the role operator needs no team", param="team"
+        )
     team_id = find_live_team(tx, team).id if team else EVERYWHERE
     with changing(tx, person):
-        person.grants = [each for each in person.grants if each.team_id != team_id or (role and each.by_group)]
+        person.grants = [
+            each for each in person.grants if each.team_id != team_id or (role and each.by_group)
+        ]
         if chosen:
             person.grants.append(Grant(team_id, team or None, chosen, by_group=False))
 

@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
+from .alerts import MailConfig, WebhookConfig
 from .auth import AuthConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
@@ -222,6 +223,8 @@ class Config(Section):
     trial: TrialConfig = TrialConfig()
     storage: StorageConfig = StorageConfig()
     log: LogConfig = LogConfig()
+    mail: MailConfig | None = None
+    webhooks: list[WebhookConfig] = []
     batches: BatchesConfig = BatchesConfig()
     responses: ResponsesConfig = ResponsesConfig()
     vector_stores: VectorStoresConfig = VectorStoresConfig()
@@ -249,6 +252,10 @@ class Config(Section):
                 if alias in taken:
                     yield f"{key}.aliases: {alias!r} is taken; choose another name"
                 taken.add(alias)
+        identities = [webhook.identity for webhook in self.webhooks]
+        for place, identity in enumerate(identities):
+            if (first := identities.index(identity)) < place:
+                yield f"webhooks.{place}: it has the address of webhooks.{first}; list all events in one"
         if self.models and (name := self.vector_stores.embedding_model):
             embedders = [model_id for model_id, model in self.models.items() if model.task == "embedding"]
             yield from _missing(name, embedders, "vector_stores.embedding_model", "embedding model")

@@ -164,9 +164,13 @@ class Provider:
     async def _metadata(self) -> Json:
         if self._discovered and time.monotonic() < self._discovered[0]:
             return self._discovered[1]
-        found = await self._ask("its metadata", "GET", f"{self.config.issuer}/.well-known/openid-configuration")
+        found = await self._ask(
+            "its metadata", "GET", f"{self.config.issuer}/.well-known/openid-configuration"
+        )
         if str(found.get("issuer")).rstrip("/") != self.config.issuer:
-            raise _unavailable(f"it calls itself {str(found.get('issuer'))[:200]!r}; set auth.oidc.issuer to that")
+            raise _unavailable(
+                f"it calls itself {str(found.get('issuer'))[:200]!r}; set auth.oidc.issuer to that"
+            )
         for name in (*_ENDPOINTS, *found.keys() & {"userinfo_endpoint"}):
             if not is_private_channel(str(found.get(name))):
                 raise _unavailable(f"its {name} is missing, or is not HTTPS")

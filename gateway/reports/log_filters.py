@@ -20,7 +20,9 @@ def given(parameters: Mapping[str, object]) -> dict[str, str]:
     return {name: text for name in NAMES if (text := str(parameters.get(name) or "").strip())}
 
 
-def read_filter(tx: Transaction, team: Team | None, parameters: Mapping[str, object], only_of: int | None = None) -> LogFilter:
+def read_filter(
+    tx: Transaction, team: Team | None, parameters: Mapping[str, object], only_of: int | None = None
+) -> LogFilter:
     """`only_of` is the person to whose keys the viewer is confined."""
     text = given(parameters)
     for name, value in text.items():

@@ -39,9 +39,9 @@ def add_key(
     owner_id: int | None = None,
 ) -> Key:
     added = tx.one(
-        """insert into keys (team_id, hash, hint, grant_name, created_at, reference, owner_id)
-        values (?, ?, ?, ?, ?, ?, ?) returning id""",
-        *(team.id, digest, hint, grant, now, reference, owner_id),
+        """insert into keys (team_id, hash, hint, grant_name, created_at, reference, owner_id, owner)
+        values (?, ?, ?, ?, ?, ?, ?, (select email from users where id = ?)) returning id""",
+        *(team.id, digest, hint, grant, now, reference, owner_id, owner_id),
     )
     return tx.key(added.id)
 

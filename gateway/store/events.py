@@ -54,9 +54,14 @@ def add(
     tx.run(
         """insert into events (at, action, author, author_user_id, author_key_id, address, team_id, key_id,
         user_id, old_values, new_values) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        *(at, action, author.name or "Tollway", author.user_id, author.key_id, author.address, *about),
+        *(at, action, _name(author), author.user_id, author.key_id, author.address, *about),
         *(orjson.dumps(values).decode() if values else None for values in (before, after)),
     )
+
+
+def _name(author: Author) -> str:
+    """A key's label is its maker's text, which must not pass for a person's address."""
+    return f"key {author.key_id} ({author.name})" if author.key_id else author.name or "Tollway"
 
 
 def page(tx: Transaction, wanted: EventFilter, size: int, after: int | None = None) -> Page[Event]:

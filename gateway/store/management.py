@@ -74,7 +74,12 @@ def teams(
 
 
 def keys(
-    tx: Transaction, team: Team | None, size: int, after: int | None = None, find: str = "", owner_id: int | None = None
+    tx: Transaction,
+    team: Team | None,
+    size: int,
+    after: int | None = None,
+    find: str = "",
+    owner_id: int | None = None,
 ) -> Page[Key]:
     """`find` is a part of a key's label or hint, or its id."""
     conditions: dict[str, list[object]] = {"k.id < ?": [_LAST_ID if after is None else after]}

@@ -59,7 +59,9 @@ async def create_key(call: Call, team: str, given: terms.Given, secret: str | No
 
     def write(tx: Transaction) -> AdminNewKey:
         payer = accounts.find_team(tx, team)
-        made = accounts.create_key(tx, payer, reference=reference, secret=secret, owner=given.get("owner"), **chosen)
+        made = accounts.create_key(
+            tx, payer, reference=reference, secret=secret, owner=given.get("owner"), **chosen
+        )
         return _shown(tx, made)
 
     call.reply_headers["cache-control"] = "no-store"

@@ -62,7 +62,9 @@ async def list_events(call: Call[None, op.ListEventsParameters]) -> AdminEventLi
     team, query = await team_in_view(call), call.parameters
 
     def read(tx: Transaction) -> AdminEventList:
-        page = events.page(tx, event_records.read_filter(tx, team, query), page_size(query), query.get("after"))
+        page = events.page(
+            tx, event_records.read_filter(tx, team, query), page_size(query), query.get("after")
+        )
         return {"data": list(map(event_records.of_event, page.rows)), "has_more": page.has_more}
 
     return await call.scan(read)

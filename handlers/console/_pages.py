@@ -44,7 +44,10 @@ def owner_in_view(call: Call) -> int | None:
 
 def ways_in(call: Call) -> dict[str, bool]:
     config = call.deployment.config
-    return {"by_provider": bool(config.auth.oidc), "by_mail": bool(config.mail) and config.auth.allows_mailed_links}
+    return {
+        "by_provider": bool(config.auth.oidc),
+        "by_mail": bool(config.mail) and config.auth.allows_mailed_links,
+    }
 
 
 def root(call: Call) -> str:

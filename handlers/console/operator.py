@@ -1,10 +1,9 @@
 """The pages of teams and keys. Each form does what the admin API's operation does."""
 
 import secrets
-from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
-from ...gateway.accounts import accounts, terms
+from ...gateway.accounts import accounts
 from ...gateway.accounts.credit import Change
 from ...gateway.errors import BadRequest
 from ...gateway.store import management

@@ -26,7 +26,9 @@ async def show_own_keys(call: Call[None, op.ShowOwnKeysParameters]) -> Content:
 @handles(op.submit_own_key)
 async def submit_own_key(call: Call[OwnKeyForm, op.SubmitOwnKeyParameters]) -> Content:
     team, form = call.parameters["team"], typed(call.body)
-    given = {name: form[name] for name in ("name", "expires") if name in form} | {"owner": _person(call).email}
+    given = {name: form[name] for name in ("name", "expires") if name in form} | {
+        "owner": _person(call).email
+    }
     try:
         key = await admin.create_key(call, team, given, secret_of_form(call, f"own {team}"))
     except BadRequest as problem:

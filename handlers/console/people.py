@@ -35,7 +35,9 @@ async def submit_invitation(call: Call[InvitationForm]) -> Content | Redirect:
             name = given["team"] if given.get("team") in own else next(iter(own))
             team = await call.deployment.store.read(Transaction.team_named, name)
         return await _people_page(call, team, problem=problem)
-    return go_to(call, f"/console/people/{invited['id']}?notice={'mailed' if invited['mailed'] else 'unmailed'}")
+    return go_to(
+        call, f"/console/people/{invited['id']}?notice={'mailed' if invited['mailed'] else 'unmailed'}"
+    )
 
 
 @handles(op.show_person)

@@ -30,7 +30,9 @@ async def sign_in(call: Call[SignInForm]) -> Redirect:
     try:
         token = await call.change(sessions.begin, call.body["key"].strip())
     except Unauthorized as refusal:
-        await events.note_stopped_key(call.deployment.store, call.deployment.ledger.quotas, refusal, call.address)
+        await events.note_stopped_key(
+            call.deployment.store, call.deployment.ledger.quotas, refusal, call.address
+        )
         raise
     return await _enter(call, token, call.body.get("next", ""), "/console")
 

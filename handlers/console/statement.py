@@ -8,7 +8,7 @@ from ...gateway.reports import statement_records
 from ...generated import operations as op
 from ...generated.models import AdminStatement
 from ..call import Call, Content, handles
-from ._pages import sees_all, page, statement_in_view
+from ._pages import page, sees_all, statement_in_view
 
 _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "day,model"]
 

@@ -27,7 +27,13 @@ async def show_request_log(call: Call[None, op.ShowRequestLogParameters]) -> Con
     team, sought = await team_in_view(call), call.parameters.get("id", "").strip()
     after, operator = call.parameters.get("after"), sees_all(call)
     log = await call.scan(
-        lambda tx: read_log(tx, log_filters.read_filter(tx, team, call.parameters, owner_in_view(call)), sought, after, operator)
+        lambda tx: read_log(
+            tx,
+            log_filters.read_filter(tx, team, call.parameters, owner_in_view(call)),
+            sought,
+            after,
+            operator,
+        )
     )
     filters = log_filters.given(call.parameters)
     for name in filters.keys() & {"from", "to"}:  # a date field cannot show `yesterday`
@@ -50,7 +56,9 @@ async def export_request_log(call: Call[None, op.ExportRequestLogParameters]) ->
     from ...console.export import log_as_csv
 
     team = await team_in_view(call)
-    wanted = await call.scan(lambda tx: log_filters.read_filter(tx, team, call.parameters, owner_in_view(call)))
+    wanted = await call.scan(
+        lambda tx: log_filters.read_filter(tx, team, call.parameters, owner_in_view(call))
+    )
     call.reply_headers["content-disposition"] = 'attachment; filename="requests.csv"'
     return Stream("text/csv; charset=utf-8", log_as_csv(call, wanted, sees_all(call)))
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ...gateway import extras
+from ...gateway.alerts.service import receivers_of
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
 from ...gateway.identity.settings import Auth
@@ -37,6 +38,13 @@ class _Remainder:
 
     def remove(self, error: ErrorDetails) -> None:
         location = [str(step) for step in error["loc"]]
+        if location[0] == "webhooks" and location[1:]:  # a sound one takes its place, so the rest keep theirs
+            stand_in = {"url": f"{_ANY_ADDRESS}/{location[1]}", "format": "slack"}
+            self.document["webhooks"][int(location[1])] = stand_in
+            return
+        if location[0] == "mail":  # its keys depend on each other
+            self.document.pop("mail", None)
+            return
         path = location[: 3 if location[0] in _NAMED_TABLES else 2]
         if error["type"] == "missing" and path == location:
             path.pop()
@@ -86,6 +94,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     yield partial(Auth, config.auth)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
+    yield from (receiver.check for receiver in receivers_of(config))
     for name, upstream in config.upstreams.items():
         if upstream.kind == "embedded":
             yield partial(task_of, name, config)

@@ -13,11 +13,29 @@ from .output import json_option, show
 from .places import Places, takes_places
 from .terms import LIFTED, checked_by, given, limit_options, model_ids, usd, when
 
-_COLUMNS = ("id", "hint", "team", "name", "owner", "grant", "state", "spent", "budget", "created_at", "expires_at")
+_COLUMNS = (
+    "id",
+    "hint",
+    "team",
+    "name",
+    "owner",
+    "grant",
+    "state",
+    "spent",
+    "budget",
+    "created_at",
+    "expires_at",
+)
 _TERMS = ("budget_used", "period", "models", "tpm", "rpm", "user_budget", "user_period")
 _EXPIRES = "A span such as 30d or 12h, or an ISO date (UTC unless it says)"
-_user_budget = click.option("--user-budget", type=usd, help="The most that each of its end users may spend, in dollars; `none` lifts it.")
-_user_period = click.option("--user-period", type=click.Choice([*get_args(Period), LIFTED]), help="How often that renews.")
+_user_budget = click.option(
+    "--user-budget",
+    type=usd,
+    help="The most that each of its end users may spend, in dollars; `none` lifts it.",
+)
+_user_period = click.option(
+    "--user-period", type=click.Choice([*get_args(Period), LIFTED]), help="How often that renews."
+)
 
 
 @click.group()
@@ -30,7 +48,11 @@ def keys() -> None:
 @click.option(
     "--admin", is_flag=True, help="An operator's key: it manages the deployment, and calls no model."
 )
-@click.option("--owner", metavar="EMAIL", help="A person in the team. It stops when they leave, and their budget binds it.")
+@click.option(
+    "--owner",
+    metavar="EMAIL",
+    help="A person in the team. It stops when they leave, and their budget binds it.",
+)
 @click.option("--name", help="A label for the list.")
 @click.option("--expires", type=when, help=f"{_EXPIRES}.")
 @click.option("--budget", type=usd, help="The most that it may spend, in dollars.")
@@ -39,7 +61,9 @@ def keys() -> None:
 @_user_period
 @click.option("--reference", help="An idempotency key: given twice for a team, it makes one key.")
 @takes_places
-def create_key(places: Places, team: str | None, admin: bool, owner: str | None, reference: str | None, **options: Any) -> None:
+def create_key(
+    places: Places, team: str | None, admin: bool, owner: str | None, reference: str | None, **options: Any
+) -> None:
     """Create a key and print it, this once."""
     if admin == (team is not None):
         raise click.UsageError("give either --team NAME or --admin")
@@ -52,7 +76,9 @@ def create_key(places: Places, team: str | None, admin: bool, owner: str | None,
         if team is None:
             secret = accounts.create_operator_key(tx, reference=reference, **chosen)
         else:
-            secret = accounts.create_key(tx, accounts.find_team(tx, team), reference=reference, owner=owner, **chosen)
+            secret = accounts.create_key(
+                tx, accounts.find_team(tx, team), reference=reference, owner=owner, **chosen
+            )
     click.echo(secret)
 
 

@@ -50,7 +50,7 @@ def log(
     if inference_id is not None and (last or any(filters.values())):
         raise click.UsageError("--id finds one request, so it takes no filter.")
     with places.transaction(write=False) as tx:
-        names = {each.id: each.name for each in tx.teams()}
+        keys = {each.id: each for each in tx.all_keys()}
         wanted = log_filters.read_filter(tx, accounts.find_team(tx, team) if team else None, filters)
         entries: Iterable[Entry]
         if inference_id is None:
@@ -58,20 +58,20 @@ def log(
         elif not (entries := stored_log.request(tx, inference_id.strip(), wanted.team_id)):
             raise explanations.not_logged(tx, inference_id.strip())
         if as_json:
-            show((records.of_entry(entry, names[entry.team_id]) for entry in entries), as_json)
+            show((records.of_entry(entry, keys[entry.key_id]) for entry in entries), as_json)
         elif inference_id:
             click.echo("\n\n".join(_explained(entry, tx.key(entry.key_id)) for entry in entries))
             if len(costs := [entry.cost for entry in entries]) > 1:
                 click.echo(f"\nIn all: ${dollars(sum(costs))}")
         else:
-            rows = [_row(entry, names[entry.team_id]) for entry in entries]
+            rows = [_row(entry, keys[entry.key_id]) for entry in entries]
             show(rows, as_json, _COLUMNS)
             if last is None and len(rows) == _TABLE_ROWS:
                 click.echo(f"These are the last {_TABLE_ROWS}; --last gives more.", err=True)
 
 
-def _row(entry: Entry, team: str) -> dict[str, object]:
-    return {**records.of_entry(entry, team), "reason": explanations.reason(entry, for_operator=True)}
+def _row(entry: Entry, key: Key) -> dict[str, object]:
+    return {**records.of_entry(entry, key), "reason": explanations.reason(entry, for_operator=True)}
 
 
 def _explained(entry: Entry, key: Key) -> str:
@@ -80,6 +80,7 @@ def _explained(entry: Entry, key: Key) -> str:
         "Time": moment(entry.at),
         "Team": key.team.name,
         "Key": f"{key.id}, {key.name or key.hint}",
+        "Owner": key.owner,
         "Outcome": entry.outcome,
         **dict(explanations.facts(entry, for_operator=True)),
         "Usage": ", ".join(f"{count:,} {name}" for name, count in (entry.usage or {}).items() if count),

@@ -53,7 +53,9 @@ def users() -> None:
 @click.option("--print", "prints", is_flag=True, help="Print a link, even where there is mail or a provider.")
 @click.option("--url", help=f"Where the deployment is; by default its public_url, or {DEFAULT_URL}.")
 @takes_places
-def invite(places: Places, email: str, team: str | None, prints: bool, url: str | None, **options: Any) -> None:
+def invite(
+    places: Places, email: str, team: str | None, prints: bool, url: str | None, **options: Any
+) -> None:
     """Add a person, and mail or print a link that signs them in once. Run it again for a new link."""
     config = places.config()
     url, link = origin(url or config.server.public_url or DEFAULT_URL), None
@@ -147,7 +149,8 @@ def events(places: Places, team: str | None, last: int | None, as_json: bool, **
         wanted = event_records.read_filter(tx, accounts.find_team(tx, team) if team else None, filters)
         page = stored_events.page(tx, wanted, last or (sys.maxsize - 1 if as_json else _TABLE_ROWS))
     rows = (
-        {**event_records.of_event(each)} | ({} if as_json else {"changes": "; ".join(event_records.changes(each))})
+        {**event_records.of_event(each)}
+        | ({} if as_json else {"changes": "; ".join(event_records.changes(each))})
         for each in reversed(page.rows)
     )
     show(rows, as_json, ("at", "action", "author", "address", "team", "key_id", "user", "changes"))

@@ -162,7 +162,9 @@ def _parsed(text: str) -> IPv4Address | IPv6Address:
     return getattr(address, "ipv4_mapped", None) or address
 
 
-def _nearest_untrusted(peer: str, forwarded_for: str, config: ServerConfig) -> IPv4Address | IPv6Address | None:
+def _nearest_untrusted(
+    peer: str, forwarded_for: str, config: ServerConfig
+) -> IPv4Address | IPv6Address | None:
     address = None
     with suppress(ValueError):
         for hop in [peer, *reversed(forwarded_for.split(","))]:

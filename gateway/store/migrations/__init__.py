@@ -24,6 +24,7 @@ from . import (
     m013_label_usage,
     m014_budgets,
     m015_people,
+    m016_outbox,
 )
 
 _POSTGRES_TYPES = {
@@ -69,6 +70,7 @@ MIGRATIONS = [
     ),
     Migration("m014_budgets", m014_budgets.STATEMENTS),
     Migration("m015_people", m015_people.STATEMENTS, m015_people.SQLITE, m015_people.POSTGRES),
+    Migration("m016_outbox", m016_outbox.STATEMENTS),
 ]
 
 
