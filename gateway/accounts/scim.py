@@ -67,7 +67,7 @@ def listing(tx: Transaction, wanted: str | None, start: int, count: int, public_
 
 
 def _match(text: str) -> tuple[ScimAttribute, str]:
-    """A filter that is not understood is refused: a provider would take the first of all people for a match."""
+    """An unknown filter is refused, or a provider would take the first of all people for a match."""
     if found := _FILTER.fullmatch(text.strip()):
         with suppress(ValueError):
             value = json.loads(found[2]).encode().decode()  # half of a surrogate pair is no text

@@ -28,6 +28,6 @@ def scim_token(config: ScimConfig) -> Secret:
     token = Secret("auth.scim.token", config.token_env, config.token_file)
     if len(token.value()) < LEAST_TOKEN_LENGTH:
         raise SetupError(
-            f"auth.scim: the token needs {LEAST_TOKEN_LENGTH} characters or more; `openssl rand -hex 32` makes one"
+            f"auth.scim: the token needs {LEAST_TOKEN_LENGTH} characters; `openssl rand -hex 32` makes one"
         )
     return token

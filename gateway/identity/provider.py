@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One browser's try at signing in. All derives from a secret in its cookie, so any replica can finish it."""
+    """One browser's sign-in. All of it derives from a secret in a cookie, so any replica can finish it."""
 
     secret: str
     redirect_uri: str

@@ -92,8 +92,8 @@ def copy_owner(tx: Transaction, user_id: int, email: str, team_ids: Collection[i
 
 
 def count_live_keys(tx: Transaction, team: Team, user_id: int, now: float) -> int:
-    statement = """select count(*) as found from keys
-        where owner_id = ? and team_id = ? and revoked_at is null and (expires_at is null or expires_at > ?)"""
+    statement = """select count(*) as found from keys where owner_id = ? and team_id = ?
+        and revoked_at is null and (expires_at is null or expires_at > ?)"""
     return int(tx.one(statement, user_id, team.id, now).found)
 
 

@@ -69,7 +69,9 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "person": call.person,
         "operator": sees_all(call),
         "may": partial(may, call),
-        "may_over": lambda name, key: may(call, name, call.person and roles.over_key(call.person, key)),
+        "may_over": lambda name, key: may(
+            call, name, roles.over_key(call.person, key) if call.person else None
+        ),
         "may_somewhere": partial(may, call, held=roles.anywhere(call.person) if call.person else None),
         "csrf_token": sessions.csrf_token(call.session) if call.session else "",
     }
