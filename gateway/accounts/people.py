@@ -171,6 +171,7 @@ def set_disabled(
     with changing(tx, person):
         person.disabled_at = (person.disabled_at or clock.now()) if disabled else None
         person.disabled_by = by if disabled else None
+        person.scim_deleted_at = person.scim_deleted_at if disabled else None  # or SCIM could not stop them
     return person
 
 

@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import shutil
 from decimal import Decimal
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support.console import log_request, operator_of
 from support.gateway import PRICE, Customer, config_for, eventually
@@ -16,35 +15,6 @@ from support.llama import SMALL_MODEL
 from support.upstream import Reply
 from support.upstream.script import Call
 from tollway.gateway.billing import dates
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-TIMEOUT_MS = 120_000
-expect.set_options(timeout=TIMEOUT_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "install Chromium, and put it on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test if a script throws, the page's own policy blocks something, or another host is asked."""
-    faults = []
-    with browser.new_context() as context:
-        context.set_default_timeout(TIMEOUT_MS)
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on(
-            "console", lambda line: "Content Security Policy" in line.text and faults.append(line.text)
-        )
-        context.on(
-            "request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url)
-        )
-        yield context.new_page()
-    assert faults == []
 
 
 def sign_in(page, customer):

@@ -22,9 +22,9 @@ def test_each_change_says_who_from_where_before_and_after(site):
     first, second = records(site, "events", "--team", "search", "--action", "team.changed")
     assert first["author"].endswith("(command line)") and first["address"] is None
     assert (second["author"], second["address"]) == (operator.email, "127.0.0.1")
-    assert (second["before"], second["after"]) == ({"allowance": "50.00"}, {"allowance": "90000.00"})
-    assert "allowance: 50.00 → 90000.00" in words(operator.get("/console/events"))
-    assert "allowance: 50.00 → 90000.00" in site.run("events")
+    assert (second["before"], second["after"]) == ({"allowance": "50"}, {"allowance": "90000"})
+    assert "allowance: 50 → 90000" in words(operator.get("/console/events"))
+    assert "allowance: 50 → 90000" in site.run("events")
 
     start, email, http = len(records(site, "events")), address(), api.http
     user = http.post("/admin/users", json={"email": email, "team": "support", "budget": "1"}).json()
@@ -100,7 +100,7 @@ def test_an_admin_exports_only_their_teams_and_text_stays_text(site):
 def test_a_change_of_config_is_recorded_once_without_its_secrets(launch, config):
     site = launch(config, "--workers", "2")
     eventually(lambda: records(site, "events", "--action", "config"))
-    config["models"]["m"]["price"] = {"input": "9.00", "output": "2.00"}
+    config["models"]["m"]["price"] = {"input": "9.00", "output": "2"}
     config["upstreams"]["scripted"] |= {
         "headers": {"x-token": "hush-1"},
         "proxy": "http://user:hush-2@127.0.0.1:1",
@@ -157,7 +157,7 @@ def test_the_key_import_brings_owners_and_their_budgets(site, tmp_path):
 
     [person] = records(site, "users", "list")
     assert (person["email"], person["role"], len(person["teams"])) == ("owner@example.com", None, 2)
-    assert (person["budget"], person["budget_used"], person["period"]) == ("10.00", "10.00", "month")
+    assert (person["budget"], person["budget_used"], person["period"]) == ("10", "10", "month")
     assert [Customer(site, "", f"sk-{number}").ask().status_code for number in range(3)] == [429, 429, 200]
     site.run("audit")
     file.write_text(json.dumps({"token": "0" * 64, "team_alias": "search", "user_max_budget": 1}))

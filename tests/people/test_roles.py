@@ -212,7 +212,7 @@ def test_an_admin_manages_the_teams_people_and_keys(site):
     key = Customer(site, "search", secret_in(made))
 
     [record] = records(site, "keys", "list")
-    assert (record["owner"], record["user_budget"], record["user_period"]) == (email, "2.00", "day")
+    assert (record["owner"], record["user_budget"], record["user_period"]) == (email, "2", "day")
     assert admin.submit("/console/teams/search/keys", owner=address()).status_code == 400
     assert "Add credit" not in made.text and "Save limits" not in made.text
     assert key.ask().status_code == 200
@@ -245,7 +245,7 @@ def test_the_admin_api_manages_people(site):
     here = f"/admin/users/{invited['id']}"
 
     changed = api.patch(here, json={"team": "support", "role": "admin", "budget": "4"}).json()
-    assert (changed["budget"], changed["period"], len(changed["teams"])) == ("4.00", "day", 2)
+    assert (changed["budget"], changed["period"], len(changed["teams"])) == ("4", "day", 2)
     assert (
         api.post("/admin/users", json={"email": email, "team": "support"}).json()["teams"] == changed["teams"]
     )
