@@ -33,7 +33,7 @@ def test_leaving_stops_sessions_keys_and_a_stream_on_another_replica(
     person, colleague = Person(site, "--team", "search"), Person(site, "--team", "search")
     key, other_key = person.new_key("search"), colleague.new_key("search")
     by_key, replica = Visitor(site, key.key), Customer(deploy(config, site.data), "search", key.key)
-    upstream.reply(Reply(gate=gate, gate_after=2))
+    upstream.will(Reply(gate=gate, gate_after=2))
     path, body = generation("chat", stream=True)
 
     with replica.http.stream("POST", path, json=body, timeout=20) as stream:
