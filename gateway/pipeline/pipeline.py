@@ -299,7 +299,6 @@ class _Dispatch(Generic[T]):
         task, destination = self._task, self.destination
         while (grant := await self._ticket.hold(claim, partial(task.recount, destination))) is None:
             claim = await task.claim(destination, counted=True)
-        require(
-            grant.funds.key if grant.funds else self.key, destination.model
-        )  # it may have waited for credit
+        key = grant.funds.key if grant.funds else self.key  # it may have changed during a wait for credit
+        require(key, destination.model)
         await task.grant(grant)

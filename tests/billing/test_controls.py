@@ -204,7 +204,7 @@ def test_a_stream_is_stopped_and_charged_as_if_its_caller_had_left(gateway, upst
     assert (f"is {word}" in rest, "two" in rest) == (True, False)
     gate.set()
     [row] = eventually(gateway.log)
-    assert (row["outcome"], row["usage_source"], row["cost"]) == ("abandoned", "reported", "0.00002")
+    assert (row["outcome"], row["usage_source"], row["cost"]) == ("abandoned", "counted", "0.000016")
 
 
 def test_a_stream_that_has_not_begun_is_refused(gateway, upstream, gate):

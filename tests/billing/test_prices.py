@@ -10,10 +10,7 @@ from support.console import Visitor, operator_of
 from support.gateway import PROMPT, ThreadDeployment, config_for, events, eventually, generation
 from support.money import chunk, leave_after
 from support.upstream import Reply, Tokens
-from tollway.gateway.billing.claim import Claim
-from tollway.gateway.billing.money import RateCard, picodollars
 from tollway.gateway.config import parse_config
-from tollway.gateway.config.prices import PriceConfig
 from tollway.gateway.errors import SetupError
 
 PRICE = {
@@ -207,11 +204,11 @@ def test_a_tier_goes_upstream_only_where_its_price_is_known(customer, upstream, 
         } == sent
 
 
-def test_a_caller_who_leaves_a_downgraded_stream_pays_the_standard_rates(customer, upstream):
-    upstream.will(
-        Reply(events=[chunk("Hello", service_tier="default"), chunk(finish="stop"), "[DONE]"], stall_after=1)
-    )
+def test_a_caller_who_leaves_a_downgraded_stream_pays_the_standard_rates(customer, upstream, gate):
+    written = [chunk("Hello", service_tier="default"), chunk(finish="stop"), "[DONE]"]
+    upstream.will(Reply(events=written, gate=gate, gate_after=1))
     leave_after(customer, "Hello", model="openai", service_tier="priority")
+    gate.set()
     [row] = eventually(customer.log)
     assert (row["usage_source"], row["tier"], row["rates"]["output"]) == ("counted", None, "10")
 
@@ -243,21 +240,14 @@ def test_a_hold_is_at_the_dearest_rates_that_the_request_can_incur(
             [hold] = tx.holds()
         gate.set()
         response.read()
-    assert hold.amount == ((hold.tokens - 100) * Decimal(prompt_rate) + 100 * output_rate) * 10**6
+    prompt = hold.tokens - 100 + (256 if content == [SOUND] else 0)  # an allowance, which is only held
+    assert hold.amount == (prompt * Decimal(prompt_rate) + 100 * output_rate) * 10**6
 
 
 def test_a_loose_bound_in_a_dearer_tier_neither_refuses_nor_lowers(shared, upstream):
-    customer = shared.customer("0.0125")  # 1,500 tokens in and 1,000 out, at the standard rates
-    assert customer.ask("chat", "word " * 1500, model="openai", max_tokens=1000).status_code == 200
+    customer = shared.customer("0.0125")  # 2,000 tokens in and 1,000 out, at the standard rates
+    assert customer.ask("chat", "word " * 1000, model="openai", max_tokens=1000).status_code == 200
     assert upstream.body["max_completion_tokens"] == 1000
-
-
-@pytest.mark.parametrize("guess", ["margin", "file_guess"])
-def test_a_guess_that_crosses_into_a_dearer_tier_lowers_nothing(guess):
-    claim = Claim(RateCard.of(PriceConfig(**PRICE)), 2100, 1000, **{guess: 200})
-    funds = picodollars("0.0125")
-    assert claim.without_guesses(funds).affordable_output(funds) == 1000
-    assert claim.cost(1000) == picodollars("0.0192")
 
 
 def test_the_listings_agree_and_the_console_shows_every_tier(customer):

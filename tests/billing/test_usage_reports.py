@@ -57,8 +57,8 @@ def attachment(kind):
 
 
 @pytest.mark.parametrize("kind", ["pdf", "wav"])
-def test_a_guess_at_a_file_neither_refuses_nor_lowers_on_window_credit_or_rate(serve, upstream, kind):
-    customer = serve().deployment.customer("0.02", "--tpm", "10000")
+def test_a_guess_at_a_file_neither_refuses_nor_lowers_on_window_budget_or_rate(serve, upstream, kind):
+    customer = serve().deployment.customer("1", "--tpm", "10000", key_options=("--budget", "0.02"))
     upstream.will(Reply(usage=Tokens(5000, 2)))
     response = customer.ask("chat", attachment(kind), max_tokens=4000)
     assert (response.status_code, upstream.body["max_tokens"]) == (200, 4000)

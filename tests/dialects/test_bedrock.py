@@ -367,13 +367,12 @@ STOP = bedrock.frame({"messageStop": {"stopReason": "end_turn"}})
     "writes",
     [
         [SO + bedrock.frame({"internalServerException": {"message": "Oops"}})],
-        [SO, bedrock.frame({"messageStop": {"stopReason": "malformed_tool_use"}})],
         [SO, SO.replace(b"So", b"No") + STOP],
         [SO, STOP[:-3]],
         [SO, b"\xff" * 20],
         [SO],
     ],
-    ids=["exception", "malformed", "damaged", "cut", "garbage", "unfinished"],
+    ids=["exception", "damaged", "cut", "garbage", "unfinished"],
 )
 def test_a_stream_that_breaks_gives_its_output_and_then_an_error(customer, upstream, output_read, writes):
     upstream.will(Reply(raw=writes, gate=output_read, gate_after=1))
@@ -414,3 +413,10 @@ def test_cohere_3_gets_no_more_than_it_takes_of_a_text_that_may_be_cut(customer,
     body = {"model": "cohere-3", "texts": ["bolt " * 500 + "nut"], "input_type": "search_query"}
     assert customer.http.post("/v2/embed", json=body | {"truncate": "START"}).status_code == 200
     assert upstream.body["texts"] == [body["texts"][0][-2048:]]
+
+
+def test_words_before_a_malformed_call_are_given_and_paid_for(customer, upstream):
+    upstream.will(Reply(raw=[SO, bedrock.frame({"messageStop": {"stopReason": "malformed_tool_use"}})]))
+    response = customer.ask(stream=True)
+    assert ('"So"' in response.text, events(response)[-1]) == (True, "[DONE]")
+    assert customer.account()["spent"] != "0"

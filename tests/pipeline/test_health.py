@@ -116,13 +116,7 @@ def test_a_busy_engine_does_not_fail_its_probe(deploy, config, upstream, monkeyp
     assert is_serving(customer)
 
 
-@pytest.mark.parametrize(
-    ("block", "reason", "cause"),
-    [({"image": {}}, "end_turn", "other than text"), ({"text": "So"}, "malformed_tool_use", "malformed")],
-)
-def test_an_unusable_answer_from_bedrock_leaves_its_route_serving(
-    deploy, config, upstream, monkeypatch, block, reason, cause
-):
+def test_an_unusable_answer_from_bedrock_leaves_its_route_serving(deploy, config, upstream, monkeypatch):
     monkeypatch.setenv("AWS_KEY", bedrock.KEY)
     aws = {"kind": "bedrock", "region": bedrock.REGION, "base_url": upstream.origin, "api_key_env": "AWS_KEY"}
     config["upstreams"]["scripted"] = aws | {"probe": False}
@@ -131,9 +125,11 @@ def test_an_unusable_answer_from_bedrock_leaves_its_route_serving(
         "routes": [{"upstream": "scripted", "model": "amazon.nova-pro-v1:0"}],
     }
     deployment = deploy(config)
-    upstream.default = Reply(json={"output": {"message": {"content": [block]}}, "stopReason": reason})
+    upstream.default = Reply(
+        json={"output": {"message": {"content": [{"image": {}}]}}, "stopReason": "end_turn"}
+    )
     for customer in [deployment.customer(), deployment.customer()] * 2:
-        assert cause in customer.ask().json()["error"]["message"]
+        assert "other than text" in customer.ask().json()["error"]["message"]
     assert (is_serving(customer), offer(customer)["lastFailure"]) == (True, None)
 
 

@@ -15,7 +15,11 @@ from tollway.gateway.tasks.chat.plan import Plan
 @pytest.mark.parametrize("status", [400, 500])
 def test_a_refusal_leaves_no_large_prompt_behind(serve, upstream, monkeypatch, stream, status):
     customer, made, make = serve(context_window=10**8), [], Plan.__init__
-    monkeypatch.setattr(Plan, "__init__", lambda *given: made.append(weakref.ref(given[0])) or make(*given))
+    monkeypatch.setattr(
+        Plan,
+        "__init__",
+        lambda plan, *given, **more: made.append(weakref.ref(plan)) or make(plan, *given, **more),
+    )
     monkeypatch.setattr(heap, "TIDY_AFTER", 2**20)
     upstream.default = Reply(status=status)
     gc.disable()

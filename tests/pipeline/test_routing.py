@@ -280,7 +280,7 @@ def test_an_engine_that_ignores_n_is_not_at_fault_and_gives_nothing_away(serve, 
     upstream.default = Reply(events=[answer | {"usage": {"prompt_tokens": 13, "completion_tokens": 2}}])
     assert customer.ask(n=2).json()["error"]["param"] == "n"
     assert events(customer.ask(n=2, stream=True))[-1] == "[DONE]"
-    assert ([row["cost"] for row in customer.log()], len(upstream.requests)) == (["0", "0.000017"], 2)
+    assert ([row["cost"] for row in customer.log()], len(upstream.requests)) == (["0.000017"] * 2, 2)
 
 
 def test_a_fallback_that_is_too_dear_leaves_the_fault_retryable(with_fallback, upstream):

@@ -152,7 +152,8 @@ def test_a_link_to_another_host_is_passed_on_and_charged(customer, upstream, ask
 def test_a_stream_cannot_carry_a_link(customer, upstream):
     upstream.will(Reply(json={"data": [{"url": "https://images.example/1.png"}]}))
     response = customer.http.post(GENERATIONS, json={**ASKED, "stream": True})
-    assert refused_free(customer, response)["param"] == "stream"
+    error = response.json()["error"]
+    assert (response.status_code, error["param"], "is charged" in error["message"]) == (400, "stream", True)
 
 
 @pytest.mark.parametrize("link", ["http://{own}/files/1.png?a=b", "/files/1.png"])

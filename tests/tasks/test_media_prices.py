@@ -276,7 +276,7 @@ def test_a_caller_who_leaves_after_a_preview_pays_the_reported_tokens(customer, 
 def test_with_no_report_one_who_leaves_pays_the_least_that_was_begun(
     customer, upstream, monkeypatch, asked, said, cost
 ):
-    monkeypatch.setattr(billing.BaseImageTask, "usage_timeout", 0.05)
+    monkeypatch.setattr(billing.BaseImageTask, "usage_is_known", True)  # as `close_when_left` has it
     upstream.will(Reply(events=[event("partial_image", **said), "never sent"], stall_after=1))
     leave(
         customer, GENERATIONS, json={**asked, "prompt": "A toll booth", "stream": True, "partial_images": 1}

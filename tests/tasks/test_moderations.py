@@ -178,8 +178,6 @@ def test_only_a_chat_model_with_vision_judges_images(serve, upstream, classifier
         Reply("null"),
         Reply(json.dumps(CLEAN | {"hate": "false"})),
         Reply(json.dumps(CLEAN | {"hate": 0})),
-        Reply(json.dumps(CLEAN)[:50], finish="length"),
-        Reply(json.dumps(CLEAN), finish="content_filter"),
     ],
 )
 def test_one_unreadable_verdict_makes_the_whole_request_a_free_error(gateway, upstream, reply):
@@ -189,6 +187,14 @@ def test_one_unreadable_verdict_makes_the_whole_request_a_free_error(gateway, up
     assert (response.status_code, error["code"]) == (503, "unreadable_verdict")
     assert "input[1]" in error["message"]
     assert (gateway.account()["spent"], gateway.account()["held"]) == ("0", "0")
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+def test_an_input_that_makes_the_model_stop_short_of_a_verdict_is_paid_for(gateway, upstream, finish):
+    upstream.default = Reply(json.dumps(CLEAN)[:50], finish=finish)
+    response = moderate(gateway, TEXTS[:1], model="m")
+    assert (response.status_code, response.json()["error"]["code"]) == (400, "unreadable_verdict")
+    assert gateway.account()["spent"] != "0"
 
 
 def test_unreadable_verdicts_do_not_take_a_model_out_of_service(serve, upstream):

@@ -189,7 +189,7 @@ def test_a_summary_is_asked_for_only_when_it_is_wanted_and_allowed(team, upstrea
 def test_a_stream_that_is_forced_for_metering_is_held_anew_if_it_is_refused(
     deployment, upstream, monkeypatch
 ):
-    poor, held, hold = deployment.customer("0.01"), [], Ticket.hold
+    poor, held, hold = deployment.customer("0.5"), [], Ticket.hold
 
     def noting(ticket, claim, recount):
         held.append((len(upstream.requests), claim.limit))

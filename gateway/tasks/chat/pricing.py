@@ -59,7 +59,7 @@ def tier_to_charge(rates: RateCard, served: str | None, asked: str | None) -> st
     return asked if asked and asked in rates.tiers else STANDARD
 
 
-def _bills_reported_cost(destination: Destination) -> bool:
+def bills_reported_cost(destination: Destination) -> bool:
     costs = destination.list_rates if destination.model.listed else None
     return costs is not None and REPORTED_COST in costs.published
 
@@ -70,14 +70,14 @@ def _files(prompt: Prompt) -> int:
 
 def fees_to_hold(destination: Destination, prompt: Prompt) -> dict[str, int]:
     """What a reported cost can have beside tokens."""
-    if prompt.media and _bills_reported_cost(destination) and (files := _files(prompt)):
+    if prompt.media and bills_reported_cost(destination) and (files := _files(prompt)):
         return {REPORTED_COST: files * FILE_ALLOWANCE}
     return {}
 
 
 def with_billed_cost(usage: Usage, destination: Destination, prompt: Prompt) -> Usage:
     """For a report whose tokens were believed. A cost that cannot be true leaves them to be charged."""
-    if usage.cost is None or not _bills_reported_cost(destination) or not (costs := destination.list_rates):
+    if usage.cost is None or not bills_reported_cost(destination) or not (costs := destination.list_rates):
         return usage
     cost, tokens = picodollars(usage.cost), usage.quantities()
     # An answer with no output may be waived.

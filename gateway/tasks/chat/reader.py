@@ -15,6 +15,7 @@ from ...upstreams.providers.errors import EngineOverflow
 from . import usage
 from .meter import Meter, text_of
 from .plan import Plan
+from .pricing import bills_reported_cost
 
 
 class AnswerReader:
@@ -46,6 +47,8 @@ class AnswerReader:
     def usage_is_known(self) -> bool:
         """Whether the usage so far has been reported, or a count gives it."""
         plan, reported = self.plan, self._assembler.reported
+        if bills_reported_cost(plan.destination):
+            return self.reported_cost is not None
         if self._begun and self._report_is_current and reported and reported.output:
             return True
         rates = plan.destination.model.rates

@@ -130,12 +130,13 @@ def test_text_and_finish_reasons_between_a_calls_pieces_do_not_break_it(gateway,
 
 
 @every_dialect
-def test_a_call_that_never_gets_a_name_is_a_fault_and_is_free(gateway, upstream, dialect):
+def test_a_call_that_never_gets_a_name_is_no_call_and_is_paid_for(gateway, upstream, dialect):
     upstream.will(calling(piece(0, "a", "", A)))
     response = gateway.ask(dialect, stream=True)
-    assert response.status_code == 503
-    assert "without a name" in response.json()["error"]["message"]
-    assert gateway.account()["spent"] == "0"
+    assert response.status_code == 200
+    assert not any(word in response.text for word in ('"tool_calls"', '"tool_use"', '"function_call"'))
+    [row] = gateway.log()
+    assert (row["cost"] != "0", row["write_off"]) == (True, "0")
 
 
 @every_dialect

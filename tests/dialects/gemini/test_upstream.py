@@ -286,7 +286,8 @@ def test_tool_prompts_and_thoughts_are_added_to_the_counts_that_lack_them(custom
     assert (usage["prompt_tokens"], usage["completion_tokens"]) == (15, 6)
 
 
-def test_an_abandoned_stream_pays_for_output_that_was_not_reported_yet(customer, upstream):
+def test_an_abandoned_stream_pays_for_output_that_was_not_reported_yet(serve, upstream):
+    customer = serve("gemini", close_when_left=True)
     upstream.will(Reply("Both bins are full to the top.", piece=10, stall_after=2))
     with customer.http.stream(
         "POST", "/v1/chat/completions", json={"model": "m", "messages": PROMPT, "stream": True}
@@ -312,7 +313,6 @@ def test_a_finish_without_content_is_an_answer(customer, upstream, reason, finis
     [
         ({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, 400, "prompt_blocked"),
         ({"error": {"code": 503, "status": "UNAVAILABLE", "message": "busy"}}, 503, "upstream_error"),
-        (chunk(finish="MALFORMED_FUNCTION_CALL"), 503, "upstream_error"),
         (chunk(INLINE, finish="STOP"), 503, "upstream_error"),
         (chunk({"text": 5}, finish="STOP"), 503, "upstream_error"),
         (chunk(), 503, "upstream_error"),
@@ -329,3 +329,9 @@ def test_what_is_no_answer_is_refused_and_free(customer, upstream, stream, body,
 def test_the_providers_overflow_is_the_gateways(serve, upstream):
     upstream.window = 3
     assert serve("gemini").ask().json()["error"]["code"] == "CONTEXT_LENGTH_EXCEEDED"
+
+
+def test_words_before_a_malformed_call_are_given_and_paid_for(customer, upstream):
+    upstream.will(Reply(json=chunk({"text": "So"}, finish="MALFORMED_FUNCTION_CALL")))
+    assert customer.ask().json()["choices"][0]["message"]["content"] == "So"
+    assert customer.account()["spent"] != "0"

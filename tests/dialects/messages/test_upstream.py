@@ -414,7 +414,6 @@ BEGUN = {"type": "content_block_start", "index": 0, "content_block": text("So")}
         (Reply(json=OVERLOADED), False),
         (Reply(json={"type": "message", "content": "So"}), False),
         (scripted(False, [text("So")], stop_reason=None), False),
-        (scripted(False, [text("{")], stop_reason="schema_enforcement_failed"), False),
         (scripted(False, [{"type": "server_tool_use"}], stop_reason="end_turn"), False),
         (Reply(events=[OVERLOADED]), True),
         (Reply(events=[BEGUN, OVERLOADED], pause=0.01), True),
@@ -454,3 +453,9 @@ def test_the_scripted_upstream_is_strict(upstream, fields):
         return httpx.post(f"{upstream.url}/messages", json=body, headers=headers, verify=False).status_code
 
     assert (status(), status(**fields)) == (200, 400)
+
+
+def test_words_that_break_their_schema_are_given_and_paid_for(claude, upstream):
+    upstream.will(scripted(False, [text("{")], stop_reason="schema_enforcement_failed"))
+    assert claude.ask("messages").json()["content"][0]["text"] == "{"
+    assert claude.account()["spent"] != "0"

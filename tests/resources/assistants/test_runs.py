@@ -188,13 +188,15 @@ def test_a_run_that_is_stopped_closes_the_upstream_and_keeps_what_was_paid_for(g
     assert (entry["inference_id"], entry["outcome"]) == (desk.steps(run)[0].inference_id, "abandoned")
 
 
-def test_a_run_cancelled_before_any_output_is_free(gateway, upstream, gate):
-    desk = Desk(gateway)
-    upstream.will(Reply(gate=gate))
+def test_a_run_that_is_cancelled_before_its_upstream_refuses_it_is_free(gateway, upstream, gate, called):
+    desk, noticed = Desk(gateway), called(Caller, "leave")
+    upstream.will(Reply(status=500, gate=gate))
     run = desk.start()
     eventually(lambda: upstream.requests)
-    assert desk.wait(desk.runs.cancel(run.id, **desk.at)).status == "cancelled"
-    assert upstream.requests[0].hung_up.wait(30)
+    cancelling = desk.runs.cancel(run.id, **desk.at)
+    assert noticed.wait(30)
+    gate.set()
+    assert desk.wait(cancelling).status == "cancelled"
     eventually(gateway.log)
     assert (desk.texts(), gateway.account()["spent"], gateway.account()["held"]) == (["Hello"], "0", "0")
 
@@ -380,7 +382,8 @@ def test_a_step_that_a_shutdown_interrupts_is_charged_only_when_it_is_made_again
     assert (len(charges(customer)), customer.account()["held"]) == (1, "0")
 
 
-def test_a_cancelled_run_pays_for_what_the_upstream_then_reports(gateway, upstream, gate, called):
+def test_a_cancelled_run_pays_for_what_the_upstream_then_reports(serve, upstream, gate, called):
+    gateway = serve("openai", routes=[{"upstream": "scripted", "model": "gpt-5"}])
     desk, noticed = Desk(gateway), called(Caller, "leave")
     used = Tokens(100, 5001, reasoning=5000)
     upstream.will(Reply("Half", piece=4, usage=used, gate=gate, gate_after=2))

@@ -257,8 +257,8 @@ def test_a_fault_in_the_first_step_is_a_free_refusal(customer, upstream, tool):
 @both_ways
 def test_credit_that_ends_between_steps_ends_the_answer(shared, upstream, stream):
     customer = shared.customer("0.001")
-    script(upstream, Reply("", calls=[search()], usage=Tokens(960, 10)))
-    response = respond(customer, stream, tools=[stock_store(customer, cats=CATS)], max_output_tokens=50)
+    script(upstream, Reply("", calls=[search()], usage=Tokens(380, 300)))
+    response = respond(customer, stream, tools=[stock_store(customer, cats=CATS)], max_output_tokens=300)
     assert (response.status, len(chats(upstream))) == ("incomplete", 1)
     assert 0 <= Decimal(customer.account()["balance"]) < Decimal("0.00002")
 

@@ -88,11 +88,16 @@ def vectors_in(response):
     return [each["embedding"] for each in response.json()["data"]]
 
 
-def refusal(customer, response, status=400):
+def refusal(customer, response, status=400, *, is_late=False):
     assert response.status_code == status, response.text
     account = customer.account()
-    assert (account["spent"], account["held"]) == ("0", "0")
-    return response.json()["error"]
+    error = response.json()["error"]
+    assert (account["spent"] != "0", "is charged" in error["message"], account["held"]) == (
+        is_late,
+        is_late,
+        "0",
+    )
+    return error
 
 
 @pytest.mark.parametrize("model", ROUTES)
@@ -195,7 +200,7 @@ def test_dimensions_are_forwarded_and_hold_even_if_the_upstream_ignores_them(cus
 
 
 def test_more_dimensions_than_the_model_has_are_refused(customer):
-    assert "has 64" in refusal(customer, post(customer, dimensions=65))["message"]
+    assert "has 64" in refusal(customer, post(customer, dimensions=65), is_late=True)["message"]
 
 
 @pytest.mark.parametrize("model", ROUTES)
@@ -238,7 +243,7 @@ def test_after_a_fault_the_next_route_embeds_the_whole_list_and_only_that_is_cha
 @pytest.mark.parametrize("model", [name for name in ROUTES if name != "gemini"])
 def test_an_over_long_input_is_named_though_it_has_not_the_most_bytes(customer, upstream, model):
     upstream.window = 512
-    error = refusal(customer, post(customer, ["a", "b" * 5000, "c", LONG, "d"], model))
+    error = refusal(customer, post(customer, ["a", "b" * 5000, "c", LONG, "d"], model), is_late=True)
     assert (error["code"], error["param"]) == ("CONTEXT_LENGTH_EXCEEDED", "input[3]")
     assert error["message"].startswith("input[3] is longer than the model's limit of 512 tokens")
 
