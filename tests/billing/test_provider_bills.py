@@ -10,6 +10,7 @@ from support import batches
 from support.conformance import judge
 from support.console import operator_of, words
 from support.gateway import PRICE, PROMPT, ThreadDeployment, eventually
+from support.money import leave_after, noticed_the_hang_up
 from support.upstream import Reply, Tokens, chat_providers
 from tollway.gateway.usage import Usage
 
@@ -257,3 +258,12 @@ def test_the_conformance_suite_recomputes_a_reported_cost(team, upstream):
     result = judge(team.url, team.key, "money.cost", model="listed")
     assert result.outcome == "pass", result.details
     assert {row["cost"] for row in team.log() if row["status"] == 200} == {"0.000805"}
+
+
+def test_a_caller_who_leaves_is_charged_the_cost_that_is_then_reported(team, upstream, gate):
+    upstream.will(Reply("One two", piece=4, usage=WITH_A_PAGE, gate=gate, gate_after=3))
+    leave_after(team, "One", model="listed")
+    noticed_the_hang_up(team)
+    gate.set()
+    [row] = eventually(team.log)
+    assert (row["outcome"], Decimal(row["cost"])) == ("abandoned", Decimal("0.00216775") * Decimal("1.15"))
