@@ -120,11 +120,14 @@ class Fuzzer:
         return None
 
     def _managed(self, operation: Operation) -> Json:
-        """An operator's path parameters, naming a team and a key that are made for the check."""
+        """An operator's path parameters, naming a team, a key and a person that are made for the check."""
         call, team = self._target.call, f"conformance-{uuid4().hex}"
         call("POST", "/admin/teams", {"name": team}).expect_status(200)
         key = call("POST", f"/admin/teams/{team}/keys", {}).expect_status(200)
         known = {"team": team, "key_id": str(key.json["id"])}
+        if "user_id" in operation.parameters:  # by SCIM, which mails nobody
+            person = call("POST", "/scim/v2/Users", {"userName": f"{team}@example.invalid"})
+            known["user_id"] = json.loads(person.expect_status(201).content)["id"]
         self._walk.resources.claim(*known.values())
         if "inference_id" in operation.parameters:
             known["inference_id"] = self._target.wholes[0].headers.get("inference-id", ABSENT)

@@ -20,6 +20,7 @@ CEILINGS = dict.fromkeys((*OUTPUT_LIMITS, "budgettokens", "thinkingbudget", "tok
 CEILINGS |= dict.fromkeys(("n", "bestof", "candidatecount", "samplecount", "partialimages", "nepochs"), 1)
 RUN_PROMPT = 1000  # tokens, for all the steps of a run together
 CEILINGS |= {"maxprompttokens": RUN_PROMPT, "framecount": 2}
+_MAILING = ("inviteUser", "submitInvitation", "requestSignInLink")
 
 
 def settings(examples: int, **more: Any) -> hypothesis.settings:
@@ -64,6 +65,8 @@ def tame(body: Any, operation: Operation, document: Document, model: str) -> Any
             body["max_prompt_tokens"] = RUN_PROMPT
         if operation.id == "createResponse" and body.get("background") is True:
             body["background"] = False  # or its charge would fall in the middle of a later check
+        if operation.id in _MAILING and isinstance(body.get("email"), str):
+            body["email"] = f"{body['email'][:200]}.invalid"  # so that no stranger is mailed
         if operation.id == "createModeration":  # or the deployment would choose one, at other rates
             body.setdefault("model", model)
     return body

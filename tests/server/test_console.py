@@ -86,7 +86,7 @@ def test_the_reference_is_this_deployments(member):
 def test_every_operation_and_schema_has_a_page_and_every_link_leads_to_one():
     document = read_json("openapi.json")
     reference, schemas = Reference(document), document["components"]["schemas"]
-    common = {"reference": reference, "root": "", "url": "", "viewer": None}
+    common = {"reference": reference, "root": "", "url": "", "viewer": None, "person": None}
     operations = [operation for _, group in reference.by_tag() for operation in group]
     assert len(operations) == sum(map(len, document["paths"].values()))
     pages = [render("reference_operation", common | {"operation": each}) for each in operations]
