@@ -6,7 +6,7 @@ from .. import clock
 from ..accounts.people import addresses
 from ..billing.rate_limits import Policy
 from ..config import Config
-from ..store import alerts, outbox
+from ..store import alerts, outbox, users
 from ..store.alerts import Alert
 from ..store.transaction import Transaction
 from .webhooks import Webhook
@@ -27,6 +27,9 @@ def hand_out(tx: Transaction, config: Config, public_url: str) -> None:
         people = _concerned(tx, alert) if config.mail and alert.type in config.mail.events else []
         if not (wanting or people) or _is_one_too_many(tx, alert):
             continue
+        if alert.type.startswith("budget."):
+            owner = users.numbered(tx, alert.user_id) if alert.user_id else None
+            alert.data["owner"] = owner and owner.email
         message_id = outbox.new_id()
         for webhook in wanting:
             outbox.add(tx, webhook.id, message_id, webhook.body(alert))

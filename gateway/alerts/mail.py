@@ -46,7 +46,7 @@ class Mailer:
             await aiosmtplib.send(composed, recipients=[to], **server)
         except aiosmtplib.SMTPRecipientsRefused as refused:
             code = refused.recipients[0].code
-            raise Undelivered(f"the server refused its recipient with {code}", is_final=code >= 500) from None
+            raise Undelivered(f"the server refused its recipient with {code}", is_final=code >= 550) from None
         except aiosmtplib.SMTPResponseException as error:
             raise Undelivered(f"the server answered {error.code} ({type(error).__name__})") from None
         except (aiosmtplib.SMTPException, OSError) as error:

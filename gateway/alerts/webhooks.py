@@ -6,6 +6,7 @@ import hashlib
 import html
 import re
 import ssl
+import time
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 
@@ -13,7 +14,6 @@ import httpx
 import orjson
 import standardwebhooks
 
-from .. import clock
 from ..config.alerts import WebhookConfig
 from ..errors import SetupError
 from ..store.alerts import Alert
@@ -54,7 +54,7 @@ class Webhook:
     async def send(self, message: Message) -> None:
         # In a thread, since loading certificates would hold up requests.
         url, proxy, context = await asyncio.to_thread(self._way)
-        now = int(clock.now())
+        now = int(time.time())  # the receiver compares it with its own clock
         headers = {
             "content-type": "application/json",
             "user-agent": "tollway",

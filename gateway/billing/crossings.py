@@ -46,7 +46,6 @@ def _note_budget(tx: Transaction, what: AlertType, key: Key, budget: Budget, now
         "team": key.team.name,
         "key_id": key.id,
         "key_name": key.name,
-        "owner": key.owner,
         "end_user": (budget.subject.split(":", 2)[2] or None) if is_end_users else None,
         "budget": dollars(budget.budget or 0),
         "used": dollars(budget.budget_used),

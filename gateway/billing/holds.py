@@ -11,6 +11,7 @@ from ..store.rows import Entry, Hold, Key
 from ..store.transaction import Transaction
 from .budgets import Funds, funds_of, subjects_of
 from .claim import LARGE_SHARE, LEAST_GROWTH, Claim, OutputLimit
+from .crossings import note_crossings
 from .money import dollars
 from .rate_limits import LastMinute, traffic_id
 from .standing import refusal_if_stopped
@@ -300,6 +301,7 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
             budget.spent += entry.cost
         funds.save(tx)
     tx.add_entry(entry)
+    note_crossings(tx, funds, entry, now)
     return Receipt(entry.cost if entry.rates else None, key.spent)
 
 

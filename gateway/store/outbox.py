@@ -30,10 +30,10 @@ def new_id() -> str:
 
 
 def add(tx: Transaction, receiver: str, message_id: str, body: str, expires_at: float | None = None) -> None:
-    now = clock.now()
+    latest = clock.now() + KEPT_FOR
     tx.run(
         "insert into outbox (receiver, id, body, expires_at, due_at) values (?, ?, ?, ?, ?)",
-        *(receiver, message_id, body, now + KEPT_FOR if expires_at is None else expires_at, 0),
+        *(receiver, message_id, body, latest if expires_at is None else min(expires_at, latest), 0),
     )
 
 
@@ -49,7 +49,7 @@ def due_receivers(tx: Transaction, now: float) -> dict[str, bool]:
 
 
 def lease(tx: Transaction, receiver: str, now: float, until: float) -> Message | None:
-    """Takes the message that expires first, so that a sign-in link never waits behind alerts."""
+    """Takes the message that expires first, so that a short-lived link never waits behind alerts."""
     row = tx.one(
         """update outbox set due_at = ?, attempts = attempts + 1 where receiver = ? and id = (
             select id from outbox where receiver = ? and due_at <= ? and expires_at > ?

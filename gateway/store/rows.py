@@ -43,6 +43,7 @@ class Team:
     store_responses: StorePolicy | None = None  # these two outrank `[responses]` in the config
     retention_days: int | None = None
     has_trial: bool = False  # one that is not closed yet, though it may have been topped up
+    spent_at_credit: int = 0  # `spent` when `credit` last changed
 
     @property
     def balance(self) -> int:

@@ -15,7 +15,7 @@ from .rows import Budget, Entry, Hold, Key, Team
 TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as team_spent, t.held as team_held,
     t.tpm, t.rpm, t.models as team_models, t.allowance, t.period as team_period,
     t.renews_at as team_renews_at, t.suspended_at, t.deleted_at, t.store_responses, t.retention_days,
-    exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
+    t.spent_at_credit, exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
 SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
     k.expires_at, k.revoked_at, k.models, k.period, k.renews_at, k.uncounted, k.tpm as key_tpm,
     k.rpm as key_rpm, k.old_expires_at, k.owner_id, k.user_budget, k.user_period, {TEAM_COLUMNS}
@@ -66,6 +66,7 @@ def team_from(row: Any) -> Team:
         suspended_at=row.suspended_at,
         deleted_at=row.deleted_at,
         has_trial=bool(row.has_trial),
+        spent_at_credit=int(row.spent_at_credit),
         store_responses=row.store_responses,
         retention_days=row.retention_days,
     )
@@ -182,8 +183,11 @@ class Transaction:
 
     def add_top_up(self, team: Team, amount: int, now: float) -> None:
         team.credit += amount
+        team.spent_at_credit = team.spent
         self.run("insert into top_ups (team_id, at, amount) values (?, ?, ?)", team.id, now, str(amount))
-        self.run("update teams set credit = ? where id = ?", str(team.credit), team.id)
+        self.run(
+            "update teams set credit = ?, spent_at_credit = spent where id = ?", str(team.credit), team.id
+        )
 
     def top_ups(self) -> Iterator[tuple[int, int]]:
         return ((row.team_id, int(row.amount)) for row in self.run("select team_id, amount from top_ups"))

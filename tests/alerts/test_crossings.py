@@ -6,7 +6,7 @@ import pytest
 
 from support.gateway import Customer, config_for
 from support.upstream import Reply, Tokens
-from support.webhooks import drain, rows
+from support.webhooks import drain, rows, with_user_budget
 from tollway.gateway import clock
 from tollway.gateway.alerts import audience
 from tollway.gateway.billing import budgets
@@ -23,7 +23,7 @@ def budgeted(deployment, *options):
 
 
 def key_id(customer):
-    return json.loads(customer.deployment.run("keys", "list", "--team", customer.team, "--json"))[0]["id"]
+    return json.loads(customer.deployment.run("keys", "list", "--team", customer.team, "--json"))["id"]
 
 
 def person(deployment, email, role, team=None):
@@ -37,7 +37,7 @@ def person(deployment, email, role, team=None):
 def own(customer, owner):
     with customer.deployment.transaction() as tx:
         team_id = tx.team_named(customer.team).id
-        tx.run("update keys set owner_id = ?, owner = ? where team_id = ?", owner.id, owner.email, team_id)
+        tx.run("update keys set owner_id = ? where team_id = ?", owner.id, team_id)
 
 
 def test_a_budget_alerts_once_at_each_line_and_again_after_a_raise(deploy, config, hook, spend):
@@ -71,20 +71,20 @@ def test_a_budget_alerts_once_at_each_line_and_again_after_a_raise(deploy, confi
 
 def test_an_end_users_budget_alerts_again_when_it_has_renewed(deploy, config, hook, spend, move_clock):
     deployment = deploy(config)
-    customer = deployment.customer("1000", key_options=("--user-budget", "10", "--user-period", "day"))
+    customer = with_user_budget(deployment, "10", "day")
     for _ in range(2):
         assert [spend(customer, 8, user="a:b"), spend(customer, 1, user="c")] == [200, 200]
         drain(deployment)
         move_clock(86_400)
-    first, second = (json.loads(post.body)["data"] for post in hook.posts)
+    first, second = (each["data"] for each in hook.events)
     assert [(each["kind"], each["end_user"]) for each in (first, second)] == [("end_user", "a:b")] * 2
     assert first["renews_at"] < second["renews_at"]
 
 
-@pytest.mark.parametrize("option", ["--budget", "--user-budget"])
-def test_a_sliver_that_pays_for_nothing_is_the_end(deploy, config, hook, spend, option):
+@pytest.mark.parametrize("customer_with", [budgeted, with_user_budget])
+def test_a_sliver_that_pays_for_nothing_is_the_end(deploy, config, hook, spend, customer_with):
     deployment = deploy(config)
-    customer = deployment.customer("1000", key_options=(option, "5.5"))
+    customer = customer_with(deployment, "5.5")
     spend(customer, 5, user="u")
     drain(deployment)
     assert hook.types == BOTH[:1]
@@ -104,7 +104,7 @@ def test_a_balance_is_low_at_a_fifth_of_what_its_latest_credit_made_it(deploy, c
     deployment = deploy(config)
     customer = deployment.customer("10")
     assert [spend(customer, dollars) for dollars in (7, 1, 1, 1, 1)] == [200] * 4 + [429]
-    deployment.run("teams", "top-up", customer.team, "50")
+    deployment.run("teams", "credit", customer.team, "50")
     assert [spend(customer, dollars) for dollars in (39, 1, 1)] == [200] * 3
     drain(deployment)
     assert hook.types == ["balance.low"] * 2
@@ -115,7 +115,7 @@ def test_a_balance_is_low_at_a_fifth_of_what_its_latest_credit_made_it(deploy, c
 def test_a_trial_raises_nothing(deploy, upstream, hook):
     deployment = deploy(config_for(upstream) | {"webhooks": [hook.config()], "trial": {"enabled": True}})
     trial = Customer(deployment, None, deployment.customer().http.post("/api/agent-key").json()["key"])
-    upstream.default = Reply(usage=Tokens(input=10**7))
+    upstream.default = Reply(usage=Tokens(input=20_000))
     assert trial.ask().status_code == 200
     assert rows(deployment, "select * from requests where write_off != '0'")
     assert not rows(deployment, "select * from alerts")
@@ -126,16 +126,14 @@ def test_a_storm_of_write_offs_is_bounded(deploy, config, hook, upstream, midday
     customers = [deployment.customer("1") for _ in range(7)]
     upstream.default = Reply("x", usage=Tokens(output=3))
     for customer in [customers[0], *customers]:
-        deployment.run("teams", "top-up", customer.team, "1")
+        deployment.run("teams", "credit", customer.team, "1")
         customer.ask(max_tokens=1)
     drain(deployment)
-    assert [each["data"]["team"] for each in map(json.loads, (post.body for post in hook.posts))] == [
-        each.team for each in customers[:5]
-    ]
-    assert json.loads(hook.posts[0].body)["data"]["amount"] == "1"
+    assert [each["data"]["team"] for each in hook.events] == [each.team for each in customers[:5]]
+    assert hook.events[0]["data"]["amount"] == "1"
     assert caplog.text.count("the rest are dropped") == 1
     move_clock(3601)
-    deployment.run("teams", "top-up", customers[0].team, "1")
+    deployment.run("teams", "credit", customers[0].team, "1")
     customers[0].ask(max_tokens=1)
     hook.wait(6)
 
@@ -143,7 +141,7 @@ def test_a_storm_of_write_offs_is_bounded(deploy, config, hook, upstream, midday
 def test_one_teams_end_users_cannot_fill_the_outbox(deploy, config, hook, spend, monkeypatch):
     monkeypatch.setattr(audience, "BUDGETS", Policy("alerts", 2, 3600))
     deployment = deploy(config | {"webhooks": [hook.config(events=["budget.threshold"])]})
-    many, other = (deployment.customer(key_options=("--user-budget", "1")) for _ in range(2))
+    many, other = (with_user_budget(deployment, "1") for _ in range(2))
     for number, customer in enumerate([many] * 4 + [other]):
         spend(customer, 1, user=str(number))
     drain(deployment)
@@ -187,6 +185,6 @@ def test_without_receivers_nothing_piles_up(deploy, config, spend):
     customer = deployment.customer("1")
     for _ in range(3):
         spend(customer, 1)
-        deployment.run("teams", "top-up", customer.team, "1")
+        deployment.run("teams", "credit", customer.team, "1")
     drain(deployment)
     assert len(rows(deployment, "select * from alerts")) == 1

@@ -8,7 +8,7 @@ import pytest
 from support.gateway import Customer, eventually
 from support.network import HOST, ConnectProxy
 from support.ports import free_port
-from support.webhooks import PATH, SECRET, drain, rows
+from support.webhooks import PATH, SECRET, drain, rows, with_user_budget
 from tollway.gateway import clock
 from tollway.gateway.alerts import courier
 from tollway.gateway.store import outbox
@@ -33,7 +33,7 @@ def next_attempt_in(deployment, attempts):
 
 def test_slack_gets_words_in_which_a_name_is_only_text(deploy, config, hook, spend):
     deployment = deploy(config | {"webhooks": [{"url": hook.url, "format": "slack"}]})
-    customer = deployment.customer(key_options=("--user-budget", "10"))
+    customer = with_user_budget(deployment, "10")
     spend(customer, 8, user="<!channel> & <https://x.test|pay> @here")
     hook.wait()
     message = json.loads(hook.posts[0].body)

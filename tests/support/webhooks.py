@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from standardwebhooks import Webhook
 
+from tollway.gateway.billing.money import picodollars
+
 from .gateway import eventually
 
 SECRET = "whsec_" + base64.b64encode(b"a signing secret of 32 bytes ....").decode()
@@ -71,6 +73,15 @@ class Hook:
         self.gate.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+def with_user_budget(deployment, dollars, period=None):
+    """A customer whose key has a budget for each end user."""
+    customer = deployment.customer("1000")
+    with deployment.transaction() as tx:
+        statement = "update keys set user_budget = ?, user_period = ? where team_id = ?"
+        tx.run(statement, str(picodollars(dollars)), period, tx.team_named(customer.team).id)
+    return customer
 
 
 def rows(deployment, statement):
