@@ -28,6 +28,7 @@ TABLES = [
     "sessions",
     "daily_usage",
     "labelled_usage",
+    "label_usage",
     "batch_lines",
     "alerts",
     "outages",

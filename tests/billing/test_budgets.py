@@ -116,7 +116,7 @@ def test_changed_terms_bind_end_users_who_have_already_spent(deploy, config):
 def test_a_refund_gives_an_end_user_their_budget_back(deploy, config):
     customer = app(deployment := deploy(config))
     request = customer.ask(user="ann").headers["inference-id"]
-    deployment.run("teams", "refund", customer.team, request, "--reason", "a bad answer")
+    deployment.run("teams", "adjust", customer.team, "--inference-id", request, "--note", "a bad answer")
     assert [customer.ask(user="ann").status_code for _ in range(2)] == [200, 429]
 
 

@@ -21,6 +21,7 @@ from . import (
     m010_responses,
     m011_tags,
     m012_holds,
+    m013_label_usage,
     m014_budgets,
     m015_people,
     m016_outbox,
@@ -64,6 +65,9 @@ MIGRATIONS = [
     Migration("m010_responses", m010_responses.STATEMENTS),
     Migration("m011_tags", m011_tags.STATEMENTS),
     Migration("m012_holds", m012_holds.STATEMENTS),
+    Migration(
+        "m013_label_usage", m013_label_usage.STATEMENTS, m013_label_usage.SQLITE, m013_label_usage.POSTGRES
+    ),
     Migration("m014_budgets", m014_budgets.STATEMENTS),
     Migration("m015_people", m015_people.STATEMENTS, m015_people.SQLITE, m015_people.POSTGRES),
     Migration("m016_outbox", m016_outbox.STATEMENTS),
