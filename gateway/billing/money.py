@@ -56,7 +56,7 @@ class RateCard:
         )
         self.discounts_cached_input = self._picodollars["cached_input"] < self._picodollars["input"]
         self.prices_caching = len({self._picodollars[name] for name in _TEXT_PROMPT}) > 1
-        self.is_free = not any(self._picodollars.values())
+        self.is_free = not any(rate for name, rate in self._picodollars.items() if name != REPORTED_COST)
         self._discounted: dict[Decimal, RateCard] = {}
 
     @classmethod
@@ -141,11 +141,6 @@ class RateCard:
     def _at_reported_cost(self) -> "RateCard":
         """Tokens are free on it, since the reported cost covers them."""
         return RateCard({REPORTED_COST: self._all[REPORTED_COST]}, "reported cost")
-
-    @property
-    def is_free(self) -> bool:
-        """Whether a request can be made for nothing."""
-        return not any(self.rate(name) for name in self.published if name != REPORTED_COST)
 
     def applied(self, usage: dict[str, int]) -> dict[str, str]:
         """For the log: its rates, with one under the name of each quantity."""
