@@ -3,14 +3,17 @@
 from dataclasses import fields
 from typing import cast
 
-from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp, KeyStanding
+from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp, AdminUser, KeyStanding
 from ..accounts.accounts import grace_end, team_state
+from ..billing import budgets
 from ..billing.budgets import Funds
 from ..billing.dates import moment
 from ..billing.money import dollars
 from ..billing.standing import key_state
 from ..store.management import TopUp
 from ..store.rows import Entry, Key, Team
+from ..store.transaction import Transaction
+from ..store.users import Person
 
 _LOGGED = [field.name for field in fields(Entry) if field.name not in ("team_id", "end_user")]
 
@@ -54,6 +57,9 @@ def of_key(key: Key) -> AdminKey:
         "tpm": key.tpm,
         "rpm": key.rpm,
         "old_secret_expires_at": moment(grace_ends_at) if grace_ends_at else None,
+        "owner": key.owner,
+        "user_budget": None if key.user_budget is None else dollars(key.user_budget),
+        "user_period": key.user_period,
     }
 
 
@@ -90,6 +96,27 @@ def of_standing(funds: Funds, models: list[str]) -> KeyStanding:
     }
 
 
+def of_person(tx: Transaction, person: Person) -> AdminUser:
+    budget = budgets.of_person(tx, person.id)
+    counting = {grant.team: grant for grant in person.grants if grant.team}
+    return {
+        "id": person.id,
+        "email": person.email,
+        "name": person.name,
+        "state": "disabled" if person.disabled_at else "active",
+        "role": person.role,
+        "teams": [
+            {"team": team, "role": each.role, "by_group": each.by_group} for team, each in counting.items()
+        ],
+        "budget": dollars(budget.budget or 0) if budget else None,
+        "budget_used": dollars(budget.budget_used) if budget else None,
+        "period": budget.period if budget else None,
+        "renews_at": moment(budget.renews_at) if budget and budget.renews_at else None,
+        "created_at": moment(person.created_at),
+        "signed_in_at": moment(person.signed_in_at) if person.signed_in_at else None,
+    }
+
+
 def of_top_up(top_up: TopUp) -> AdminTopUp:
     return {
         "id": top_up.id,
@@ -105,8 +132,8 @@ def of_top_up(top_up: TopUp) -> AdminTopUp:
     }
 
 
-def of_entry(entry: Entry, team: str) -> AdminLogRow:
-    record = {"team": team} | {name: getattr(entry, name) for name in _LOGGED}
+def of_entry(entry: Entry, key: Key) -> AdminLogRow:
+    record = {"team": key.team.name, "owner": key.owner} | {name: getattr(entry, name) for name in _LOGGED}
     record |= {"at": moment(entry.at), "cost": dollars(entry.cost), "write_off": dollars(entry.write_off)}
     record["provider_cost"] = None if entry.provider_cost is None else dollars(entry.provider_cost)
     record |= {"user": entry.end_user, "tags": entry.tags.split(",") if entry.tags else []}

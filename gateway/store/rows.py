@@ -93,8 +93,24 @@ class Key(Budget):
     rpm: int | None = None
     old_expires_at: float | None = None  # the end of the secret that it had before its last rotation
     owner_id: int | None = None
+    owner: str | None = None  # their address
+    owner_left: bool = False  # they are disabled, or have no role in its team
     user_budget: int | None = None  # for each of its end users
     user_period: Period | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Author:
+    """Who makes a change, and from where."""
+
+    name: str | None = None
+    key_id: int | None = None
+    user_id: int | None = None
+    address: str | None = None
+
+    @classmethod
+    def of(cls, key: Key, address: str | None = None) -> "Author":
+        return cls(key.name or key.hint, key.id, address=address)
 
 
 @dataclass(slots=True)
@@ -149,3 +165,4 @@ class Entry:
     finish_reason: str | None = None
     lowered_by: LoweredBy | None = None
     error_param: str | None = None  # the field at fault
+    client_address: str | None = None

@@ -14,6 +14,7 @@ from ...gateway import extras
 from ...gateway.alerts.service import receivers_of
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
+from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.families.registry import configured_family
@@ -90,6 +91,7 @@ def inspect(document: dict[str, Any]) -> tuple[Config, list[str]]:
 def _checks(config: Config) -> Iterator[Callable[[], object]]:
     """Each raises SetupError, or passes."""
     yield partial(extras.require, needed_extras(config))
+    yield partial(Auth, config.auth)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     yield from (receiver.check for receiver in receivers_of(config))

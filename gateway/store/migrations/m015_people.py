@@ -26,6 +26,7 @@ STATEMENTS = (
     # Copies of what `users` and `roles` say of a key's owner, so that reading a key joins neither.
     "alter table keys add column owner text",
     "alter table keys add column owner_left integer not null default 0",
+    "create index keys_by_owner on keys (owner_id, id) where owner_id is not null",
     "alter table requests add column client_address text",
     """create table events (
         id integer primary key, at real not null, action text not null, author text not null,
