@@ -14,10 +14,11 @@ import orjson
 from .. import clock
 from ..config.alerts import MailConfig, one_address
 from ..errors import SetupError
+from ..identity.credentials import Secret
 from ..store.outbox import MAIL, Message
 from ..upstreams.transport.connections import trusting
 from ..upstreams.transport.proxies import is_local
-from .receiver import Undelivered, read_secret
+from .receiver import Undelivered
 
 # A server need not take 8-bit text.
 _POLICY = SMTP.clone(cte_type="7bit")
@@ -67,7 +68,7 @@ class Mailer:
     def _server(self) -> dict[str, Any]:
         """The arguments by which aiosmtplib connects and signs in."""
         config = self.config
-        address = read_secret("mail.url", config.url_env, config.url_file)
+        address = Secret("mail.url", config.url_env, config.url_file).value()
         try:
             url = urlsplit(address)
             port, is_tls = url.port, url.scheme == "smtps"

@@ -1,11 +1,8 @@
 """What the mail server and a webhook have in common."""
 
-import os
 from typing import Protocol
 
-from ..errors import SetupError
 from ..store.outbox import Message
-from ..upstreams.key_file import KeyFile
 
 
 class Undelivered(Exception):
@@ -27,12 +24,3 @@ class Receiver(Protocol):
 
     async def send(self, message: Message) -> None:
         """Raises Undelivered, or SetupError as `check` does."""
-
-
-def read_secret(key: str, variable: str | None, file: str | None) -> str:
-    """What the config's `KEY_env` or `KEY_file` names."""
-    if file is not None:
-        return KeyFile(f"{key}_file", file).key()
-    if secret := os.environ.get(variable or "", "").strip():
-        return secret
-    raise SetupError(f"{key}_env: the variable {variable} is not set")

@@ -16,12 +16,13 @@ import standardwebhooks
 
 from ..config.alerts import WebhookConfig
 from ..errors import SetupError
+from ..identity.credentials import Secret
 from ..store.alerts import Alert
 from ..store.outbox import Message
 from ..upstreams.transport.connections import Connections, trusting
 from ..upstreams.transport.failures import NETWORK_FAILURES
 from ..upstreams.transport.proxies import choose_proxy
-from .receiver import Undelivered, read_secret
+from .receiver import Undelivered
 from .wording import describe
 
 CONNECT_TIMEOUT = 10
@@ -84,7 +85,7 @@ class Webhook:
         config, url = self.config, None
         address = config.url
         if address is None:
-            address = read_secret(f"{self.name}.url", config.url_env, config.url_file)
+            address = Secret(f"{self.name}.url", config.url_env, config.url_file).value()
         with suppress(httpx.InvalidURL, ValueError):
             url = httpx.URL(address.strip())
         if not url or url.scheme not in ("http", "https") or not url.host or url.userinfo:
@@ -96,7 +97,7 @@ class Webhook:
         config = self.config
         if config.secret_env is None and config.secret_file is None:
             return None
-        secret = read_secret(f"{self.name}.secret", config.secret_env, config.secret_file)
+        secret = Secret(f"{self.name}.secret", config.secret_env, config.secret_file).value()
         encoded = secret.removeprefix("whsec_").rstrip("=")
         with suppress(ValueError):
             key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)

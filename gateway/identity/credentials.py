@@ -1,4 +1,4 @@
-"""The secrets that `[auth]` names."""
+"""The secrets that `[auth]`, `[mail]` and `[[webhooks]]` name."""
 
 import os
 

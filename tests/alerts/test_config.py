@@ -43,7 +43,7 @@ def test_every_webhooks_problem_is_reported_in_its_place(problems):
         "webhooks.0: needs exactly one of secret_env and secret_file",
         "webhooks.1.event: unknown key; did you mean 'events'?",
         "webhooks.2.events.0: Input should be 'budget.threshold'",
-        "webhooks.3.url_env: the variable NO_SUCH_VARIABLE is not set",
+        "webhooks.3.url_env: NO_SUCH_VARIABLE is not set",
         "webhooks.4: its address should be",
         "webhooks.5: its secret should be",
         "webhooks.7: it has the address of webhooks.6",
