@@ -14,10 +14,11 @@ import orjson
 from .. import clock
 from ..config.alerts import MailConfig, one_address
 from ..errors import SetupError
+from ..identity.credentials import Secret
 from ..store.outbox import MAIL, Message
 from ..upstreams.transport.connections import trusting
 from ..upstreams.transport.proxies import is_local
-from .receiver import Undelivered, read_secret
+from .receiver import Undelivered
 
 # A server need not take 8-bit text.
 _POLICY = SMTP.clone(cte_type="7bit")
@@ -46,7 +47,7 @@ class Mailer:
             await aiosmtplib.send(composed, recipients=[to], **server)
         except aiosmtplib.SMTPRecipientsRefused as refused:
             code = refused.recipients[0].code
-            raise Undelivered(f"the server refused its recipient with {code}", is_final=code >= 500) from None
+            raise Undelivered(f"the server refused its recipient with {code}", is_final=code >= 550) from None
         except aiosmtplib.SMTPResponseException as error:
             raise Undelivered(f"the server answered {error.code} ({type(error).__name__})") from None
         except (aiosmtplib.SMTPException, OSError) as error:
@@ -67,7 +68,7 @@ class Mailer:
     def _server(self) -> dict[str, Any]:
         """The arguments by which aiosmtplib connects and signs in."""
         config = self.config
-        address = read_secret("mail.url", config.url_env, config.url_file)
+        address = Secret("mail.url", config.url_env, config.url_file).value()
         try:
             url = urlsplit(address)
             port, is_tls = url.port, url.scheme == "smtps"
