@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .billing.ledger import Ledger
+from .billing.till import Till
 from .config import Config
 from .conversation import Json
 from .identity.settings import Auth
@@ -15,6 +16,7 @@ from .models.lookup import ModelLookup
 from .models.tuned import TunedModels
 from .monitoring.monitor import Monitor
 from .private_files import load_metrics_key
+from .shop.settings import Shop
 from .store.blobs import Blobs, blobs_for
 from .store.changes import Changes
 from .store.database import Store
@@ -48,8 +50,12 @@ class Deployment:
     metrics_key: str | None
     limiter: Limiter
     auth: Auth
+    shop: Shop
     changes: Changes = field(default_factory=Changes)
     running_jobs: set[str] = field(default_factory=set)  # the ids of their objects
+
+    def __post_init__(self) -> None:
+        self.ledger.till = Till.of(self.config, self.public_url)
 
     @property
     def public_url(self) -> str:
@@ -58,9 +64,11 @@ class Deployment:
     async def reload(self, config: Config) -> None:
         """Requests that are running keep the models, routes and prices that they started with."""
         auth = self.auth if config.auth == self.config.auth else Auth(config.auth)
+        shop = Shop(config)
         await self.catalog.reload(config)
-        self.auth = auth
+        self.auth, self.shop = auth, shop
         self.config = self.monitor.config = self.models.tuned.config = config
+        self.ledger.till = Till.of(config, self.public_url)
         self.ledger.credit_wait = config.server.credit_wait_seconds
         self.limiter.memory.resize(config.server.body_memory_mb * 2**20)
 
@@ -92,4 +100,5 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
                 metrics_key,
                 limiter,
                 Auth(config.auth),
+                Shop(config),
             )

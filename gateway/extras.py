@@ -9,7 +9,17 @@ from typing import Literal
 from .errors import BadRequest, SetupError
 
 Extra = Literal[
-    "azure", "bedrock", "documents", "finetune", "local", "media", "postgres", "sso", "tokenizers", "vertex"
+    "azure",
+    "bedrock",
+    "documents",
+    "finetune",
+    "local",
+    "media",
+    "postgres",
+    "sso",
+    "stripe",
+    "tokenizers",
+    "vertex",
 ]
 
 # The modules that each extra's features import.
@@ -22,6 +32,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "media": ("PIL", "av"),
     "postgres": ("numpy", "obstore", "psycopg"),
     "sso": ("cryptography", "jwt"),
+    "stripe": ("stripe",),
     "tokenizers": ("huggingface_hub", "tokenizers"),
     "vertex": ("google.auth",),
 }

@@ -61,7 +61,7 @@ class Scope:
         # The body may yet name an end user.
         funds = funds_of(tx, key, subjects_of(replace(key, user_budget=None), None), clock.now())
         if funds.left <= 0 and not any(model.rates is None or model.rates.is_free for model in models):
-            raise OutOfCredit(funds.shortage("no model is free"))
+            raise OutOfCredit(funds.shortage("no model is free", self.deployment.ledger.till))
         for limited in (key, key.team):
             if limited.rpm:
                 LastMinute(tx, limited, clock.now()).check_requests()

@@ -3166,6 +3166,7 @@ class AdminTeam(TypedDict):
     tpm: int | None
     rpm: int | None
     state: str
+    suspension_reason: str | None
     models: list[str] | None
     allowance: str | None
     period: str | None
@@ -3231,6 +3232,74 @@ class AdminTopUp(TypedDict):
     note: str | None
     author: str | None
     inference_id: str | None
+
+
+class AdminCheckoutRequest(TypedDict):
+    """
+    Credit to buy, in whole cents.
+    """
+
+    amount: Dollars
+
+
+class AdminCheckout(TypedDict):
+    """
+    A payment that has been begun.
+    """
+
+    url: str
+
+
+class AdminPayment(TypedDict):
+    """
+    A payment. Money is in dollars. The team has been credited `paid`, less `refunded` and `disputed`.
+    """
+
+    id: int
+    team: str
+    at: str
+    author: str | None
+    state: str
+    amount: str
+    paid: str
+    refunded: str
+    disputed: str
+    payment_intent: str | None
+    receipt_url: str | None
+
+
+class AdminPaymentList(TypedDict):
+    """
+    A page of payments, newest first.
+    """
+
+    data: list[AdminPayment]
+    has_more: bool
+
+
+class AdminSuspensionRequest(TypedDict):
+    """
+    Why a team is suspended.
+    """
+
+    reason: NotRequired[str]
+
+
+class StripeEventObject(TypedDict):
+    """
+    The checkout, charge, refund or dispute that an event is about.
+    """
+
+    id: NotRequired[str]
+    payment_intent: NotRequired[str | None]
+
+
+class StripeEventReceipt(TypedDict):
+    """
+    That an event has been dealt with.
+    """
+
+    known: bool
 
 
 class AdminTopUpList(TypedDict):
@@ -3394,6 +3463,7 @@ class AdminAdjustmentRequest(TypedDict):
 
     amount: NotRequired[str]
     note: str
+    chargeback: NotRequired[bool]
     reference: str
     inference_id: NotRequired[str]
 
@@ -3554,6 +3624,40 @@ class LinkRequestForm(TypedDict):
     """
 
     email: NotRequired[str]
+
+
+class SignUpForm(TypedDict):
+    """
+    The token from a sign-up link, and what goes with it.
+    """
+
+    token: NotRequired[str]
+    trial_key: NotRequired[str]
+    terms: NotRequired[str]
+
+
+class CheckoutForm(ConsoleForm):
+    """
+    Credit to buy, as in `AdminCheckoutRequest`.
+    """
+
+    amount: NotRequired[str]
+
+
+class TrialClaimForm(ConsoleForm):
+    """
+    A trial key to claim.
+    """
+
+    trial_key: NotRequired[str]
+
+
+class SuspensionForm(ConsoleForm):
+    """
+    Why a team is suspended, as in `AdminSuspensionRequest`.
+    """
+
+    reason: NotRequired[str]
 
 
 class LinkForm(TypedDict):
@@ -3760,6 +3864,7 @@ class AdjustmentForm(ConsoleForm):
 
     amount: NotRequired[str]
     note: NotRequired[str]
+    chargeback: NotRequired[str]
     reference: NotRequired[str]
     inference_id: NotRequired[str]
 
@@ -5157,6 +5262,14 @@ class FineTuningEventList(Page):
     data: list[FineTuningEvent]
 
 
+class StripeEventData(TypedDict):
+    """
+    What an event carries.
+    """
+
+    object: StripeEventObject
+
+
 class AdminKeyRequest(AdminKeyChange):
     """
     A new key that spends its team's credit.
@@ -5863,6 +5976,15 @@ class RunStepCallsGrowth(TypedDict):
 
     type: Literal['tool_calls']
     tool_calls: list[RunCallGrowth]
+
+
+class StripeEvent(TypedDict):
+    """
+    The part of Stripe's event that is read.
+    """
+
+    type: str
+    data: StripeEventData
 
 
 class AskResults(TypedDict):

@@ -250,6 +250,10 @@ describe_agent_key: Signature[None, object, models.AgentKeyOffer] = Signature("d
 create_agent_key: Signature[None, object, models.AgentKey] = Signature("createAgentKey")
 
 
+# POST /api/payments/stripe
+receive_stripe_event: Signature[models.StripeEvent, object, models.StripeEventReceipt] = Signature("receiveStripeEvent")
+
+
 # GET /api/health
 get_health: Signature[None, object, models.Health] = Signature("getHealth")
 
@@ -1149,6 +1153,26 @@ CreateTopUpParameters = TypedDict("CreateTopUpParameters", {
 create_top_up: Signature[models.AdminTopUpRequest, CreateTopUpParameters, models.AdminTopUp] = Signature("createTopUp")
 
 
+CreateCheckoutParameters = TypedDict("CreateCheckoutParameters", {
+    "team": str,
+})
+
+
+# POST /admin/teams/{team}/checkouts
+create_checkout: Signature[models.AdminCheckoutRequest, CreateCheckoutParameters, models.AdminCheckout] = Signature("createCheckout")
+
+
+ListPaymentsParameters = TypedDict("ListPaymentsParameters", {
+    "limit": NotRequired[int],
+    "after": NotRequired[int],
+    "team": str,
+})
+
+
+# GET /admin/teams/{team}/payments
+list_payments: Signature[None, ListPaymentsParameters, models.AdminPaymentList] = Signature("listPayments")
+
+
 ListTeamKeysParameters = TypedDict("ListTeamKeysParameters", {
     "limit": NotRequired[int],
     "after": NotRequired[int],
@@ -1185,7 +1209,7 @@ SuspendTeamParameters = TypedDict("SuspendTeamParameters", {
 
 
 # POST /admin/teams/{team}/suspend
-suspend_team: Signature[None, SuspendTeamParameters, models.AdminTeam] = Signature("suspendTeam")
+suspend_team: Signature[models.AdminSuspensionRequest, SuspendTeamParameters, models.AdminTeam] = Signature("suspendTeam")
 
 
 ResumeTeamParameters = TypedDict("ResumeTeamParameters", {
@@ -1395,6 +1419,22 @@ GetConsoleFileParameters = TypedDict("GetConsoleFileParameters", {
 
 # GET /console/static/{name}
 get_console_file: Signature[None, GetConsoleFileParameters, OtherMedia] = Signature("getConsoleFile")
+
+
+# GET /console/sign-up
+show_sign_up: Signature[None, object, OtherMedia] = Signature("showSignUp")
+
+
+# POST /console/sign-up
+request_sign_up_link: Signature[models.LinkRequestForm, object, OtherMedia] = Signature("requestSignUpLink")
+
+
+# GET /console/sign-up/link
+show_sign_up_link: Signature[None, object, OtherMedia] = Signature("showSignUpLink")
+
+
+# POST /console/sign-up/link
+finish_sign_up: Signature[models.SignUpForm, object, SeeOther | OtherMedia] = Signature("finishSignUp")
 
 
 # GET /console/sign-in
@@ -1609,7 +1649,7 @@ SubmitSuspensionParameters = TypedDict("SubmitSuspensionParameters", {
 
 
 # POST /console/teams/{team}/suspend
-submit_suspension: Signature[models.ConsoleForm, SubmitSuspensionParameters, SeeOther | OtherMedia] = Signature("submitSuspension")
+submit_suspension: Signature[models.SuspensionForm, SubmitSuspensionParameters, SeeOther | OtherMedia] = Signature("submitSuspension")
 
 
 SubmitResumptionParameters = TypedDict("SubmitResumptionParameters", {
@@ -1665,6 +1705,35 @@ SubmitRevocationParameters = TypedDict("SubmitRevocationParameters", {
 
 # POST /console/keys/{key_id}/revoke
 submit_revocation: Signature[models.ConsoleForm, SubmitRevocationParameters, SeeOther | OtherMedia] = Signature("submitRevocation")
+
+
+ShowBillingParameters = TypedDict("ShowBillingParameters", {
+    "team": NotRequired[str],
+    "after": NotRequired[int],
+    "checkout": NotRequired[str],
+})
+
+
+# GET /console/billing
+show_billing: Signature[None, ShowBillingParameters, OtherMedia] = Signature("showBilling")
+
+
+SubmitCheckoutParameters = TypedDict("SubmitCheckoutParameters", {
+    "team": str,
+})
+
+
+# POST /console/teams/{team}/checkouts
+submit_checkout: Signature[models.CheckoutForm, SubmitCheckoutParameters, OtherMedia] = Signature("submitCheckout")
+
+
+SubmitTrialClaimParameters = TypedDict("SubmitTrialClaimParameters", {
+    "team": NotRequired[str],
+})
+
+
+# POST /console/trial-claims
+submit_trial_claim: Signature[models.TrialClaimForm, SubmitTrialClaimParameters, SeeOther | OtherMedia] = Signature("submitTrialClaim")
 
 
 ShowOwnKeysParameters = TypedDict("ShowOwnKeysParameters", {

@@ -49,6 +49,8 @@ class Call(Scope, Generic[Body, Parameters]):
     parameters: Parameters  # of the path and the query
     memory: ConnectionMemory | None = None  # if it came as a message on a WebSocket
     address: str | None = None  # the client's
+    quota_address = ""  # the client as public quotas count it
+    signed_body = b""  # the body as it came, if the operation has `x-signed-body`
     cookies: Mapping[str, str] = MappingProxyType({})  # for an operation that takes a session
     person: Person | None = None  # if the session is a person's; there is then no key
     roles: frozenset[str] = frozenset()  # those of the person's that count for what the request names

@@ -17,7 +17,8 @@ async def describe_agent_key(call: Call[None]) -> AgentKeyOffer:
 @handles(op.create_agent_key)
 async def create_agent_key(call: Call[None]) -> AgentKey:
     deployment = call.deployment
+    trials.check_not_blocked(deployment.config, call.address)
     call.author = Author("a trial's visitor", address=call.address)
     key = await call.change(trials.mint, deployment.config.trial, clock.now())
     call.reply_headers["cache-control"] = "no-store"
-    return {**trials.terms(deployment.public_url), "key": key}
+    return {**trials.terms(deployment.config.trial, deployment.public_url), "key": key}

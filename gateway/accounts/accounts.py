@@ -27,6 +27,7 @@ CUSTOMER_GRANT = "llm_api"
 OPERATOR_GRANT = "admin"
 OPERATORS = "operators"  # the team that operators' keys belong to
 HINT_LENGTH = 12
+MAX_REASON_LENGTH = 500
 DEFAULT_GRACE = "24h"
 MAX_OWNED_KEYS = 100  # that people can make for one person in one team, and that still work
 
@@ -100,10 +101,15 @@ def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> T
     return team
 
 
-def set_suspended(tx: Transaction, name: str, suspended: bool) -> Team:
+def set_suspended(tx: Transaction, name: str, suspended: bool, reason: str | None = None) -> Team:
+    """Suspending it again keeps the reason, unless another is given."""
     team = _stoppable(find_live_team(tx, name))
-    if suspended != bool(team.suspended_at):
-        events.record(tx, "team.suspended" if suspended else "team.resumed", team_id=team.id)
+    if reason is not None:
+        check_name(reason, "a reason", MAX_REASON_LENGTH)
+    if suspended != bool(team.suspended_at) or reason not in (None, team.suspension_reason):
+        after = {"reason": reason} if reason else None
+        events.record(tx, "team.suspended" if suspended else "team.resumed", None, after, team_id=team.id)
+    team.suspension_reason = (reason or team.suspension_reason) if suspended else None
     team.suspended_at = (team.suspended_at or clock.now()) if suspended else None
     controls.save_team(tx, team)
     pay_allowance(tx, team, clock.now())

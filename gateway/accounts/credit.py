@@ -1,12 +1,13 @@
-"""An operator's changes to a team's credit: top-ups, adjustments and refunds."""
+"""Changes to a team's credit: top-ups, adjustments, refunds and chargebacks."""
 
 from dataclasses import dataclass
 
 from .. import clock
 from ..billing import budgets
+from ..billing.crossings import note_balance
 from ..billing.money import dollars
 from ..errors import BadRequest
-from ..store import log, management
+from ..store import log, management, trial_terms
 from ..store.management import TopUp
 from ..store.rows import Author, Team
 from ..store.transaction import Transaction
@@ -30,10 +31,7 @@ def top_up(tx: Transaction, name: str, amount: int, reference: str | None, by: A
         raise BadRequest("a top-up must be more than $0; an adjustment takes credit back", param="amount")
     if earlier := _earlier(tx, reference, team, "top_up", amount, None):
         return Change(earlier, repeated=True)
-    record = management.add_top_up(
-        tx, team, amount, clock.now(), reference=reference, key_id=by.key_id, author=by.name
-    )
-    return _made(tx, team, record)
+    return change(tx, team, amount, "top_up", reference=reference, key_id=by.key_id, author=by.name)
 
 
 def adjust(
@@ -44,9 +42,18 @@ def adjust(
     reference: str | None,
     inference_id: str | None,
     by: Author,
+    is_chargeback: bool = False,
 ) -> Change:
-    """With `inference_id` it is a refund: by default, of all that is left of the request's charge."""
-    team, kind = find_live_team(tx, name), "adjustment" if inference_id is None else "refund"
+    """With `inference_id` it is a refund: by default, of all that is left of the request's charge.
+
+    A chargeback is a payment that its bank took back, so it may leave a debt.
+    """
+    if is_chargeback and (inference_id is not None or not amount or amount > 0):
+        raise BadRequest(
+            "a chargeback takes an amount below $0, such as -49.50, and no request", param="amount"
+        )
+    team = find_live_team(tx, name)
+    kind = "dispute" if is_chargeback else "adjustment" if inference_id is None else "refund"
     check_name(note, "a note", MAX_NOTE_LENGTH)
     if earlier := _earlier(tx, reference, team, kind, amount, inference_id):
         return Change(earlier, repeated=True)
@@ -54,23 +61,29 @@ def adjust(
         amount = _refund(tx, team, inference_id, amount)
     elif not amount:
         raise BadRequest("an adjustment needs an amount other than $0, such as -49.50", param="amount")
-    elif -amount > team.balance - team.held:
+    elif -amount > (free := max(0, team.balance - team.held)) and not is_chargeback:
         held = f", of which running requests hold ${dollars(team.held)}" if team.held else ""
         raise BadRequest(
             f"the balance is ${dollars(team.balance)}{held}, "
-            f"so at most ${dollars(team.balance - team.held)} can be taken",
+            f"so at most ${dollars(free)} can be taken, except by a chargeback",
             code="balance_too_low",
             param="amount",
         )
     details = {"reference": reference, "author": by.name, "note": note, "inference_id": inference_id}
-    record = management.add_top_up(tx, team, amount, clock.now(), kind=kind, key_id=by.key_id, **details)
-    return _made(tx, team, record)
+    return change(tx, team, amount, kind, key_id=by.key_id, **details)
 
 
-def _made(tx: Transaction, team: Team, record: TopUp) -> Change:
-    before = {"credit": dollars(team.credit - record.amount)}
-    after = {"credit": dollars(team.credit), "kind": record.kind}
+def change(tx: Transaction, team: Team, amount: int, kind: str, **details: object) -> Change:
+    """Books and records a change that has been checked. New credit makes a customer of a trial."""
+    before, terms_before = {"credit": dollars(team.credit)}, events.of_team(team)
+    record = management.add_top_up(tx, team, amount, clock.now(), kind=kind, **details)
+    after = {"credit": dollars(team.credit), "kind": kind}
     events.record(tx, "team.credit_changed", before, after, team_id=team.id)
+    if amount > 0 and kind != "refund":
+        trial_terms.lift(tx, team)
+        events.record(tx, "team.changed", terms_before, events.of_team(team), team_id=team.id)
+    if amount < 0 and team.balance < 0:
+        note_balance(tx, team, clock.now())
     return Change(record, repeated=False)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from ..errors import Forbidden, NotFound
-from ..store import users
+from ..store import trial_terms, users
 from ..store.rows import Key
 from ..store.transaction import Transaction
 from ..store.users import Person, Role
@@ -73,6 +73,9 @@ def check_may_give_role(tx: Transaction, email: str, team: str | None, role: Rol
         check_may_admit_operator(tx)
     if author := _limited_author(tx):
         require(in_team(author, team or ""), ("operator", "admin") if team else ("operator",))
+        # Or anyone could have strangers mailed, and find out which of them have accounts.
+        if (found := tx.team_named(team or "")) and trial_terms.bind(tx, found.id):
+            raise Forbidden("a team can invite people once it has added credit", code="not_for_trials")
         if author.email == email:
             raise Forbidden("your own role is changed by another admin, or by an operator")
 

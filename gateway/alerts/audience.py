@@ -1,6 +1,7 @@
 """Handing out the alerts that have been noted: a message in the outbox for each who is to be told."""
 
 import logging
+from urllib.parse import urlencode
 
 from .. import clock
 from ..accounts.people import addresses
@@ -34,8 +35,10 @@ def hand_out(tx: Transaction, config: Config, public_url: str) -> None:
         for webhook in wanting:
             outbox.add(tx, webhook.id, message_id, webhook.body(alert))
         headline, details = describe(alert)
+        is_for_sale = alert.type == "balance.low" and config.payments.stripe
+        page = f"/console/billing?{urlencode({'team': alert.data['team']})}" if is_for_sale else "/console"
         for address in people:
-            outbox.add_mail(tx, address, headline, f"{headline}.\n\n{details}\n\n{public_url}/console\n")
+            outbox.add_mail(tx, address, headline, f"{headline}.\n\n{details}\n\n{public_url}{page}\n")
 
 
 def _concerned(tx: Transaction, alert: Alert) -> list[str]:

@@ -12,6 +12,11 @@ def describe(alert: Alert) -> tuple[str, str]:
             renewal = f"It renews at {data['renews_at']}." if data["renews_at"] else "It does not renew."
             used = f"${data['used']} of ${data['budget']} is used."
             return f"The budget of {_holder(alert)} {state}", f"{used} {renewal}"
+        case "balance.low" if str(data["balance"]).startswith("-"):
+            return (
+                f'Team "{data["team"]}" owes ${str(data["balance"])[1:]}',
+                "A payment was taken back after it was spent. Requests are refused until the debt is paid.",
+            )
         case "balance.low":
             left = f"${data['balance']} is left of ${data['balance_after_credit']}."
             renewal = f" Its allowance renews at {data['renews_at']}." if data["renews_at"] else ""

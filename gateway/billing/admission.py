@@ -89,7 +89,9 @@ class Admission:
         ledger, settlement = self._ledger, self._settlement
         again, settlement.may_hold = settlement.may_hold, True
         entry, now = settlement.entry, clock.now()
-        admit = partial(holds.admit, entry=entry, claim=claim, worker_id=ledger.id, now=now, again=again)
+        admit = partial(
+            holds.admit, entry=entry, claim=claim, worker_id=ledger.id, now=now, again=again, till=ledger.till
+        )
         try:
             if again:  # the earlier hold is taken before any refusal, which must then undo that
                 verdict = await ledger.store.write_within(scopes_of(self._key), admit)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..store import management
+from ..store import management, payments
 from ..store.transaction import Transaction
 from .money import RateCard, dollars
 
@@ -49,12 +49,20 @@ def differences(tx: Transaction) -> Iterator[str]:
         if refunded[request] > cost and not tx.total(carried_total(key_id)):
             yield f"request {request}: ${dollars(refunded[request])} is refunded, of ${dollars(cost)} charged"
 
+    credited, taken_back = Counter[int | None](), Counter[int]()
+    for team_id, payment_id, amount in payments.credit_changes(tx):
+        credited[payment_id] += amount
+        taken_back[team_id] += max(0, -amount)
+    for payment in payments.every(tx):
+        kept = payment.paid - payment.refunded - payment.disputed
+        yield from _compare(f"payment {payment.checkout_id}", "its credit", kept, credited[payment.id])
+
     for team in tx.teams():
         subject = f"team {team.name}"
         yield from _compare(subject, "credit", team.credit, credit[team.id])
         yield from _compare(subject, "spent", team.spent, team_spent[team.id])
         yield from _compare(subject, "held", team.held, team_held[team.id])
-        if team.balance < team.held:
+        if team.balance + taken_back[team.id] < team.held:  # nothing else makes a debt
             yield f"{subject}: ${dollars(team.held)} is held, of a balance of ${dollars(team.balance)}"
     for key in keys:
         yield from _compare(f"key {key.id}", "spent", key.spent, key_spent[key.id])

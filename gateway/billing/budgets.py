@@ -10,6 +10,7 @@ from ..store.rows import Budget, Entry, Key, Period
 from ..store.transaction import Transaction
 from .dates import moment, period_around
 from .money import dollars
+from .till import Till
 
 _PEOPLE = 1 << 40  # their scopes are above every team's
 _WHOSE = {"key": "the key's", "person": "the key owner's", "user": "the end user's"}
@@ -41,13 +42,17 @@ class Funds(NamedTuple):
         limited = (each.left - each.held for each in self.budgets if each.budget is not None)
         return max(0, min([team.balance - team.held, *limited]))
 
-    def shortage(self, consequence: str) -> str:
-        """Says which of them has run out, and when it renews."""
+    def shortage(self, consequence: str, till: Till) -> str:
+        """Says which of them has run out, when it renews, and where credit is added."""
         team, budget = self.key.team, self.scarcest
+        if team.balance < 0:
+            debt = f"the team owes ${dollars(-team.balance)}, since a payment was taken back"
+            return f"{debt}, and is stopped until that is paid{till.advice(self.key)}"
         source = f"{_WHOSE[budget.kind]} budget" if budget else "the team's credit"
         renews_at = budget.renews_at if budget else team.period and team.renews_at
         until = f" until it renews at {moment(renews_at)}" if renews_at else ""
-        return f"{source} has ${dollars(self.left)} left{until}, and {consequence}"
+        advice = "" if budget else till.advice(self.key)
+        return f"{source} has ${dollars(self.left)} left{until}, and {consequence}{advice}"
 
     def save(self, tx: Transaction) -> None:
         tx.save_spending(self.key)

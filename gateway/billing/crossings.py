@@ -32,9 +32,10 @@ def note_crossings(tx: Transaction, funds: Funds, entry: Entry, now: float) -> N
             _note_budget(tx, "budget.threshold", key, budget, now)
         if used - cost < budget.budget <= used or budget is refuser:
             _note_budget(tx, "budget.exhausted", key, budget, now)
+    # A debt was told of when it arose.
     low = (team.credit - team.spent_at_credit) // 5
-    if team.balance <= low and (team.balance + cost > low or (was_refused and refuser is None)):
-        _note_balance(tx, team, now)
+    if 0 <= team.balance <= low and (team.balance + cost > low or (was_refused and refuser is None)):
+        note_balance(tx, team, now)
     if entry.write_off:
         _note_write_off(tx, team, entry, now)
 
@@ -57,7 +58,7 @@ def _note_budget(tx: Transaction, what: AlertType, key: Key, budget: Budget, now
     alerts.note(tx, Alert(what, now, data, key.team.id, key.owner_id), budget.subject, crossing)
 
 
-def _note_balance(tx: Transaction, team: Team, now: float) -> None:
+def note_balance(tx: Transaction, team: Team, now: float) -> None:
     data = {
         "team": team.name,
         "balance": dollars(team.balance),

@@ -15,6 +15,7 @@ from .crossings import note_crossings
 from .money import dollars
 from .rate_limits import LastMinute, traffic_id
 from .standing import refusal_if_stopped
+from .till import NO_TILL, Till
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class _Purse(NamedTuple):
 def _purses(funds: Funds, claim: Claim) -> list[_Purse]:
     """The team's first. Files are held against its credit alone."""
     team = funds.key.team
-    purses = [_Purse(claim, team.balance - claim.owed, team.balance - team.held)]
+    purses = [_Purse(claim, team.balance - claim.owed, max(0, team.balance - team.held))]
     for each in funds.budgets:
         if each.budget is not None:
             left = each.left
@@ -114,7 +115,7 @@ def _count(tx: Transaction, hold: Hold, at: float, tokens: int, requests: int) -
 
 
 def admit(
-    tx: Transaction, entry: Entry, claim: Claim, worker_id: str, now: float, again: bool
+    tx: Transaction, entry: Entry, claim: Claim, worker_id: str, now: float, again: bool, till: Till = NO_TILL
 ) -> Grant | Undecided | Blocked:
     """Holds the claim's cost, or a slice of it. `again` replaces an earlier hold."""
     key = tx.key(entry.key_id)
@@ -135,7 +136,7 @@ def admit(
     if min(payable) < min(1, claim.output_tokens) or (is_unwatched and affordable < claim.output_tokens):
         if claim.loose:
             return Undecided.COUNT_FIRST
-        raise _out_of_credit(funds, purses, payable)
+        raise _out_of_credit(funds, purses, payable, till)
     held = claim.first_hold(affordable, left, free)
     cost, tokens = claim.cost(held), claim.tokens(affordable)
     # A bound can admit a request but never refuse or lower one, and may fill only half of each limit.
@@ -188,9 +189,10 @@ def extend(
     def paid_by(amount: Callable[[_Purse], int]) -> int:
         return min(each.claim.affordable_output(amount(each)) for each in purses)
 
-    if any(
+    # A payment has been taken back since, or a budget lowered. The hold stays, for what has been used.
+    if purses[0].free < hold.amount or any(
         each.funds < hold.parts.get(each.subject or "", 0) for each in purses
-    ):  # it has been lowered since
+    ):
         _place(tx, funds, hold)
         return 0
     needed = max(0, min(needed, paid_by(lambda purse: purse.funds)))
@@ -219,25 +221,26 @@ def credit_held() -> RateLimited:
     return RateLimited(message, code="credit_held", retry_after=1)
 
 
-def _out_of_credit(funds: Funds, purses: list[_Purse], payable: list[int]) -> OutOfCredit:
+def _out_of_credit(funds: Funds, purses: list[_Purse], payable: list[int], till: Till) -> OutOfCredit:
     """Says what would do: a balance, and an output limit if one would."""
     claim = purses[0].claim
     least = min(1, claim.output_tokens)
     if min(payable[1:], default=least) < least and funds.scarcest:
         needed = purses[1].claim.cost(least) + claim.owed
-        return OutOfCredit(funds.shortage(f"this request needs at least ${dollars(needed)}"))
+        return OutOfCredit(funds.shortage(f"this request needs at least ${dollars(needed)}", till))
     is_unwatched = claim.limit is OutputLimit.UNWATCHED
     enough = claim.cost(claim.output_tokens if is_unwatched else least) + claim.owed
-    message = Funds(funds.key, []).shortage(f"this request needs at least ${dollars(enough)}")
+    message = f"this request needs at least ${dollars(enough)}"
+    credit = Funds(funds.key, [])
     if claim.file_tokens:
         message += f", with {claim.file_tokens} tokens held for files that cannot be counted beforehand"
     if not is_unwatched or payable[0] < least:
-        return OutOfCredit(message)
-    return OutOfCredit(
-        f"{message}: it has no output limit, and its output cannot be watched. Send a limit such as "
-        f"max_tokens of at most {payable[0]}, or bring the balance to ${dollars(enough)}",
-        param="max_tokens",
+        return OutOfCredit(credit.shortage(message, till))
+    message += (
+        ": it has no output limit, and its output cannot be watched. Send a limit such as "
+        f"max_tokens of at most {payable[0]}, or bring the balance to ${dollars(enough)}"
     )
+    return OutOfCredit(credit.shortage(message, till), param="max_tokens")
 
 
 def _release(tx: Transaction, key: Key, inference_id: str, now: float) -> None:
@@ -293,7 +296,8 @@ def settle(tx: Transaction, entry: Entry, due: int, now: float, written_off: boo
 
     pays = entry.outcome not in ("failed", "lost") and not written_off
     # A budget is the team's own control, so the team pays for what has passed it.
-    entry.cost = min(due, key.team.balance - key.team.held) if pays else 0
+    # What was held is owed even if a payment has been taken back since.
+    entry.cost = min(due, max(key.team.balance - key.team.held, hold.amount if hold else 0)) if pays else 0
     entry.write_off = due - entry.cost
     if hold or entry.cost:
         key.team.spent += entry.cost

@@ -28,6 +28,7 @@ from .claim import Claim
 from .credit_queue import CreditQueue
 from .holds import Receipt
 from .rate_limits import MINUTE, Quotas, RefusalSampler
+from .till import NO_TILL
 
 HEARTBEAT = 4
 PRESUMED_DEAD = 20
@@ -82,6 +83,7 @@ class Ledger:
     def __init__(self, store: Store, report: Callable[[Entry, Trace], None], credit_wait: float = 0) -> None:
         self.store = store
         self.credit_wait = credit_wait  # seconds for which a request waits for other holds
+        self.till = NO_TILL
         self.queue = CreditQueue(store)
         self.quotas = Quotas(store)
         self._refusals = RefusalSampler()

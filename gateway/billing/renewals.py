@@ -1,6 +1,6 @@
 """Allowances and budgets that renew. The next renewal's time is saved with each, so each happens once."""
 
-from ..store import controls, management
+from ..store import controls, management, trial_terms
 from ..store.rows import Team
 from ..store.transaction import Transaction
 from .budgets import renew
@@ -11,7 +11,8 @@ def pay_allowance(tx: Transaction, team: Team, now: float) -> None:
     """Tops the balance up, if that is due. A larger balance is left as it is, and missed periods lapse."""
     if team.allowance is None or team.period is None or team.suspended_at or (team.renews_at or 0) > now:
         return
-    if team.allowance > team.balance:
+    if 0 <= team.balance < team.allowance:  # a debt is for the team to pay
+        trial_terms.lift(tx, team)
         management.add_top_up(tx, team, team.allowance - team.balance, now, kind="allowance")
     team.renews_at = period_around(team.period, now)[1]
     controls.save_team(tx, team)

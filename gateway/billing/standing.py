@@ -3,9 +3,6 @@
 from .. import clock
 from ..errors import Suspended, Unauthorized
 from ..store.rows import Key, Team
-from .money import picodollars
-
-TRIAL_CREDIT = picodollars("0.01")
 
 
 def key_state(key: Key) -> str:
@@ -28,5 +25,5 @@ def refusal_if_stopped(key: Key) -> Unauthorized | None:
 
 
 def is_trial(team: Team) -> bool:
-    """A top-up makes a customer of the team."""
-    return team.has_trial and team.credit <= TRIAL_CREDIT
+    """Whether a stranger made the team, by minting a key or signing up, and has not paid yet."""
+    return team.has_trial

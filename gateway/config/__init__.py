@@ -23,9 +23,9 @@ from .alerts import MailConfig, WebhookConfig
 from .auth import AuthConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
+from .shop import PaymentsConfig, SiteConfig, TrialConfig
 from .values import (
     KIND_KEYS,
-    Dollars,
     Headers,
     Moment,
     Origin,
@@ -172,11 +172,6 @@ class RoutingConfig(Section):
     queue_timeout: Seconds = 60  # seconds that a call may wait there
 
 
-class TrialConfig(Section):
-    enabled: StrictBool = False  # whether anyone may mint a trial key
-    pool: Dollars = Decimal("5.00")  # dollars that all trials may draw together
-
-
 class StorageConfig(Section):
     # a folder or s3://BUCKET/PREFIX for files; by default in the data folder
     url: Annotated[str, Field(pattern=r"^(s3://.+|[^:]+|[A-Za-z]:[^:]+)$")] | None = None
@@ -216,7 +211,9 @@ class Config(Section):
     """The whole file. Every name that one section uses is checked to exist in another."""
 
     server: ServerConfig = ServerConfig()
+    site: SiteConfig = SiteConfig()
     auth: AuthConfig = AuthConfig()
+    payments: PaymentsConfig = PaymentsConfig()
     upstreams: dict[str, UpstreamConfig] = {}
     models: dict[str, ModelConfig] = {}
     routing: RoutingConfig = RoutingConfig()
@@ -252,6 +249,10 @@ class Config(Section):
                 if alias in taken:
                     yield f"{key}.aliases: {alias!r} is taken; choose another name"
                 taken.add(alias)
+        if self.auth.sign_up == "open" and not self.mail:
+            yield "auth.sign_up: 'open' verifies addresses by mail; add [mail]"
+        if self.auth.sign_up == "open" and not self.auth.allows_mailed_links:
+            yield "auth.sign_up: 'open' verifies addresses by a mailed link; set mail_links = true"
         identities = [webhook.identity for webhook in self.webhooks]
         for place, identity in enumerate(identities):
             if (first := identities.index(identity)) < place:

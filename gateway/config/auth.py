@@ -1,5 +1,7 @@
 """`[auth]`: how people sign in, and how an identity provider tells of their leaving."""
 
+import re
+from ipaddress import ip_network
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -19,6 +21,16 @@ def _issuer(url: str) -> str:
     if not is_private_channel(url):
         raise ValueError("should begin with https://, since whoever answers there decides who signs in")
     return url
+
+
+def _blockable(text: str) -> str:
+    text = text.strip().lower()
+    if re.fullmatch(r"[^@\s*]*@[a-z0-9-]+(\.[a-z0-9-]+)+", text):
+        return text
+    try:
+        return str(ip_network(text, strict=False))
+    except ValueError:
+        raise ValueError("should be an IP address or network, name@example.com or @example.com") from None
 
 
 class GroupConfig(Section):
@@ -57,6 +69,9 @@ class ScimConfig(Section):
 
 
 class AuthConfig(Section):
+    sign_up: Literal["invited", "open"] = "invited"  # who gets an account
+    # IP addresses, networks, mail addresses and @domains that can neither sign up nor mint a trial key
+    blocked: list[Annotated[str, AfterValidator(_blockable)]] = []
     oidc: OidcConfig | None = None  # single sign-on by OpenID Connect
     scim: ScimConfig | None = None  # the token for `/scim/v2`
     # whether sign-in links are mailed; by default only without `oidc`, whose checks they would go round

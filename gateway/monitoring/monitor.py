@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from .. import logs
-from ..accounts import trials
 from ..accounts.accounts import OPERATORS
 from ..background import Background
 from ..billing.money import dollars
-from ..billing.standing import TRIAL_CREDIT
 from ..config import Config
 from ..errors import StoreUnavailable, Unavailable
 from ..limits.limiter import Share
@@ -113,9 +111,7 @@ async def _balances(store: Store, share: Share) -> dict[str, int]:
     """None while the store is down or slow, which is when the other metrics matter most."""
     with suppress(StoreUnavailable, TimeoutError):
         async with asyncio.timeout(BALANCES_TIMEOUT):
-            teams = await store.scan(
-                share, lambda tx: balances.customers(tx, trials.NAME_PREFIX, TRIAL_CREDIT)
-            )
+            teams = await store.scan(share, balances.customers)
             return {team.name: team.balance for team in teams if team.name != OPERATORS}
     return {}
 

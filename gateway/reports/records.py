@@ -3,7 +3,15 @@
 from dataclasses import fields
 from typing import cast
 
-from ...generated.models import AdminKey, AdminLogRow, AdminTeam, AdminTopUp, AdminUser, KeyStanding
+from ...generated.models import (
+    AdminKey,
+    AdminLogRow,
+    AdminPayment,
+    AdminTeam,
+    AdminTopUp,
+    AdminUser,
+    KeyStanding,
+)
 from ..accounts.accounts import grace_end, team_state
 from ..billing import budgets
 from ..billing.budgets import Funds
@@ -11,6 +19,7 @@ from ..billing.dates import moment
 from ..billing.money import dollars
 from ..billing.standing import key_state
 from ..store.management import TopUp
+from ..store.payments import Payment
 from ..store.rows import Entry, Key, Team
 from ..store.transaction import Transaction
 from ..store.users import Person
@@ -28,6 +37,7 @@ def of_team(team: Team) -> AdminTeam:
         "tpm": team.tpm,
         "rpm": team.rpm,
         "state": team_state(team),
+        "suspension_reason": team.suspension_reason,
         "models": team.models,
         "allowance": None if team.allowance is None else dollars(team.allowance),
         "period": team.period,
@@ -114,6 +124,22 @@ def of_person(tx: Transaction, person: Person) -> AdminUser:
         "renews_at": moment(budget.renews_at) if budget and budget.renews_at else None,
         "created_at": moment(person.created_at),
         "signed_in_at": moment(person.signed_in_at) if person.signed_in_at else None,
+    }
+
+
+def of_payment(payment: Payment) -> AdminPayment:
+    return {
+        "id": payment.id,
+        "team": payment.team,
+        "at": moment(payment.at),
+        "author": payment.author,
+        "state": payment.state,
+        "amount": dollars(payment.amount),
+        "paid": dollars(payment.paid),
+        "refunded": dollars(payment.refunded),
+        "disputed": dollars(payment.disputed),
+        "payment_intent": payment.intent_id,
+        "receipt_url": payment.receipt_url,
     }
 
 

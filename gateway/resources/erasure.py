@@ -5,9 +5,8 @@ from functools import partial
 
 from .. import clock
 from ..accounts import trials
-from ..billing.standing import is_trial
 from ..deployment import Deployment
-from ..store import batches, controls, objects
+from ..store import trial_terms, batches, controls, objects
 from ..store.transaction import Transaction
 from ..store.vectors import index as vectors
 from .batches.batches import BATCHES
@@ -48,15 +47,15 @@ def _erase_some(repo: Repository) -> bool:
     return True
 
 
-def _is_trial(team_id: int, tx: Transaction) -> bool:
-    return is_trial(tx.team(team_id))
+def _has_expired(team_id: int, tx: Transaction) -> bool:
+    return trial_terms.has_expired(tx, team_id, clock.now())
 
 
 async def erase_ended_teams(deployment: Deployment) -> None:
     """Removes what expired trials and deleted teams stored, and then closes those trials."""
     store = deployment.store
     for team_id in await store.read(trials.to_erase, clock.now()):
-        await erase_team_data(deployment, team_id, partial(_is_trial, team_id))
+        await erase_team_data(deployment, team_id, partial(_has_expired, team_id))
     if await store.read(Transaction.expired_trials, clock.now()):
         await store.write(trials.close_expired, clock.now())
     for team_id in await store.read(controls.deleted_teams_with_data):

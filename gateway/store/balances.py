@@ -19,9 +19,8 @@ def every_team(tx: Transaction) -> Iterator[Team]:
     return map(team_from, tx.stream(f"select {TEAM_COLUMNS} from teams t"))
 
 
-def customers(tx: Transaction, trial_prefix: str, trial_credit: int) -> list[Team]:
-    """Without deleted teams, and trials that nobody has topped up."""
+def customers(tx: Transaction) -> list[Team]:
+    """Without deleted teams, and trials and sign-ups that have never paid."""
     statement = f"""select {TEAM_COLUMNS} from teams t
-        where t.deleted_at is null
-        and (substr(t.name, 1, {len(trial_prefix)}) != ? or cast(t.credit as numeric) > ?)"""
-    return [team_from(row) for row in tx.run(statement, trial_prefix, trial_credit)]
+        where t.deleted_at is null and t.id not in (select team_id from trial_terms)"""
+    return [team_from(row) for row in tx.run(statement)]

@@ -22,9 +22,11 @@ def save_team(tx: Transaction, team: Team) -> None:
     """All but its money."""
     tx.run(
         """update teams set tpm = ?, rpm = ?, models = ?, allowance = ?, period = ?, renews_at = ?,
-        suspended_at = ?, deleted_at = ?, store_responses = ?, retention_days = ? where id = ?""",
+        suspended_at = ?, deleted_at = ?, store_responses = ?, retention_days = ?, suspension_reason = ?
+        where id = ?""",
         *(team.tpm, team.rpm, _json(team.models), _text(team.allowance), team.period, team.renews_at),
-        *(team.suspended_at, team.deleted_at, team.store_responses, team.retention_days, team.id),
+        *(team.suspended_at, team.deleted_at, team.store_responses, team.retention_days),
+        *(team.suspension_reason, team.id),
     )
 
 
@@ -81,6 +83,10 @@ def key_with_reference(tx: Transaction, team: Team, reference: str) -> Key | Non
 
 def revoke_keys_of(tx: Transaction, team: Team, now: float) -> None:
     tx.run("update keys set revoked_at = ? where team_id = ? and revoked_at is null", now, team.id)
+
+
+def set_owner(tx: Transaction, key: Key, user_id: int) -> None:
+    tx.run("update keys set owner_id = ? where id = ?", user_id, key.id)
 
 
 def copy_owner(tx: Transaction, user_id: int, email: str, team_ids: Collection[int]) -> None:

@@ -15,6 +15,8 @@ TABLES = [
     "keys",
     "budgets",
     "trials",
+    "trial_terms",
+    "payments",
     "totals",
     "requests",
     "objects",
@@ -33,7 +35,7 @@ TABLES = [
     "alerts",
     "outages",
 ]
-_NUMBERED = ("teams", "top_ups", "keys", "requests", "users", "events")
+_NUMBERED = ("teams", "top_ups", "keys", "payments", "requests", "users", "events")
 
 
 class BlobUse(NamedTuple):

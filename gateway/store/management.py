@@ -29,7 +29,7 @@ class TopUp:
     team: str
     amount: int
     at: float
-    kind: str  # top_up, adjustment, refund or allowance
+    kind: str  # top_up, adjustment, refund, allowance, payment, payment_refund or dispute
     reference: str | None
     key_id: int | None  # the operator's key that made it
     author: str | None
@@ -129,16 +129,6 @@ def refunds(tx: Transaction) -> list[TopUp]:
 def refunded(tx: Transaction, inference_id: str) -> int:
     rows = tx.run("select amount from top_ups where inference_id = ?", inference_id)
     return sum(int(row.amount) for row in rows)
-
-
-def mark_trial_ended(tx: Transaction, team: Team) -> None:
-    tx.add_to_total(f"credit_at_trial_end:{team.id}", team.credit)
-
-
-def is_ended_trial(tx: Transaction, team_id: int) -> bool:
-    """False again after a top-up."""
-    statement = "select 1 from totals, teams t where totals.name = ? and t.id = ? and amount = t.credit"
-    return bool(tx.one(statement, f"credit_at_trial_end:{team_id}", team_id))
 
 
 def add_session(tx: Transaction, digest: str, kind: Holder, holder_id: int, expires_at: float) -> None:

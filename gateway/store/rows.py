@@ -29,7 +29,7 @@ class Team:
 
     id: int
     name: str
-    credit: int  # all top-ups, adjustments, refunds and allowances
+    credit: int  # the sum of all changes to it, such as top-ups, payments and allowances
     spent: int
     held: int
     tpm: int | None
@@ -42,11 +42,13 @@ class Team:
     deleted_at: float | None = None
     store_responses: StorePolicy | None = None  # these two outrank `[responses]` in the config
     retention_days: int | None = None
-    has_trial: bool = False  # one that is not closed yet, though it may have been topped up
+    has_trial: bool = False  # it is a trial that is not closed yet, or has signed up; and has not paid
     spent_at_credit: int = 0  # `spent` when `credit` last changed
+    suspension_reason: str | None = None
 
     @property
     def balance(self) -> int:
+        """Below zero only if a payment has been taken back."""
         return self.credit - self.spent
 
 

@@ -15,7 +15,8 @@ from .rows import Author, Budget, Entry, Hold, Key, Team
 TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as team_spent, t.held as team_held,
     t.tpm, t.rpm, t.models as team_models, t.allowance, t.period as team_period,
     t.renews_at as team_renews_at, t.suspended_at, t.deleted_at, t.store_responses, t.retention_days,
-    t.spent_at_credit, exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
+    t.spent_at_credit, t.suspension_reason,
+    exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
 SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
     k.expires_at, k.revoked_at, k.models, k.period, k.renews_at, k.uncounted, k.tpm as key_tpm,
     k.rpm as key_rpm, k.old_expires_at, k.owner_id, k.user_budget, k.user_period, k.owner, k.owner_left,
@@ -64,6 +65,7 @@ def team_from(row: Any) -> Team:
         period=row.team_period,
         renews_at=row.team_renews_at,
         suspended_at=row.suspended_at,
+        suspension_reason=row.suspension_reason,
         deleted_at=row.deleted_at,
         has_trial=bool(row.has_trial),
         spent_at_credit=int(row.spent_at_credit),

@@ -153,10 +153,18 @@ def addresses(tx: Transaction, user_id: int | None, team_id: int | None, operato
     ]
 
 
-def add_link(tx: Transaction, digest: str, user_id: int, expires_at: float, now: float) -> None:
+def add_link(tx: Transaction, digest: str, holder: int | str, expires_at: float, now: float) -> None:
+    """`holder` is a person's id; or an address, for a link that signs up."""
     tx.run("delete from sign_in_links where expires_at <= ?", now)
-    statement = "insert into sign_in_links (hash, user_id, expires_at) values (?, ?, ?)"
-    tx.run(statement, digest, user_id, expires_at)
+    column = "email" if isinstance(holder, str) else "user_id"
+    tx.run(
+        f"insert into sign_in_links (hash, {column}, expires_at) values (?, ?, ?)", digest, holder, expires_at
+    )
+
+
+def address_of_link(tx: Transaction, digest: str, now: float) -> str | None:
+    row = tx.one("select email from sign_in_links where hash = ? and expires_at > ?", digest, now)
+    return row.email if row else None
 
 
 def of_link(tx: Transaction, digest: str, now: float) -> Person | None:
@@ -164,4 +172,7 @@ def of_link(tx: Transaction, digest: str, now: float) -> Person | None:
 
 
 def remove_links(tx: Transaction, user_id: int) -> None:
-    tx.run("delete from sign_in_links where user_id = ?", user_id)
+    statement = (
+        "delete from sign_in_links where user_id = ? or email = (select email from users where id = ?)"
+    )
+    tx.run(statement, user_id, user_id)

@@ -51,7 +51,9 @@ async def top_up(call: Call, team: str, given: terms.Given) -> Change:
 async def adjust(call: Call, team: str, given: terms.Given) -> Change:
     amount = terms.signed_amount(given["amount"]) if "amount" in given else None
     details = given.get("note", ""), given.get("reference", ""), given.get("inference_id")
-    return await call.change(credit.adjust, team, amount, *details, call.author)
+    return await call.change(
+        credit.adjust, team, amount, *details, call.author, bool(given.get("chargeback"))
+    )
 
 
 async def create_key(call: Call, team: str, given: terms.Given, secret: str | None = None) -> AdminNewKey:

@@ -12,6 +12,7 @@ from ...generated.models import (
     AdminAdjustmentRequest,
     AdminLimitsRequest,
     AdminRouteList,
+    AdminSuspensionRequest,
     AdminTeam,
     AdminTeamList,
     AdminTeamRequest,
@@ -48,8 +49,9 @@ async def limit_team(call: Call[AdminLimitsRequest, op.LimitTeamParameters]) -> 
 
 
 @handles(op.suspend_team)
-async def suspend_team(call: Call[None, op.SuspendTeamParameters]) -> AdminTeam:
-    return records.of_team(await call.change(accounts.set_suspended, call.parameters["team"], True))
+async def suspend_team(call: Call[AdminSuspensionRequest, op.SuspendTeamParameters]) -> AdminTeam:
+    team, reason = call.parameters["team"], call.body.get("reason")
+    return records.of_team(await call.change(accounts.set_suspended, team, True, reason))
 
 
 @handles(op.resume_team)

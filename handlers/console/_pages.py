@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
 from ...gateway.accounts import accounts, roles, sessions
+from ...gateway.accounts.payments import CENT
 from ...gateway.billing import dates, statements
 from ...gateway.billing.statements import Statement
 from ...gateway.errors import Forbidden, Refusal
@@ -62,9 +63,15 @@ def go_to(call: Call, path: str) -> Redirect:
 async def page(call: Call, template: str, status: int = 200, /, **values: object) -> Content:
     from ...console.rendering import render
 
+    config = call.deployment.config
     values |= {
         "root": root(call),
         "url": call.deployment.public_url,
+        "site": config.site,
+        "logo": call.deployment.shop.logo,
+        "sign_up": config.auth.sign_up == "open",
+        "sells": bool(config.payments.stripe),
+        "short_teams": _short_teams(call, values),
         "viewer": getattr(call, "key", None),
         "person": call.person,
         "operator": sees_all(call),
@@ -76,6 +83,19 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "csrf_token": sessions.csrf_token(call.session) if call.session else "",
     }
     return Content(HTML, await call.share.run(render, template, values), status)
+
+
+def _short_teams(call: Call, values: dict[str, object]) -> list[Team]:
+    """Those of a page's teams that are out of credit. Without a shop, one that never spent may need none."""
+    listed, key = values.get("teams"), getattr(call, "key", None)
+    shown = listed if isinstance(listed, list) else [values.get("team") or (key and key.team)]
+    sells = call.deployment.config.payments.stripe
+    return [
+        team
+        for team in shown
+        if isinstance(team, Team) and team.name != accounts.OPERATORS and not team.deleted_at
+        if team.balance < 0 or (team.balance < min(CENT, team.credit // 10 + 1) and (sells or team.spent))
+    ]
 
 
 async def refusal_page(call: Call, refusal: Refusal, asked_for: str = "") -> Content:

@@ -18,6 +18,7 @@ from ...generated.models import (
     KeyImportForm,
     LimitsForm,
     RotationForm,
+    SuspensionForm,
     TeamForm,
     TopUpForm,
 )
@@ -90,8 +91,9 @@ async def submit_limits(call: Call[LimitsForm, op.SubmitLimitsParameters]) -> Co
 
 
 @handles(op.submit_suspension)
-async def submit_suspension(call: Call[ConsoleForm, op.SubmitSuspensionParameters]) -> Redirect:
-    team = await call.change(accounts.set_suspended, call.parameters["team"], True)
+async def submit_suspension(call: Call[SuspensionForm, op.SubmitSuspensionParameters]) -> Redirect:
+    reason = typed(call.body).get("reason")
+    team = await call.change(accounts.set_suspended, call.parameters["team"], True, reason)
     return _to_team(call, team.name)
 
 

@@ -1,5 +1,6 @@
 """The pages that need no key."""
 
+from ...gateway.accounts import trials
 from ...generated import operations as op
 from .._document import served_document
 from ..call import Call, Content, handles
@@ -11,7 +12,7 @@ async def show_catalog(call: Call[None]) -> Content:
     config = call.deployment.config
     models = call.deployment.models.configured(None)
     return await page(
-        call, "catalog", models=models, trial=config.trial.enabled, discount=config.batches.discount
+        call, "catalog", models=models, trial=await _offers_trial(call), discount=config.batches.discount
     )
 
 
@@ -22,7 +23,7 @@ async def show_quickstart(call: Call[None]) -> Content:
     deployment = call.deployment
     chatting = (model.id for model in deployment.models.configured(None, "chat"))
     shown = examples(deployment.public_url, next(chatting, "MODEL"))
-    return await page(call, "quickstart", examples=shown, trial=deployment.config.trial.enabled)
+    return await page(call, "quickstart", examples=shown, trial=await _offers_trial(call))
 
 
 @handles(op.show_reference)
@@ -45,7 +46,14 @@ async def show_reference(call: Call[None, op.ShowReferenceParameters]) -> Conten
 async def get_console_file(call: Call[None, op.GetConsoleFileParameters]) -> Content:
     from ...console.files import static_file
 
-    file = static_file(call.parameters["name"])
+    name, logo = call.parameters["name"], call.deployment.shop.logo
+    file = logo if logo and name == "logo" else static_file(name)
+    if file is logo:  # an SVG that is opened by itself could run a script
+        call.reply_headers["content-security-policy"] = "sandbox"
     # Pages link to each file with a digest of its content.
     call.reply_headers |= {"cache-control": "public, max-age=86400", "x-content-type-options": "nosniff"}
     return Content(file.media_type, file.content)
+
+
+async def _offers_trial(call: Call) -> bool:
+    return await call.deployment.store.read(trials.is_open, call.deployment.config.trial)

@@ -1,14 +1,14 @@
-"""Signing in, with a key, a link or an identity provider; and signing out."""
+"""Signing up; signing in, with a key, a link or an identity provider; and signing out."""
 
 import re
 import secrets
 from urllib.parse import quote, unquote
 
-from ...gateway.accounts import events, links, people, sessions, single_sign_on
+from ...gateway.accounts import events, links, people, sessions, sign_up, single_sign_on
 from ...gateway.errors import BadRequest, Forbidden, NotFound, Unauthorized
 from ...gateway.identity.provider import Attempt, Provider
 from ...generated import operations as op
-from ...generated.models import ConsoleForm, LinkForm, LinkRequestForm, SignInForm
+from ...generated.models import ConsoleForm, LinkForm, LinkRequestForm, SignInForm, SignUpForm
 from ..call import Call, Content, Redirect, handles
 from ._pages import go_to, page, root, ways_in
 
@@ -44,7 +44,7 @@ async def request_sign_in_link(call: Call[LinkRequestForm]) -> Content:
         raise NotFound("this deployment mails no sign-in links")
     email = people.read_email(call.body.get("email", ""))
     await call.change(links.mail_on_request, email, deployment.config, deployment.public_url)
-    return await page(call, "link_sent", email=email, minutes=links.ASKED_MINUTES)
+    return await page(call, "link_sent", email=email, minutes=links.ASKED_MINUTES, way="in")
 
 
 @handles(op.show_sign_in_link)
@@ -55,6 +55,43 @@ async def show_sign_in_link(call: Call[None]) -> Content:
 @handles(op.sign_in_by_link)
 async def sign_in_by_link(call: Call[LinkForm]) -> Redirect:
     return await _enter(call, await call.change(links.redeem, call.body.get("token", "")), "", _OWN_KEYS)
+
+
+@handles(op.show_sign_up)
+async def show_sign_up(call: Call[None]) -> Content:
+    sign_up.check_open(call.deployment.config)
+    return await page(call, "sign_up", problem=None, email="")
+
+
+@handles(op.request_sign_up_link)
+async def request_sign_up_link(call: Call[LinkRequestForm]) -> Content:
+    deployment, typed = call.deployment, call.body.get("email", "")
+    sign_up.check_open(deployment.config)
+    try:
+        email = people.read_email(typed)
+        await call.change(
+            sign_up.mail_link, email, call.quota_address, deployment.config, deployment.public_url
+        )
+    except BadRequest as problem:
+        return await page(call, "sign_up", 400, problem=problem, email=typed)
+    return await page(call, "link_sent", email=email, minutes=links.ASKED_MINUTES, way="up")
+
+
+@handles(op.show_sign_up_link)
+async def show_sign_up_link(call: Call[None]) -> Content:
+    sign_up.check_open(call.deployment.config)
+    return await page(call, "sign_up_link", problem=None, token="", accepted=False)
+
+
+@handles(op.finish_sign_up)
+async def finish_sign_up(call: Call[SignUpForm]) -> Content | Redirect:
+    link, accepted = call.body.get("token", ""), "terms" in call.body
+    trial_key = call.body.get("trial_key", "").strip()
+    try:
+        token = await call.change(sign_up.finish, link, trial_key, accepted, call.deployment.config)
+    except BadRequest as problem:
+        return await page(call, "sign_up_link", 400, problem=problem, token=link, accepted=accepted)
+    return await _enter(call, token, "", _OWN_KEYS)
 
 
 @handles(op.start_single_sign_on)

@@ -93,6 +93,7 @@ def add_credit(places: Places, name: str, amount: str, reference: str | None, as
 @click.option("--note", required=True, help="Why it is made.")
 @click.option("--reference", help=_REFERENCE)
 @click.option("--inference-id", metavar="ID", help="Refund this request: by default, all of its charge.")
+@click.option("--chargeback", is_flag=True, help="A bank took this payment back, so it may leave a debt.")
 @json_option
 @takes_places
 def adjust(
@@ -102,12 +103,13 @@ def adjust(
     note: str,
     reference: str | None,
     inference_id: str | None,
+    chargeback: bool,
     as_json: bool,
 ) -> None:
     """Correct a team's credit by a signed amount, or refund a request."""
     signed = None if amount is None else terms.signed_amount(amount)
     with places.transaction() as tx:
-        change = credit.adjust(tx, name, signed, note, reference, inference_id, tx.author)
+        change = credit.adjust(tx, name, signed, note, reference, inference_id, tx.author, chargeback)
         team = accounts.find_team(tx, name)
     _say_if_repeated(change)
     _show([team], as_json)
@@ -119,7 +121,7 @@ def adjust(
 @json_option
 @takes_places
 def history(places: Places, name: str, last: int, as_json: bool) -> None:
-    """List a team's top-ups, adjustments, refunds and allowances."""
+    """List a team's top-ups, payments, adjustments, refunds and allowances."""
     with places.transaction(write=False) as tx:
         changes = management.top_ups(tx, accounts.find_team(tx, name), last).rows
     columns = ("at", "kind", "amount", "reference", "author", "inference_id", "note")
@@ -150,12 +152,13 @@ def limit(places: Places, name: str, as_json: bool, **options: Any) -> None:
 
 @teams.command()
 @click.argument("name")
+@click.option("--reason", help="Why. The team's admins can read it.")
 @json_option
 @takes_places
-def suspend(places: Places, name: str, as_json: bool) -> None:
+def suspend(places: Places, name: str, reason: str | None, as_json: bool) -> None:
     """Stop a team's keys and its running work, until it is resumed."""
     with places.transaction() as tx:
-        team = accounts.set_suspended(tx, name, True)
+        team = accounts.set_suspended(tx, name, True, reason)
     _show([team], as_json)
 
 

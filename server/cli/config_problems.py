@@ -16,6 +16,7 @@ from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
+from ...gateway.shop.settings import Shop
 from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.families.registry import configured_family
 from ...gateway.upstreams.upstream import Upstream
@@ -92,6 +93,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     """Each raises SetupError, or passes."""
     yield partial(extras.require, needed_extras(config))
     yield partial(Auth, config.auth)
+    yield partial(Shop, config)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     yield from (receiver.check for receiver in receivers_of(config))

@@ -16,6 +16,7 @@ from ...gateway.conversation import Json
 from ...gateway.errors import SetupError, StoreUnavailable
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
+from ...gateway.shop.settings import Shop
 from ...gateway.store import objects
 from ...gateway.store.blobs import Blobs
 from ...gateway.store.database import Store
@@ -92,6 +93,7 @@ def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
             raise SetupError("models: none is defined; add a [models.NAME] table with routes")
         extras.require(needed_extras(config))
         Auth(config.auth)
+        Shop(config)
         for name, upstream in config.upstreams.items():
             if upstream.kind != "embedded":
                 Upstream(name, upstream)
@@ -118,6 +120,8 @@ def needed_extras(config: Config) -> dict[extras.Extra, str]:
             needs.setdefault("tokenizers", f"models.{name}.tokenizer")
         if model.task in ("image", "transcription"):
             needs.setdefault("media", f"models.{name}: task {model.task!r}")
+    if config.payments.stripe:
+        needs["stripe"] = "payments.stripe"
     if config.auth.oidc:
         needs["sso"] = "auth.oidc"
     if config.vector_stores.embedding_model:

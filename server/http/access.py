@@ -123,6 +123,7 @@ async def limit(call: Call, operation: Operation, policy: rate_limits.Policy, pe
         caller = str(call.key.team.id)
     else:
         caller = caller_address(peer, call.headers.get("x-forwarded-for", ""), deployment.config.server)
+        call.quota_address = caller
     use = await deployment.ledger.quotas.use(policy, caller)
     if not operation.limited_per_team:
         call.reply_headers["ratelimit-policy"] = f'"{policy.name}";q={policy.quota};w={policy.window}'

@@ -47,6 +47,8 @@ class BodyReader:
             async for chunk in self._chunks(operation.max_body_bytes):
                 text += chunk
                 share.grow_to(len(text))
+            if operation.is_signed:
+                self._call.signed_body = bytes(text)
             text += b"" if text or operation.needs_body else b"{}"
             await read_body(share, text, operation.limits, partial(self._accept, operation.body.check))
 

@@ -110,6 +110,7 @@ class Operation:
         usual_size = PAGE_FORM_BYTES if URL_ENCODED in bodies else document["x-request-limits"]["bytes"]
         self.max_body_bytes: int = spec.get("x-max-body-bytes", usual_size)
         self.limits = JsonLimits.of(document, takes_token_ids=spec.get("x-token-ids", False))
+        self.is_signed: bool = spec.get("x-signed-body", False)
         self.needs_body = spec.get("requestBody", {}).get("required", False)
         self.body = Validator(json, document) if json else None
         self._is_closed = any(

@@ -1,4 +1,4 @@
-"""The ledger on a real store, under any order of holds, settlements, corrections, renewals and deaths."""
+"""The ledger on a real store, under any order of holds, charges, payments, disputes and deaths."""
 
 import asyncio
 import itertools
@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from support.stores import database_of
 from tollway.gateway import clock
-from tollway.gateway.accounts import accounts, credit
+from tollway.gateway.accounts import accounts, credit, payments
 from tollway.gateway.billing import budgets, holds
 from tollway.gateway.billing.audit import differences
 from tollway.gateway.billing.claim import Claim, OutputLimit
@@ -23,6 +23,7 @@ from tollway.gateway.billing.ledger import PRESUMED_DEAD, sweep
 from tollway.gateway.billing.money import RateCard
 from tollway.gateway.billing.renewals import renew_due
 from tollway.gateway.errors import Refusal
+from tollway.gateway.store import payments as stored_payments
 from tollway.gateway.store.database import Store
 from tollway.gateway.store.rows import Budget, Entry
 from tollway.gateway.store.transaction import Transaction
@@ -70,6 +71,10 @@ class Ledger(RuleBasedStateMachine):
         self.refunded = Counter()
         self.passed = Counter()  # what each budget was charged beyond what it had held
         self.used = Counter()  # of each budget in this period, as the test reckons it
+        self.at_stripe = {}  # the latest reading of each checkout
+        self.readings = []  # that have been made, each with its checkout and its number
+        self.booked = {}  # for each checkout, the number and the credit of the newest reading that has arrived
+        self.was_taken_back = False
         self.running, self.presumed_lost, self.settled = {}, [], []
         with self.stores[0].transaction() as tx:
             team = accounts.create_team(tx, "team", self.credit, tpm=10_000)
@@ -117,6 +122,7 @@ class Ledger(RuleBasedStateMachine):
         )
         for (worker, entry, claim), verdict in zip(asks, verdicts, strict=True):
             if isinstance(verdict, holds.Grant):
+                assert self.team().held <= self.team().balance
                 assert 1 <= verdict.held <= verdict.affordable <= claim.output_tokens
                 assert verdict.held == verdict.affordable or claim.limit is OutputLimit.WATCHED
                 self.note_hold(worker, entry, replace(claim, output_tokens=verdict.held))
@@ -138,7 +144,7 @@ class Ledger(RuleBasedStateMachine):
             )
         )
         for (worker, entry, claim, _), verdict in zip(sliced, verdicts, strict=True):
-            if not isinstance(verdict, holds.Blocked):
+            if not isinstance(verdict, holds.Blocked) and (verdict or not self.was_taken_back):
                 assert verdict >= claim.output_tokens
                 self.note_hold(worker, entry, replace(claim, output_tokens=verdict))
 
@@ -146,7 +152,10 @@ class Ledger(RuleBasedStateMachine):
         entry.usage, entry.rates, entry.outcome = usage, RATES.rates, outcome
         with self.stores[0].transaction(write=False) as tx:
             held = next((hold.parts for hold in tx.holds() if hold.inference_id == entry.inference_id), {})
+        before = self.team()
         [receipt] = self.at_once((worker, holds.settle, entry, RATES.cost(usage), self.now))
+        after = self.team()
+        assert after.balance - after.held >= min(0, before.balance - before.held)  # no request makes a debt
         for subject in budgets_binding(entry):
             self.passed[subject] += max(0, receipt.cost - held.get(subject, 0))
             self.used[subject] += receipt.cost
@@ -188,6 +197,52 @@ class Ledger(RuleBasedStateMachine):
             tx.add_top_up(accounts.find_team(tx, "team"), amount, self.now)
         self.credit += amount
 
+    def deliver(self, checkout, number, reading):
+        """Both workers get it at once."""
+        self.at_once(*((worker, payments.apply, checkout, number, reading) for worker in (0, 1)))
+        latest, earlier = self.booked.get(checkout, (0, 0))
+        if number > latest:
+            kept = max(0, reading.paid - reading.refunded - reading.disputed)
+            self.booked[checkout] = number, kept
+            self.credit += kept - earlier
+            self.was_taken_back |= kept < earlier
+
+    def change_at_stripe(self, checkout, is_slow, **changes):
+        self.at_stripe[checkout] = reading = replace(self.at_stripe[checkout], **changes)
+        [number] = self.at_once((0, stored_payments.next_reading, checkout))
+        self.readings.append((checkout, number, reading))
+        if not is_slow:
+            self.deliver(checkout, number, reading)
+
+    @rule(amount=st.integers(1, 20_000), is_slow=st.booleans())
+    def pay(self, amount, is_slow):
+        checkout = f"cs_{next(self.numbers)}"
+        self.at_once((0, stored_payments.add, self.team(), checkout, amount, self.now))
+        self.at_stripe[checkout] = payments.Reading("open")
+        self.change_at_stripe(checkout, is_slow, state="paid", paid=amount)
+
+    @rule(
+        pick=st.integers(0, 99),
+        what=st.sampled_from(["refunded", "disputed"]),
+        halves=st.sampled_from([2, 1, 0]),  # 0 is a dispute that is won, or a refund that fails
+        is_slow=st.booleans(),
+    )
+    def refund_or_dispute(self, pick, what, halves, is_slow):
+        if self.at_stripe:
+            checkout = list(self.at_stripe)[pick % len(self.at_stripe)]
+            self.change_at_stripe(checkout, is_slow, **{what: self.at_stripe[checkout].paid * halves // 2})
+
+    @rule(pick=st.integers(0, 99))
+    def a_reading_comes_late_or_again(self, pick):
+        if self.readings:
+            self.deliver(*self.readings[pick % len(self.readings)])
+
+    @rule(amount=st.integers(1, 8000))
+    def chargeback(self, amount):
+        self.at_once((0, credit.adjust, "team", -amount, "why", None, None, credit.Author(), True))
+        self.credit -= amount
+        self.was_taken_back = True
+
     def team(self):
         with self.stores[0].transaction(write=False) as tx:
             return accounts.find_team(tx, "team")
@@ -205,7 +260,7 @@ class Ledger(RuleBasedStateMachine):
     @rule(amount=st.integers(-6000, 2000).filter(bool))
     def adjust(self, amount):
         team = self.team()
-        assert self.adjust_on_both_workers(amount) == (team.balance + amount >= team.held)
+        assert self.adjust_on_both_workers(amount) == (amount > 0 or team.balance + amount >= team.held)
 
     @rule(pick=st.integers(0, 99), amount=st.integers(1, 1500))
     def refund(self, pick, amount):
@@ -225,7 +280,7 @@ class Ledger(RuleBasedStateMachine):
         team = self.team()
         self.now += days * DAY
         self.at_once((0, renew_due, self.now), (1, renew_due, self.now))
-        self.credit += max(0, ALLOWANCE - team.balance) if days else 0
+        self.credit += max(0, ALLOWANCE - team.balance) if days and team.balance >= 0 else 0
         if days:
             self.used.clear()
 
@@ -252,7 +307,7 @@ class Ledger(RuleBasedStateMachine):
             team = accounts.find_team(tx, "team")
             assert self.credit == team.balance + team.spent
             assert team.spent == sum(self.charges.values())
-            assert 0 <= team.held <= team.balance
+            assert 0 <= team.held and (team.held <= team.balance or self.was_taken_back)
             _, *others = budgets.funds_of(tx, tx.key(3), list(BUDGETS)[1:], self.now).budgets
             for each in (tx.key(2), *others):
                 assert (each.budget, each.budget_used) == (BUDGETS[each.subject], self.used[each.subject])
@@ -276,4 +331,4 @@ class Ledger(RuleBasedStateMachine):
 
 @pytest.mark.both_stores
 def test_the_books_always_balance():
-    run_state_machine_as_test(Ledger, settings=settings(max_examples=20, stateful_step_count=25))
+    run_state_machine_as_test(Ledger, settings=settings(max_examples=20, stateful_step_count=32))

@@ -34,6 +34,7 @@ OF_ADMINS = OF_MEMBERS | {
         "submitKeyChange",
     ),
     *("showPeople", "showPerson", "submitInvitation", "submitRole", "submitPersonalBudget"),
+    *("showBilling", "submitCheckout", "submitTrialClaim"),
     *("showEvents", "exportEvents"),
 }
 NAMES_NOTHING = {"signOut", "showOwnKeys"}

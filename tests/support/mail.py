@@ -1,5 +1,6 @@
 """A real SMTP server on loopback, which keeps what it is sent."""
 
+import re
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
@@ -36,6 +37,10 @@ class MailServer:
         """The mails, once there are so many. Each has `recipients` and `was_encrypted` too."""
         eventually(lambda: len(self.mails) >= count)
         return list(self.mails)
+
+    def link(self, count=1):
+        """The link in the mail of that number."""
+        return re.search(r"http\S+", self.wait(count)[count - 1].get_content())[0]
 
     def _sign_in(self, server, session, envelope, mechanism, data):
         self.logins.append((data.login.decode(), data.password.decode()))

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ....generated.models import Response, ResponsesRequest
+from ...billing.budgets import Funds
 from ...billing.rate_limits import MINUTE, Policy
 from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Json, PartDelta
 from ...dialects.responses.caller_answer import ResponsesCaller
@@ -120,7 +121,7 @@ class Turn(Hook):
         if ticket.is_job:
             raise Unsupported("background: a batch's lines run in the background already", param="background")
         if model.rates and model.rates.cost({"input": 1, "output": 1}) and key.team.balance <= 0:
-            raise OutOfCredit("the team has no credit left; top it up")
+            raise OutOfCredit(Funds(key, []).shortage("this model is not free", ticket.ledger.till))
         # What can be refused now is not left to the job.
         await Attachments(self._storage).before(scope, model, self.request)
         await self._tools(model)

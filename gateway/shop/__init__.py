@@ -1,0 +1,1 @@
+"""What a shop needs from outside the store: Stripe, and a logo."""
