@@ -6,7 +6,7 @@ from functools import partial
 from .. import clock
 from ..accounts import trials
 from ..deployment import Deployment
-from ..store import trial_terms, batches, controls, objects
+from ..store import batches, controls, objects, trial_terms
 from ..store.transaction import Transaction
 from ..store.vectors import index as vectors
 from .batches.batches import BATCHES

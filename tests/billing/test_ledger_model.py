@@ -307,7 +307,7 @@ class Ledger(RuleBasedStateMachine):
             team = accounts.find_team(tx, "team")
             assert self.credit == team.balance + team.spent
             assert team.spent == sum(self.charges.values())
-            assert 0 <= team.held and (team.held <= team.balance or self.was_taken_back)
+            assert team.held >= 0 and (team.held <= team.balance or self.was_taken_back)
             _, *others = budgets.funds_of(tx, tx.key(3), list(BUDGETS)[1:], self.now).budgets
             for each in (tx.key(2), *others):
                 assert (each.budget, each.budget_used) == (BUDGETS[each.subject], self.used[each.subject])
