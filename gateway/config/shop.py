@@ -51,9 +51,8 @@ class StripeConfig(Section):
     webhook_secret_file: str | None = None  # or the file that holds it, read again when it changes
     minimum: Chargeable = Decimal(5)  # the least dollars in one payment
     maximum: Chargeable = Decimal(1000)  # the most
-    base_url: Annotated[Url, AfterValidator(_api_address)] = (
-        "https://api.stripe.com"  # changed only for tests
-    )
+    # changed only for tests
+    base_url: Annotated[Url, AfterValidator(_api_address)] = "https://api.stripe.com"
     proxy: Proxy | None = None  # an HTTP proxy, or false for none; by default from the environment
 
     @model_validator(mode="after")
