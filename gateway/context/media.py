@@ -9,6 +9,8 @@ from ..conversation import Media
 PATCH = 28  # pixels along one token's side, the finest grid in common use
 LEAST_TOKENS = 256  # many engines scale any image up to a fixed grid
 LARGEST_IMAGE = 16_384
+# Some models bill an image of any size at over 2,000 tokens, and some use a grid of 14 pixels.
+LEAST_HELD, FINER_GRID = 2560, 4
 UNKNOWN_SIZE = 4096  # behind a URL, or unreadable
 HEADER = 2**16  # base64 characters that nearly always hold an image's size
 STEADY_AUDIO = ("audio/wav", "audio/mpeg", "audio/mp3")  # at least 1,000 bytes a second, even of silence
@@ -20,14 +22,17 @@ def most_tokens(media: Media) -> int:
     return LARGEST_IMAGE if media.kind == "image" and media.data else media_tokens(media)
 
 
-def unseen_tokens(media: Media, room: int) -> int:
+def unseen_tokens(media: Media, room: int, image_tokens: int | None = None) -> int:
     """The most that it is taken to add to a counted prompt, which leaves `room` in the window.
 
     A few bytes of a PDF or a video can hold any number of pages or seconds, so they may fill all of it.
+    `image_tokens` is the most that the model bills for an image, if that is unusually many.
     """
     size, media_type = len(media.data or "") * 3 // 4, media.media_type or ""
     if media.kind == "image":
-        return 0 if size else LARGEST_IMAGE - UNKNOWN_SIZE
+        guess = media_tokens(media)
+        usual = min(LARGEST_IMAGE, max(LEAST_HELD, FINER_GRID * guess)) if size else LARGEST_IMAGE
+        return (image_tokens or usual) - guess
     if size and media_type.startswith("text/"):
         return LEAST_TOKENS + size
     return LEAST_TOKENS + size // 25 if size and media_type in STEADY_AUDIO else room

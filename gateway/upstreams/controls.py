@@ -92,6 +92,11 @@ def add_controls(body: Json, request: Request, profile: Profile, listed: Collect
             request.notes.drop(name)
     if names:
         _add_other_spellings(body, profile.controls)
+    if isinstance(reasoning := source.get("reasoning"), dict) and (context := reasoning.get("context")):
+        if profile.protocol == "responses":
+            body.setdefault("reasoning", {})["context"] = context
+        elif context != "auto":
+            request.notes.drop("reasoning.context")
     for name in _HINTS:
         if source.get(name) is not None and name not in body and name not in body.get("text", ()):
             request.notes.drop(name)

@@ -73,7 +73,7 @@ class Route:
         self.upstream = upstream
         self.model = model
         self.family = configured_family(model, family, public_id)
-        profile = upstream.provider.profile_for(self.family)
+        profile = upstream.provider.profile_for(self.family, model)
         self.health = Health(routing)
         self.generates_for_free = upstream.provider.self_hosted and config.task == "chat"
         self.discovered_window: int | None = None

@@ -18,7 +18,7 @@ from ..errors import SetupError, UpstreamFault
 from ..limits.pool import Pool
 from .key_file import KeyFile
 from .providers.registry import provider_of
-from .transport.connections import Connections, authorities
+from .transport.connections import HOSTED_IDLE_SECONDS, IDLE_SECONDS, Connections, authorities
 from .transport.proxies import proxy_for
 
 MAX_BODY_BYTES = 256 * 2**20
@@ -73,13 +73,14 @@ class Upstream:
 
     @cached_property
     def _transport(self) -> httpx.AsyncBaseTransport:
-        return Connections(self._proxy, self._authorities, self.config.connect_timeout)
+        idle = HOSTED_IDLE_SECONDS if self.provider.price_list_id else IDLE_SECONDS
+        return Connections(self._proxy, self._authorities, self.config.connect_timeout, idle)
 
     def _use_key(self, key: str) -> None:
         self._last_key, self._key = self._key, key
         self._headers = self._headers.copy()  # requests that are being sent share the old ones
-        header = self.provider.key_header
-        self._headers[header] = f"Bearer {key}" if header == "authorization" else key
+        for header in self.provider.key_headers:
+            self._headers[header] = f"Bearer {key}" if header == "authorization" else key
 
     def _resolve(self, path: str) -> httpx.URL:
         for start, query in self.provider.queries.items():

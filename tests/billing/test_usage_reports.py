@@ -1,6 +1,7 @@
 """A report of usage is checked against what was seen, and a guess at a file's size refuses nothing."""
 
 import base64
+import struct
 
 import pytest
 
@@ -72,3 +73,15 @@ def test_count_tokens_agrees_that_such_a_request_fits(gateway):
     count = gateway.http.post("/v1/messages/count_tokens", json=body).json()
     assert (count["fits"], count["granted_max_tokens"], count["exact"]) == (True, 4000, False)
     assert sum(count["breakdown"].values()) == count["input_tokens"] == 200_000 - 16 - 4000
+
+
+@pytest.mark.parametrize(("model", "billed"), [("gpt-4o-mini", 48_169), ("vendor/any", 2240)])
+def test_credit_is_held_for_the_most_that_a_small_image_is_billed(serve, upstream, model, billed):
+    deployment = serve(routes=[{"upstream": "scripted", "model": model}]).deployment
+    png = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", 8, 8) + bytes(16)
+    url = "data:image/png;base64," + base64.b64encode(png).decode()
+    upstream.default = Reply(usage=Tokens(billed + 9, 2))
+    for tokens, status in ((billed, 429), (billed + 1000, 200)):
+        customer = deployment.customer(str(tokens / 10**6))
+        assert customer.ask("chat", [{"type": "image_url", "image_url": {"url": url}}]).status_code == status
+        assert [row["write_off"] for row in customer.log()] == ["0"]

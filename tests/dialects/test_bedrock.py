@@ -24,6 +24,7 @@ CHAT = {
     "nova": "eu.amazon.nova-pro-v1:0",
     "llama": "us.meta.llama4-maverick-17b-instruct-v1:0",
     "oss": "openai.gpt-oss-120b-1:0",
+    "qwen": "qwen.qwen3-32b-v1:0",
 }
 EMBEDDING = {
     "titan-1": "amazon.titan-embed-text-v1",
@@ -280,7 +281,9 @@ def test_a_caller_without_marks_gets_them_on_claude(customer, upstream):
 
 
 def test_the_betas_that_bedrock_knows_go_in_the_body(customer, upstream):
-    send(customer, headers={"anthropic-beta": "claude-code-20250219,interleaved-thinking-2025-05-14"})
+    send(
+        customer, "haiku", headers={"anthropic-beta": "claude-code-20250219,interleaved-thinking-2025-05-14"}
+    )
     assert upstream.body["additionalModelRequestFields"] == {
         "anthropic_beta": ["interleaved-thinking-2025-05-14"]
     }
@@ -420,3 +423,30 @@ def test_words_before_a_malformed_call_are_given_and_paid_for(customer, upstream
     response = customer.ask(stream=True)
     assert ('"So"' in response.text, events(response)[-1]) == (True, "[DONE]")
     assert customer.account()["spent"] != "0"
+
+
+@pytest.mark.parametrize("model", ["m", "haiku", "sonnet-4", "arn", "named", "nova", "llama", "oss", "qwen"])
+def test_strict_is_sent_only_to_a_model_that_takes_it(customer, upstream, model):
+    tool = STOCK | {"strict": True, "input_schema": {"type": "object", "additionalProperties": False}}
+    dropped = send(customer, model, tools=[tool]).headers.get("x-dropped-fields")
+    is_sent = "strict" in upstream.body["toolConfig"]["tools"][0]["toolSpec"]
+    assert (is_sent, dropped) == ((True, None) if model in ("haiku", "qwen") else (False, "tools.strict"))
+
+
+@pytest.mark.parametrize(
+    ("model", "is_sent"), [("haiku", True), ("sonnet-4", True), ("m", False), ("arn", False)]
+)
+def test_interleaving_is_asked_only_of_a_claude_that_must_be_asked(customer, upstream, model, is_sent):
+    send(customer, model, headers={"anthropic-beta": "interleaved-thinking-2025-05-14"})
+    assert ("interleaved" in str(upstream.body)) == is_sent
+
+
+def test_nova_gets_a_tools_pdf_after_its_result(customer, upstream):
+    send(customer, "nova", messages=tool_turns(IMAGE, PDF), tools=[STOCK])
+    result, document, _ = upstream.body["messages"][-1]["content"]
+    assert ([*result["toolResult"]["content"][0]], [*document]) == (["image"], ["document"])
+
+
+def test_qwen_which_cannot_stop_reasoning_gets_its_lowest_effort(customer, upstream):
+    send(customer, "qwen", "chat", reasoning_effort="none")
+    assert upstream.body["additionalModelRequestFields"] == {"reasoning_config": "low"}

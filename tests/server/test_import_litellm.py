@@ -173,3 +173,11 @@ def test_a_file_that_cannot_be_used_says_why(convert, source, cause):
     _, printed = convert(source, status=1)
     assert cause in printed
     assert "hush" not in printed
+
+
+def test_the_headers_that_name_an_end_user_are_carried_over(convert):
+    roles = {"X-Customer": "customer", "X-Staff": "internal_user"}
+    mappings = [{"header_name": name, "litellm_user_role": role} for name, role in roles.items()]
+    general = {"user_header_name": "X-OpenWebUI-User-Id", "user_header_mappings": mappings}
+    config, _ = convert(yaml.safe_load(MORE) | {"general_settings": general})
+    assert config["server"] == {"user_headers": ["X-Customer", "X-OpenWebUI-User-Id"]}

@@ -273,3 +273,29 @@ def test_a_region_of_vertex_is_charged_its_premium(deploy, upstream):
     customer = deploy(config).customer()
     upstream.will(Reply(usage=Tokens(1000, 100)))
     assert customer.ask().headers["x-response-cost"] == customer.log()[0]["provider_cost"] == "0.0033"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_claude_on_azure_is_called_as_at_anthropic(deploy, upstream, monkeypatch, stream):
+    monkeypatch.setenv("AZURE_KEY", "azure-key")
+    config = config_for(upstream, routes=[{"upstream": "scripted", "model": "claude-opus-4-6"}])
+    config["upstreams"]["scripted"] = {
+        "kind": "azure",
+        "base_url": upstream.origin,
+        "api_key_env": "AZURE_KEY",
+    }
+    deploy(config).customer().ask(stream=stream).raise_for_status()
+    [seen] = upstream.requests
+    assert (seen.raw_path, seen.headers["x-api-key"]) == ("/anthropic/v1/messages", "azure-key")
+    assert seen.headers["anthropic-version"] == "2023-06-01"
+
+
+@pytest.mark.parametrize("model", ["meta/llama-4-maverick-17b-128e-instruct-maas", "xai/grok-4.20-reasoning"])
+def test_a_partners_model_on_vertex_is_called_in_the_chat_protocol(deploy, upstream, monkeypatch, model):
+    monkeypatch.setenv("VERTEX_KEY", "vertex-key")
+    config = config_for(upstream, routes=[{"upstream": "scripted", "model": model}])
+    vertex = {"kind": "vertex", "project": "shop", "location": "us-east5", "api_key_env": "VERTEX_KEY"}
+    config["upstreams"]["scripted"] = vertex | {"base_url": upstream.origin}
+    deploy(config).customer().ask().raise_for_status()
+    path = "/v1/projects/shop/locations/us-east5/endpoints/openapi/chat/completions"
+    assert (upstream.requests[0].raw_path, upstream.body["model"]) == (path, model)

@@ -42,3 +42,11 @@ def test_the_header_describes_the_route_that_answered(deploy, upstream):
     assert (HEADER in customer.ask(min_p=0.1).headers, upstream.body["min_p"]) == (False, 0.1)
     upstream.will(Reply(status=500))
     assert (customer.ask(min_p=0.1).headers[HEADER], "min_p" in upstream.body) == ("min_p", False)
+
+
+def test_which_reasoning_the_model_sees_again_is_sent_or_named(gateway, serve, upstream):
+    fields = {"reasoning": {"context": "all_turns"}}
+    assert gateway.ask("responses", **fields).headers[HEADER] == "reasoning.context"
+    own = serve("openai-responses", routes=[{"upstream": "scripted", "model": "gpt-5.5"}])
+    assert HEADER not in own.ask("responses", **fields).headers
+    assert upstream.body["reasoning"]["context"] == "all_turns"

@@ -1,7 +1,7 @@
 """Bedrock's model ids, and the parts of Converse that each vendor's models take."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -9,6 +9,11 @@ _ARN = re.compile(r"arn:[^/]+:(?:inference-profile|foundation-model)/")
 _GEOGRAPHY = re.compile(r"(?:global|apac|us-gov|[a-z]{2})\.(?=[\w-]+\.)")
 _CLAUDE_WITHOUT_CACHE = re.compile(r"claude-3-(haiku|sonnet|opus|5-sonnet-20240620)")
 _CLAUDE_BEFORE_4_5 = re.compile(r"claude-(3|[a-z]+-4-(1-)?\d{8})")
+_CLAUDE_BEFORE_4_7 = re.compile(r"claude-(3|[a-z]+-4-([0-6]\b|\d{8}))")
+_STRICT_TOOLS = re.compile(
+    r"claude-[a-z]+-4-[56]\b|qwen3|gemma-3-(12|27)b|kimi|minimax-m2|nemotron-nano"
+    r"|mistral\.(magistral-small|ministral-3|mistral-large-3|voxtral)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +22,9 @@ class Features:
 
     cache_points: Literal["nowhere", "after text", "anywhere"] = "nowhere"
     cache_ttl: bool = False
-    rich_results: bool = False  # a tool result may hold media, and has a status
+    in_results: tuple[str, ...] = ()  # the media that a tool result may hold; with any, it has a status too
+    strict_tools: bool = False
+    refused_betas: tuple[str, ...] = ()  # how their names begin
     beside_results: tuple[str, ...] = ("text", "image", "document")  # blocks that may share their turn
     takes_reasoning_back: bool = False
     effort_field: tuple[str, ...] = ()  # the path to it in `additionalModelRequestFields`
@@ -25,7 +32,7 @@ class Features:
 
 
 _BY_ID = {
-    r"amazon\.nova": Features(cache_points="after text", rich_results=True),
+    r"amazon\.nova": Features(cache_points="after text", in_results=("image",)),
     r"meta\.|mistral\.": Features(beside_results=()),
     r"openai\.gpt-oss": Features(effort_field=("reasoning_effort",)),
     r"openai\.gpt-\d": Features(effort_field=("reasoning", "effort"), takes_reasoning_back=True),
@@ -34,7 +41,7 @@ _BY_ID = {
     r"deepseek\.v3\.2|zai\.glm-(4\.7|5$)": Features(
         effort_field=("reasoning_effort",), efforts=("none", "high")
     ),
-    r"qwen\.qwen3(?!-coder)": Features(effort_field=("reasoning_config",), efforts=("none", "high")),
+    r"qwen\.qwen3(?!-coder)": Features(effort_field=("reasoning_config",), efforts=("low", "high")),
 }
 
 
@@ -52,9 +59,13 @@ def features_of(model: str, *, is_claude: bool) -> Features:
         return Features(
             cache_points="nowhere" if _CLAUDE_WITHOUT_CACHE.search(model) else "anywhere",
             cache_ttl=not _CLAUDE_BEFORE_4_5.search(model),
-            rich_results=True,
+            in_results=("image", "document"),
+            strict_tools=bool(_STRICT_TOOLS.search(model)),
+            # These think between calls unasked.
+            refused_betas=() if _CLAUDE_BEFORE_4_7.search(model) else ("interleaved-thinking",),
             beside_results=("text", "image"),
             takes_reasoning_back=True,
         )
     model = foundation_model(model)
-    return next((features for pattern, features in _BY_ID.items() if re.match(pattern, model)), Features())
+    found = next((features for pattern, features in _BY_ID.items() if re.match(pattern, model)), Features())
+    return replace(found, strict_tools=bool(_STRICT_TOOLS.search(model)))

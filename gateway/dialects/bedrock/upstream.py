@@ -42,12 +42,17 @@ class BedrockUpstream(UpstreamCodec):
         source = MessagesUpstream(self.target).write(written)
         if not is_claude and request.tool_choice and request.tool_choice.mode == "none":
             source.pop("tools", None)  # Converse has no such choice
+        for tool in () if features.strict_tools else source.get("tools", ()):
+            if tool.pop("strict", None):
+                request.notes.drop("tools.strict")
 
         body = PromptWriter(features).write(source)
         if is_claude:
             common, own = write_claude_settings(source)
-            if request.betas:
-                own["anthropic_beta"] = list(request.betas)
+            refused = [each for each in request.betas if each.startswith(features.refused_betas)]
+            request.notes.drop(*(f"anthropic-beta:{each}" for each in refused))
+            if betas := [each for each in request.betas if each not in refused]:
+                own["anthropic_beta"] = betas
         else:
             common, own = write_other_settings(request, features)
         match source.get("tool_choice") if "toolConfig" in body else None:

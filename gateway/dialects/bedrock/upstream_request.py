@@ -65,10 +65,9 @@ class PromptWriter:
 
     def _turns(self, turn: Json) -> list[Json]:
         """One turn; or three, if the model refuses the rest of it beside tool results."""
-        blocks, lifted = turn["content"], list[Json]()
+        blocks = turn["content"]
         results = [block for block in blocks if block["type"] == "tool_result" and self._has_tools]
-        if not self._features.rich_results:
-            lifted = [part for block in results for part in block.get("content", ()) if _is_media(part)]
+        lifted = [part for block in results for part in block.get("content", ()) if self._is_lifted(part)]
         rest = lifted + blocks[len(results) :]  # results come first
         if results and any(block["type"] not in self._features.beside_results for block in rest):
             return [
@@ -120,15 +119,19 @@ class PromptWriter:
         raise Unsupported(f"this model does not take {block['type']} content", param="messages")
 
     def _result(self, block: Json) -> Json:
-        rich = self._features.rich_results
-        kept = [part for part in block.get("content", ()) if rich or not _is_media(part)]
+        has_status = bool(self._features.in_results)
+        kept = [part for part in block.get("content", ()) if not self._is_lifted(part)]
         content = [each for part in kept for each in self._block(part)] or [{"text": "(no text)"}]
         result: Json = {"toolUseId": block["tool_use_id"], "content": content}
-        if block.get("is_error") and rich:
+        if block.get("is_error") and has_status:
             result["status"] = "error"
         elif block.get("is_error"):
             content.insert(0, {"text": "Error:"})
         return result
+
+    def _is_lifted(self, part: Json) -> bool:
+        """Whether a part of a tool's result must follow it, since it cannot stand inside."""
+        return part["type"] in ("image", "document") and part["type"] not in self._features.in_results
 
     def _media(self, block: Json) -> Json:
         source = block["source"]
@@ -172,10 +175,6 @@ class PromptWriter:
         """Keeps the last ones, which cover the most."""
         for blocks, point in self._points[:-MOST_CACHE_POINTS]:
             blocks[:] = [block for block in blocks if block is not point]
-
-
-def _is_media(block: Json) -> bool:
-    return block["type"] in ("image", "document")
 
 
 def _reasoning(block: Json) -> Json:

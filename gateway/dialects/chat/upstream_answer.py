@@ -45,7 +45,8 @@ class AnswerReader:
         self._refused: set[int] = set()
 
     def read(self, body: Json, *, whole: bool) -> list[Fragment]:
-        if body.get("error") or body.get("object") == "error":
+        # OpenRouter can follow a length stop with an error, in the chunk that has the usage.
+        if (body.get("error") or body.get("object") == "error") and not self._is_finished:
             raise ReportedError(body)
         fragments: list[Fragment] = []
         usage = body.get("usage")
@@ -63,6 +64,10 @@ class AnswerReader:
         elif not whole and "cache_n" in (timings := body.get("timings") or {}):
             fragments.append(read_timings(timings))
         return fragments
+
+    @property
+    def _is_finished(self) -> bool:
+        return bool(self._finished) and self._begun <= self._finished
 
     def read_done(self, request: Request) -> list[Fragment]:
         """Some engines end a stream properly and give no finish reason."""
@@ -111,7 +116,7 @@ class AnswerReader:
 
     def _message(self, message: Json) -> tuple[str, str, Sequence[Json]]:
         """The text, the reasoning and the calls."""
-        if any(map(message.get, _MEDIA_FIELDS)):
+        if any(map(_has_content, map(message.get, _MEDIA_FIELDS))):
             raise UndeliverableContent
         text, reasoning = _texts(message)
         calls = message.get("tool_calls") or ()
@@ -147,6 +152,11 @@ def _string(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError("expected a string")
     return value
+
+
+def _has_content(media: object) -> bool:
+    """Snowflake puts an `audio` with empty fields in every answer."""
+    return any(media.values()) if isinstance(media, dict) else bool(media)
 
 
 def _texts(message: Json) -> tuple[str, str]:

@@ -163,7 +163,15 @@ class Plan:
         if self.count and self.count.source == "engine":
             return 0
         room = (self._window.size or ASSUMED_WINDOW) - prompt_tokens
-        return max(0, min(room, sum(unseen_tokens(each, room) for each in self.prompt.media)))
+        most = self.destination.route.family.image_tokens
+        # A bound has the largest usual image in it already.
+        media = [
+            each
+            for each in self.prompt.media
+            if self.count or most or not (each.kind == "image" and each.data)
+        ]
+        unseen = sum(unseen_tokens(each, room, most) for each in media)
+        return unseen if most else max(0, min(room, unseen))  # it bills more than it puts in the window
 
     def _ceiling(self, prompt_tokens: int) -> int:
         """The most output when no limit is sent. An engine may not keep to the one in the config."""

@@ -19,4 +19,5 @@ class Family:
     doubtful: frozenset[str] = frozenset()  # fields that only some of its models take: sent, but not listed
     caches_on_request: bool = False  # only up to cache marks
     output_limit: int | None = None  # if it is below the limit that is sent by default
+    image_tokens: int | None = None  # the most that it bills for one image, if that is unusually many
     takes_image_format: bool | None = None  # `response_format` on images; None leaves it to the profile

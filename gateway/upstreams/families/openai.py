@@ -36,6 +36,8 @@ def recognise(model: str) -> Family | None:
 
 
 def _numbered(version: tuple[int, int], variant: str) -> Family:
+    if version == (4, 0) and variant.startswith("o-mini"):
+        return replace(_PLAIN, image_tokens=2833 + 8 * 5667)  # a base, and up to eight tiles
     if version < (5, 0) or (version == (5, 0) and variant.startswith("-chat")):
         return _PLAIN
     return _reasoner(version, _efforts(version, variant), chat=not _RESPONSES_ONLY.search(variant))

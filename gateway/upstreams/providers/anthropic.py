@@ -18,7 +18,7 @@ _BETAS = CLOUD_BETAS | (
 ANTHROPIC = Provider(
     "https://api.anthropic.com/v1",
     price_list_id="anthropic",
-    key_header="x-api-key",
+    key_headers=("x-api-key",),
     headers={"anthropic-version": "2023-06-01"},
     profile=Profile(
         protocol="messages",

@@ -22,6 +22,6 @@ GEMINI = Provider(
     "https://generativelanguage.googleapis.com/v1beta",
     version_path="/v1beta",
     price_list_id="google",
-    key_header="x-goog-api-key",
+    key_headers=("x-goog-api-key",),
     profile=_PROFILE,
 )

@@ -1,10 +1,11 @@
-"""OpenAI, and its models on Azure."""
+"""OpenAI, and Azure."""
 
 from dataclasses import replace
 
 from ...dialects.chat.embeddings import OpenAIEmbedder
 from ...dialects.codec import Quirks
 from ...dialects.responses.upstream_request import MIN_OUTPUT_TOKENS
+from .anthropic import ANTHROPIC
 from .entra import entra_signer
 from .profiles import CountCall, EmbedCall, Profile
 from .provider import Provider
@@ -43,6 +44,14 @@ _RESPONSES = replace(
     call_id_limit=64,
 )
 _AZURE = replace(_CHAT, alternative=replace(_RESPONSES, counters=()))
+_MESSAGES = "/../../anthropic/v1/messages"  # from /openai/v1
+_AZURE_CLAUDE = replace(
+    ANTHROPIC.profile,
+    path=_MESSAGES,
+    counters=(CountCall(f"{_MESSAGES}/count_tokens"),),
+    names_standard_tier=False,
+    issuer_suffix=" claude",
+)
 
 OPENAI = Provider(
     "https://api.openai.com/v1", price_list_id="openai", profile=replace(_CHAT, alternative=_RESPONSES)
@@ -50,9 +59,11 @@ OPENAI = Provider(
 OPENAI_RESPONSES = replace(OPENAI, profile=_RESPONSES)
 AZURE = Provider(
     version_path="/openai/v1",
-    key_header="api-key",
+    key_headers=("api-key", "x-api-key"),  # the second for Claude
+    headers=ANTHROPIC.headers,
     price_list_id="azure",
     signer=entra_signer,
     queries=dict.fromkeys(("/images/", "/audio/"), "api-version=preview"),
     profile=_AZURE,
+    family_profiles={"claude": _AZURE_CLAUDE},
 )

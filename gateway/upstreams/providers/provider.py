@@ -23,7 +23,7 @@ class Provider:
     # Builds the address from other config keys, such as a region. It returns None if they are not set.
     build_address: Callable[[UpstreamConfig], str | None] | None = None
     address_keys: tuple[str, ...] = ()  # those keys, to name in the error when there is no address
-    key_header: str = "authorization"  # carries the API key; in this one, as a bearer token
+    key_headers: tuple[str, ...] = ("authorization",)  # carry the API key; this one, as a bearer token
     signer: Callable[[str, UpstreamConfig], Signer | None] | None = None  # where there is no API key
     queries: Mapping[str, str] = field(default_factory=dict)  # for the paths that start with the key
     headers: Mapping[str, str] = field(default_factory=dict)  # sent with every request
@@ -33,10 +33,13 @@ class Provider:
     interpret_error: ErrorInterpreter = interpret
     profile: Profile = field(default_factory=Profile)
     family_profiles: Mapping[str, Profile] = field(default_factory=dict)  # by `Family.name`, in its place
+    partner_profile: Profile | None = None  # likewise, for ids that begin with a publisher and a slash
 
     def address(self, config: UpstreamConfig) -> str | None:
         built = self.build_address(config) if self.build_address else None
         return built or config.base_url or self.base_url
 
-    def profile_for(self, family: Family) -> Profile:
+    def profile_for(self, family: Family, model: str) -> Profile:
+        if self.partner_profile and "/" in model and not model.startswith("models/"):
+            return self.partner_profile
         return self.family_profiles.get(family.name, self.profile)

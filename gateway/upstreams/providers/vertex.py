@@ -1,4 +1,4 @@
-"""Vertex AI, with Gemini and Claude."""
+"""Vertex AI, with Gemini, Claude and its partners' models."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from ...dialects.gemini.embeddings import VertexContentEmbedder, VertexEmbedder
 from .anthropic import ANTHROPIC, CLOUD_BETAS
 from .gemini import GEMINI
 from .google import GoogleCredentials
-from .profiles import CountCall, EmbedCall
+from .profiles import CountCall, EmbedCall, Profile
 
 _HOSTS = {
     "global": "aiplatform.googleapis.com",
@@ -45,6 +45,13 @@ _CLAUDE = replace(
     betas=CLOUD_BETAS,
     issuer_suffix=" claude",
 )
+_PARTNERS = Profile(
+    path="/../../endpoints/openapi/chat/completions",
+    issuer_suffix=" partners",
+    embed=_GEMINI.embed,
+    embed_by_name=_GEMINI.embed_by_name,
+    rerank=None,
+)
 
 VERTEX = replace(
     GEMINI,
@@ -54,4 +61,5 @@ VERTEX = replace(
     signer=GoogleCredentials,
     profile=_GEMINI,
     family_profiles={"claude": _CLAUDE},
+    partner_profile=_PARTNERS,
 )

@@ -20,6 +20,7 @@ from ...errors import SetupError
 MAX_CONNECTIONS = 4096
 LONG_BODY = 2**20  # aiohttp writes a file in pieces, and warns of so many bytes in one
 IDLE_SECONDS = 4  # engines close idle connections at 5
+HOSTED_IDLE_SECONDS = 50  # the clouds' load balancers close them at 60 or later
 # NAT gateways forget a connection that is silent for minutes, as one is while a model thinks.
 # macOS calls the first of these options TCP_KEEPALIVE.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -51,13 +52,19 @@ class Connections(httpx.AsyncBaseTransport):
     Used without a client: redirects, cookies and auth flows are unwanted, and cost CPU.
     """
 
-    def __init__(self, proxy: str | None, context: ssl.SSLContext | None, connect_timeout: float) -> None:
+    def __init__(
+        self,
+        proxy: str | None,
+        context: ssl.SSLContext | None,
+        connect_timeout: float,
+        idle: float = IDLE_SECONDS,
+    ) -> None:
         self._context = context or _usual_authorities()
         # httpx.Proxy takes the password out of the URL, which is what errors quote.
         self._proxy = httpx.Proxy(proxy) if proxy else None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=MAX_CONNECTIONS, keepalive_timeout=IDLE_SECONDS, socket_factory=_keep_alive_socket
+                limit=MAX_CONNECTIONS, keepalive_timeout=idle, socket_factory=_keep_alive_socket
             ),
             timeout=aiohttp.ClientTimeout(connect=connect_timeout, sock_connect=connect_timeout),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -23,6 +23,13 @@ _ADVICE = {
 }
 
 
+def _user_headers(general: Settings) -> list[str]:
+    """Those that name the end user, whom LiteLLM calls a customer."""
+    mappings = [each for each in general.sequence("user_header_mappings") if isinstance(each, dict)]
+    names = [each.get("header_name") for each in mappings if each.get("litellm_user_role") == "customer"]
+    return [str(name) for name in (*names, general.text("user_header_name")) if name]
+
+
 class Conversion:
     """`document` is a valid config, and `notes` name what it lacks. Neither holds a secret."""
 
@@ -46,7 +53,10 @@ class Conversion:
             "models": self._models,
             "routing": self._routing(),
         }
-        self._note_untaken(self._router, self._library, root.section("general_settings"), root)
+        general = root.section("general_settings")
+        if headers := _user_headers(general):
+            self.document["server"] = {"user_headers": headers}
+        self._note_untaken(self._router, self._library, general, root)
         self.notes = list(dict.fromkeys(self.notes))
 
     def _note_untaken(self, *all_settings: Settings) -> None:

@@ -379,3 +379,18 @@ def test_a_fault_under_a_200_is_a_fault_and_is_free(gateway, upstream, fault):
     last = streamed.json() if streamed.status_code == 503 else events(streamed)[-1]
     assert last["error"]["code"] == "upstream_error"
     assert gateway.account()["spent"] == "0"
+
+
+def test_an_audio_field_with_nothing_in_it_is_no_sound(gateway, upstream):
+    message = {"content": "Hi", "audio": {"data": "", "expires_at": 0, "id": "", "transcript": ""}}
+    upstream.will(Reply(json={"choices": [{"message": message, "finish_reason": "stop"}]}))
+    assert gateway.ask().json()["choices"][0]["message"]["content"] == "Hi"
+
+
+def test_an_error_after_the_finish_spoils_neither_the_answer_nor_its_usage(gateway, upstream):
+    finished = {"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "length"}]}
+    late = {"error": {"code": 400, "message": "Token limit reached"}, "choices": [{"delta": {"content": ""}}]}
+    upstream.will(Reply(events=[finished, late | {"usage": {"prompt_tokens": 13, "completion_tokens": 9}}]))
+    assert gateway.ask(stream=True).text.endswith("[DONE]\n\n")
+    [row] = gateway.log()
+    assert (row["finish_reason"], row["usage_source"], row["cost"]) == ("length", "reported", "0.000031")

@@ -20,7 +20,11 @@ REGION = "eu-west-3"
 STOP_REASONS = anthropic.STOP_REASONS | {"content_filter": "content_filtered"}
 CLAUDES_OWN = {"thinking", "output_config", "top_k", "tool_choice", "anthropic_beta", "context_management"}
 BETAS = ("interleaved-thinking", "fine-grained-tool-streaming", "thinking-binding-controls", "context-1m")
-OTHERS_OWN = {"openai.gpt-oss": {"reasoning_effort"}, "openai.gpt-6": {"reasoning"}}
+OTHERS_OWN = {
+    "openai.gpt-oss": {"reasoning_effort"},
+    "openai.gpt-6": {"reasoning"},
+    "qwen3": {"reasoning_config"},
+}
 
 
 def _demand(condition, message):
@@ -154,10 +158,13 @@ def _check_prompt(model, body):
     _demand("toolConfig" in body or not ids, "The toolConfig field must be defined when using toolUse")
     for spec in _of("toolSpec", body.get("toolConfig", {}).get("tools", [])):
         _demand(spec["inputSchema"]["json"].get("type") == "object", "inputSchema.json.type must be object")
+        takes_strict = re.search(r"claude-\w+-4-[56]|qwen3", model)
+        _demand(takes_strict or "strict" not in spec, "strict: Extra inputs are not permitted")
     for result in _of("toolResult", blocks):
         _demand(result["content"], "The content field of a toolResult cannot be empty")
         plain = "status" not in result and all("text" in block for block in result["content"])
         _demand(plain or re.search("claude|nova", model), "This model doesn't support this toolResult field")
+        _demand("claude" in model or not _of("document", result["content"]), "A toolResult takes no PDF")
     names = [document["name"] for document in _of("document", blocks)]
     _demand(len(names) == len(set(names)), "Messages can't contain duplicate document names.")
     for name in names:
@@ -177,6 +184,7 @@ def _check_settings(model, body):
     choice = body.get("toolConfig", {}).get("toolChoice")
     _demand(not (choice and "tool_choice" in own), "tool_choice conflicts with toolConfig.toolChoice")
     _demand("toolConfig" in body or "tool_choice" not in own, "tool_choice needs tools")
+    _demand(own.get("reasoning_config", "low") in ("low", "high"), "reasoning_config: not a valid value")
     if "claude" not in model:
         return
     _demand("format" not in own.get("output_config", {}), "output_config.format: use outputConfig")
@@ -186,6 +194,7 @@ def _check_settings(model, body):
     name = re.sub(r"-v\d(:\d)?$", "", model[model.index("claude") :])
     betas = own.get("anthropic_beta", [])
     _demand(all(beta.startswith(BETAS) for beta in betas), "invalid beta flag")
+    _demand(re.search(r"-4-[0-6]", name) or "interleaved" not in str(betas), "invalid beta flag")
     is_unbound = "block_binding" in own.get("thinking", {})
     _demand(claude.BINDING_BETA in betas or not is_unbound, "block_binding: Extra inputs are not permitted")
     if name in claude.NEWEST and _of("reasoningContent", _blocks(body)):
