@@ -1,8 +1,8 @@
 """Events for changes to the config, found by comparing it with the one that was last recorded."""
 
 import json
+import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from .. import clock
 from ..config import Config
@@ -12,6 +12,7 @@ from ..store.transaction import Transaction
 from .accounts import digest
 
 HIDDEN = "(hidden)"
+_ADDRESS = re.compile(r"(://)(?:[^/\s]*@)?([^/?#\s]*)(\S*)")
 
 
 def _flattened(node: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], object]]:
@@ -28,10 +29,8 @@ def _shown(path: tuple[str, ...], value: object) -> object:
     """A header may be a secret, and so may any part of an address but its host."""
     if "headers" in path[:-1]:
         return HIDDEN
-    if isinstance(value, str) and "://" in value:
-        parts = urlsplit(value)
-        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        return value if value == origin else f"{origin}/…"
+    if isinstance(value, str):
+        return _ADDRESS.sub(lambda found: found[1] + found[2] + ("/…" if found[3] else ""), value)
     return value
 
 

@@ -95,7 +95,9 @@ class Provider:
             more = await self._ask("the user's details", "GET", metadata["userinfo_endpoint"], headers=bearer)
             if more.get("sub") != claims["sub"]:
                 raise _bad_token("the user's details are another subject's")
-            if claims.get("email") not in (None, more.get("email")):
+            if "email" not in claims:
+                claims.pop("email_verified", None)
+            elif claims["email"] != more.get("email"):
                 more.pop("email_verified", None)  # it speaks of another address
             claims = more | claims
         return self._identity(claims)

@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from ...gateway.accounts import events, links, people, sessions, single_sign_on
 from ...gateway.errors import BadRequest, Forbidden, NotFound, Unauthorized
 from ...gateway.identity.provider import Attempt, Provider
+from ...gateway.store.rows import Author
 from ...generated import operations as op
 from ...generated.models import ConsoleForm, LinkForm, LinkRequestForm, SignInForm
 from ..call import Call, Content, Redirect, handles
@@ -73,6 +74,7 @@ async def finish_single_sign_on(call: Call[None, op.FinishSingleSignOnParameters
     identity = await provider.identity(
         _attempt(call, secret), query.get("state", ""), query.get("code", ""), query.get("iss")
     )
+    call.author = Author("identity provider", address=call.address)
     outcome = await call.change(single_sign_on.sign_in, identity, provider.config)
     if isinstance(outcome, Forbidden):
         raise outcome

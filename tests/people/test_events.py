@@ -114,6 +114,7 @@ def test_a_change_of_config_is_recorded_once_without_its_secrets(launch, config)
         "1.00",
         "9.00",
     )
+    assert change["after"]["upstreams.scripted.proxy"] == "http://127.0.0.1:1/…"
     assert len(change["after"]) == 3
     assert "hush" not in json.dumps(change)
 

@@ -128,6 +128,8 @@ def test_an_address_claims_an_account_only_if_it_is_verified_and_free(site, prov
         assert "not verified" in words(sign_in(site, provider, email_verified=verified).page)
     provider.userinfo = {"email": "own@example.com", "email_verified": True}
     assert sign_in(site, provider, email_verified=None).page.status_code == 403
+    provider.userinfo = {"email": EMAIL, "email_verified": False}
+    assert sign_in(site, provider, email=None).page.status_code == 403
 
     assert sign_in(site, provider, email=EMAIL.upper()).get("/console/teams").status_code == 200
     assert "another identity" in words(sign_in(site, provider, sub="subject-2").page)
