@@ -100,7 +100,7 @@ def test_an_admin_exports_only_their_teams_and_text_stays_text(site):
 def test_a_change_of_config_is_recorded_once_without_its_secrets(launch, config):
     site = launch(config, "--workers", "2")
     eventually(lambda: records(site, "events", "--action", "config"))
-    config["models"]["m"]["price"] = {"input": "9.00", "output": "2"}
+    config["models"]["m"]["price"] = {"input": "9.00", "output": "2.00"}
     config["upstreams"]["scripted"] |= {
         "headers": {"x-token": "hush-1"},
         "proxy": "http://user:hush-2@127.0.0.1:1",
