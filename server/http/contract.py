@@ -138,7 +138,7 @@ class Operation:
             outer, _, inner = name.removesuffix("]").partition("[")
             if inner and "object" in self._query.get(outer, {}).get("type", ()):
                 if isinstance(entries := values.setdefault(outer, {}), dict):
-                    entries[inner] = text
+                    entries[inner] = [text] if "][" in inner else text  # nested, which the schema refuses
             elif self._query.get(outer, {}).get("type") == "array":
                 values.setdefault(outer, []).append(text)
             elif name in self._query:
