@@ -47,7 +47,7 @@ def _tables(document: dict[str, Any]) -> Iterator[str]:
         for section in ("upstreams", "models")
         for name, table in document[section].items()
     }
-    for title, table in (tables | {"routing": document["routing"]}).items():
+    for title, table in (tables | {name: document.get(name) for name in ("routing", "server")}).items():
         if table:
             yield "\n".join([f"[{title}]", *(f"{key} = {_inline(value)}" for key, value in table.items())])
 

@@ -149,6 +149,7 @@ def test_a_copy_knows_every_table(tmp_path):
         "workers",
         "traffic",
         "quotas",
+        "outbox",
         "_sqlite_migrations",
         "sqlite_sequence",
     }
