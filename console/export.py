@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from ..gateway.accounts import accounts
+from ..gateway.billing.money import dollars
 from ..gateway.rates import RATES
 from ..gateway.reports import explanations, records
 from ..gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
@@ -36,10 +37,15 @@ _COLUMNS = (
 
 async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> AsyncGenerator[bytes]:
     columns = (*_COLUMNS, "upstream", "provider_cost", "client_address") if for_operator else _COLUMNS
+    columns += ("refunded",)
 
     def read(after: str | None, tx: Transaction) -> tuple[bytes, str | None]:
         page, key = log.page(tx, wanted, ROWS_AT_A_TIME, after), accounts.key_finder(tx)
-        rows = (map(_cells(entry, key(entry.key_id), for_operator).get, columns) for entry in page.rows)
+        refunds = log.refunds(tx, page.rows)
+        cells = (
+            _cells(each, key(each.key_id), refunds[each.inference_id], for_operator) for each in page.rows
+        )
+        rows = (map(each.get, columns) for each in cells)
         return as_csv(rows), page.rows[-1].inference_id if page.has_more else None
 
     chunk, after = await scope.scan(partial(read, None))
@@ -49,12 +55,13 @@ async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> Asy
         yield chunk
 
 
-def _cells(entry: Entry, key: Key, for_operator: bool) -> dict[str, object]:
+def _cells(entry: Entry, key: Key, refunded: int, for_operator: bool) -> dict[str, object]:
     return {
         **records.of_entry(entry, key),
         "key": key.hint,
         "key_name": key.name,
         "tags": entry.tags,
+        "refunded": dollars(refunded),
         "reason": explanations.reason(entry, for_operator=for_operator),
         **{f"{name}_quantity": quantity for name, quantity in (entry.usage or {}).items()},
         **{f"{name}_rate": rate for name, rate in (entry.rates or {}).items()},

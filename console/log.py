@@ -35,6 +35,8 @@ class Row:
     terms: list[Term]
     reason: str | None
     facts: list[tuple[str, str]]
+    refunded: int
+    refundable: int  # what is left of its charge and its steps'; 0 for a step, and for a customer
 
 
 def read_log(
@@ -46,19 +48,26 @@ def read_log(
         page = Page(log.summed(entries), has_more=False)
     else:
         page = log.page(tx, wanted, PAGE_SIZE, after)
-    key = accounts.key_finder(tx)
+    key, refunds = accounts.key_finder(tx), log.refunds(tx, page.rows)
     rows = [
         Row(
             entry,
             key(entry.key_id),
             _terms(entry),
-            explanations.reason(entry, for_operator=for_operator),
+            explanations.reason(entry, for_operator=for_operator, with_code=False),
             list(explanations.facts(entry, for_operator=for_operator)),
+            refunds[entry.inference_id],
+            _charge(tx, entry) - refunds[entry.inference_id] if for_operator else 0,
         )
         for entry in page.rows
         if wanted.owner_id in (None, key(entry.key_id).owner_id)
     ]
     return Page(rows, page.has_more)
+
+
+def _charge(tx: Transaction, entry: Entry) -> int:
+    is_step = "." in entry.inference_id
+    return 0 if is_step else sum(each.cost for each in log.request(tx, entry.inference_id))
 
 
 def _terms(entry: Entry) -> list[Term]:

@@ -1,4 +1,4 @@
-"""The last 30 days of one team, or of all: by day, by model, and by key or team."""
+"""The last days of one team, or of all: by day, by model, and by key or team."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from ..gateway.store.usage import Subject, Sums
 from . import figures
 from .charts import Chart, stacked
 
-DAYS = 30
+LENGTHS = (7, 30, 90)  # in days, of the spans that the page offers
 COLOURS = 6  # models that the chart of spend tells apart, "the rest" included
 RANKED = 10
 NO_MODEL = "(no model)"
@@ -39,8 +39,8 @@ def key_label(key: Key) -> str:
     return f"{key.name} ({key.hint}…)" if key.name else f"{key.hint}…"
 
 
-def read_month(tx: Transaction, team: Team | None, owner_id: int | None = None) -> Month:
-    days, key = dates.last_days(DAYS), accounts.key_finder(tx)
+def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length: int) -> Month:
+    days, key = dates.last_days(length), accounts.key_finder(tx)
     parts = usage.daily(tx, team, days)
     if owner_id is not None:
         parts = {each: sums for each, sums in parts.items() if key(each.key_id).owner_id == owner_id}
@@ -50,7 +50,7 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None = None) 
     )
 
     priced = [(name, sums) for name, sums in models if sums.cost]
-    spend = {name: [0] * DAYS for name, _ in _shortened(priced, COLOURS)}
+    spend = {name: [0] * length for name, _ in _shortened(priced, COLOURS)}
     total, by_day = Sums(), [Sums() for _ in days]
     for subject, sums in parts.items():
         index = subject.day - days[0]

@@ -1,7 +1,7 @@
 """The OpenAPI document, arranged for reading."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..gateway.config import suggestion
@@ -54,12 +54,32 @@ class Reference:
             if "operationId" in spec
         }
 
-    def by_tag(self) -> Iterator[tuple[Json, list[Json]]]:
+    def by_tag(self, sought: str = "") -> Iterator[tuple[Json, list[Json]]]:
+        """The operations whose path, description, parameters or body's fields have each word that is sought."""
         described = {tag["name"]: tag for tag in self.document["tags"]}
         groups: dict[str, list[Json]] = {name: [] for name in described}
         for operation in self._operations.values():
+            if sought and not _has_words(self._texts(operation), sought):
+                continue
             groups.setdefault(operation.get("tags", ["Other"])[0], []).append(operation)
         return ((described.get(name, {"name": name}), group) for name, group in groups.items() if group)
+
+    def schemas_with(self, sought: str) -> dict[str, Json]:
+        """Those that have each word in their name, their description or their fields' names."""
+        return {
+            name: schema
+            for name, schema in self._schemas.items()
+            if _has_words([name, schema.get("description", ""), *schema.get("properties", ())], sought)
+        }
+
+    def _texts(self, operation: Json) -> Iterator[str]:
+        yield from (
+            operation.get(name, "") for name in ("method", "path", "operationId", "summary", "description")
+        )
+        yield from (*operation.get("tags", ()), *operation.get("x-aliases", ()))
+        yield from (field.name for field in self.parameters(operation))
+        for body in operation.get("requestBody", {}).get("content", {}).values():
+            yield from (field.name for field in self.fields(body["schema"]))
 
     def operation(self, name: str) -> Json:
         return _named("operation", name, self._operations)
@@ -121,6 +141,11 @@ class Reference:
     @staticmethod
     def bounds(schema: Json) -> list[str]:
         return [wording.format(schema[keyword]) for keyword, wording in _BOUNDS.items() if keyword in schema]
+
+
+def _has_words(texts: Iterable[str], sought: str) -> bool:
+    text = " ".join(texts).casefold()
+    return all(word in text for word in sought.casefold().split())
 
 
 def _named(kind: str, name: str, known: dict[str, Json]) -> Json:

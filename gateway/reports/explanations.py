@@ -1,12 +1,15 @@
 """A log row in words, for the terminal and the console."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...generated.models import UpstreamAttempt
 from ..errors import NotFound
-from ..store.log import AWAITED, awaited
+from ..store.log import AWAITED, LogFilter, awaited, endings
 from ..store.rows import Entry
 from ..store.transaction import Transaction
+from . import wording
 
 _LOWERED_BY = {
     "window": "to fit the context window",
@@ -17,16 +20,38 @@ _LOWERED_BY = {
     "user_budget": "by the end user's budget",
 }
 STILL_AWAITED = "the caller left; the charge follows when the model has reported its usage"
-_WITHOUT_CODE = {"abandoned": "the caller left", "lost": "its worker died"}
+TALLIED = 10_000  # the most rows that a tally reads
 
 
-def reason(entry: Entry, *, for_operator: bool) -> str | None:
+class Tally(NamedTuple):
+    """Why the requests that pass a filter did not complete, with the commonest cause first."""
+
+    title: str
+    causes: list[tuple[str, int]]
+
+
+def tally(tx: Transaction, wanted: LogFilter) -> Tally | None:
+    """None unless the filter asks for such requests, and finds some."""
+    if not wanted.outcomes or "completed" in wanted.outcomes:
+        return None
+    causes = Counter[str]()
+    for ending, count in endings(tx, wanted, TALLIED).items():
+        causes[wording.cause(*ending)] += count
+    if not (total := causes.total()):
+        return None
+    title = f"{'The newest ' if total == TALLIED else ''}{total:,} request{'s' * (total > 1)}, by cause"
+    return Tally(title, sorted(causes.items(), key=lambda each: (-each[1], each[0])))
+
+
+def reason(entry: Entry, *, for_operator: bool, with_code: bool = True) -> str | None:
     """Why it did not complete, in a line."""
     if entry.outcome == "completed":
         return None
     if entry.error_code == AWAITED:
-        return f"{entry.status} {STILL_AWAITED}"
-    text = f"{entry.status} {entry.error_code or _WITHOUT_CODE.get(entry.outcome, entry.outcome)}"
+        return f"{entry.status} {STILL_AWAITED}" if with_code else STILL_AWAITED.capitalize()
+    text = wording.cause(entry.outcome, entry.error_code)
+    if with_code:
+        text += f": {entry.status} {entry.error_code or entry.outcome}"
     if entry.error_param:
         text += f" at {entry.error_param}"
     if for_operator and entry.attempts and _failed(last := entry.attempts[-1]):
@@ -43,7 +68,7 @@ def not_logged(tx: Transaction, inference_id: str) -> NotFound:
 
 def facts(entry: Entry, *, for_operator: bool) -> Iterator[tuple[str, str]]:
     """What was asked for and what happened. Only an operator learns of upstreams."""
-    yield "Operation", entry.operation + (", streamed" if entry.streamed else "")
+    yield "Kind", wording.operation(entry.operation) + (", streamed" if entry.streamed else "")
     yield "Status", reason(entry, for_operator=for_operator) or str(entry.status)
     if entry.asked_model not in (None, entry.model):
         verb = "answered by" if entry.outcome == "completed" else "which led to"
@@ -51,9 +76,9 @@ def facts(entry: Entry, *, for_operator: bool) -> Iterator[tuple[str, str]]:
     elif entry.model:
         yield "Model", entry.model
     if entry.finish_reason:
-        yield "Finish reason", entry.finish_reason
+        yield "Ended", wording.FINISHES.get(entry.finish_reason, entry.finish_reason)
     if limit := _output_limit(entry):
-        yield "max_tokens", limit
+        yield "Output limit", limit
     if entry.client_address and for_operator:
         yield "Client", entry.client_address
     if entry.end_user:

@@ -1,5 +1,6 @@
 """The SQL that reads the request log: by filter, and one request with its steps."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -55,6 +56,29 @@ def oldest_first(tx: Transaction, wanted: LogFilter, last: int | None) -> Iterat
     return map(entry_from, tx.stream(statement, *values))
 
 
+def endings(tx: Transaction, wanted: LogFilter, newest: int) -> Counter[tuple[str, str | None]]:
+    """How many of the newest rows have each outcome and error code."""
+    source, values = _source(tx, wanted, _conditions(tx, wanted), newest)
+    statement = f"select outcome, error_code, count(*) as total from {source} group by outcome, error_code"
+    return Counter({(row.outcome, row.error_code): row.total for row in tx.run(statement, *values)})
+
+
+def has_model(tx: Transaction, model: str) -> bool:
+    return bool(page(tx, LogFilter(model=model), 1).rows)
+
+
+def refunds(tx: Transaction, entries: list[Entry]) -> Counter[str]:
+    """What has been given back, by the request's id."""
+    found, ids = Counter[str](), [entry.inference_id for entry in entries]
+    if ids:
+        statement = (
+            f"select inference_id, amount from top_ups where inference_id in ({', '.join('?' * len(ids))})"
+        )
+        for row in tx.run(statement, *ids):
+            found[row.inference_id] += int(row.amount)
+    return found
+
+
 def request(tx: Transaction, inference_id: str, team_id: int | None = None) -> list[Entry]:
     """Its own row and then its steps', whose ids go on with a dot. A slash is the next character."""
     if not inference_id.isprintable():
@@ -103,8 +127,16 @@ def _conditions(tx: Transaction, wanted: LogFilter) -> Conditions:
         conditions["key_id in (select id from keys where owner_id = ?)"] = (wanted.owner_id,)
     if wanted.days:
         conditions["at >= ? and at < ?"] = (float(wanted.days.start * DAY), float(wanted.days.stop * DAY))
+    position = "instr" if tx.dialect == "sqlite" else "strpos"
+    if wanted.outcomes and "completed" not in wanted.outcomes:
+        # A step says how its request ended only if no row of that request follows it, as in the background.
+        whole = f"substr(requests.inference_id, 1, {position}(requests.inference_id || '.', '.') - 1)"
+        conditions[
+            f"""({position}(inference_id, '.') = 0 or not exists (select 1 from requests as later
+            where later.inference_id >= {whole} and later.inference_id < {whole} || '/'
+            and later.id - requests.id > 0))"""  # a difference, so that the index of `id` is not chosen
+        ] = ()
     if wanted.tag:
-        position = "instr" if tx.dialect == "sqlite" else "strpos"
         conditions[f"{position}(',' || tags || ',', ?) > 0"] = (f",{wanted.tag},",)
     return conditions
 

@@ -94,6 +94,13 @@ def keys(
     return _page(tx, key_from, size, statement, *(each for values in conditions.values() for each in values))
 
 
+def keys_named(tx: Transaction, name: str, team: Team | None, owner_id: int | None, size: int) -> Page[Key]:
+    given = {"lower(k.name) = lower(?)": name, "k.team_id = ?": team and team.id, "k.owner_id = ?": owner_id}
+    conditions = {condition: value for condition, value in given.items() if value is not None}
+    statement = f"{SELECT_KEYS} where {' and '.join(conditions)} order by k.id desc"
+    return _page(tx, key_from, size, statement, *conditions.values())
+
+
 def key_numbered(tx: Transaction, key_id: int) -> Key | None:
     row = tx.one(f"{SELECT_KEYS} where k.id = ?", key_id)
     return key_from(row) if row else None

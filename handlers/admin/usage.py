@@ -20,7 +20,8 @@ async def list_logged_requests(call: Call[None, op.ListLoggedRequestsParameters]
     team, size = await team_in_view(call), int(call.parameters.get("limit", PAGE_SIZE))
 
     def read(tx: Transaction) -> AdminLog:
-        page = log.page(tx, read_filter(tx, team, call.parameters), size, call.parameters.get("after"))
+        wanted = read_filter(tx, team, call.parameters, call.deployment.config.models)
+        page = log.page(tx, wanted, size, call.parameters.get("after"))
         key = accounts.key_finder(tx)
         rows = [records.of_entry(entry, key(entry.key_id)) for entry in page.rows]
         return {"data": rows, "has_more": page.has_more}

@@ -38,7 +38,7 @@ async def show_reference(call: Call[None, op.ShowReferenceParameters]) -> Conten
         return await page(
             call, "reference_schema", reference=reference, name=name, schema=reference.schema(name)
         )
-    return await page(call, "reference", reference=reference)
+    return await page(call, "reference", reference=reference, find=call.parameters.get("find", "").strip())
 
 
 @handles(op.get_console_file)

@@ -27,8 +27,10 @@ _COLUMNS = ("at", "inference_id", "team", "model", "status", "outcome", "cost", 
 )
 @click.option("--from", metavar="DATE", help="The first day, in UTC; or `today` or `yesterday`.")
 @click.option("--to", metavar="DATE", help="The last day, which is included.")
-@click.option("--model", metavar="ID", help="The model that answered, or was tried last.")
-@click.option("--key", metavar="KEY", help="A key, its id, or the characters that it is listed by.")
+@click.option(
+    "--model", metavar="MODEL", help="The id or name of the model that answered, or was tried last."
+)
+@click.option("--key", metavar="KEY", help="A key, its name, its id, or the characters that it is listed by.")
 @click.option("--user", metavar="USER", help="The caller's end user.")
 @click.option("--tag", metavar="TAG", help="One tag, such as `project=search`.")
 @click.option(
@@ -49,9 +51,10 @@ def log(
     """Print the request log, oldest first."""
     if inference_id is not None and (last or any(filters.values())):
         raise click.UsageError("--id finds one request, so it takes no filter.")
+    models = places.config().models if filters["model"] else {}
     with places.transaction(write=False) as tx:
         keys = {each.id: each for each in tx.all_keys()}
-        wanted = log_filters.read_filter(tx, accounts.find_team(tx, team) if team else None, filters)
+        wanted = log_filters.read_filter(tx, accounts.find_team(tx, team) if team else None, filters, models)
         entries: Iterable[Entry]
         if inference_id is None:
             entries = stored_log.oldest_first(tx, wanted, last or (None if as_json else _TABLE_ROWS))
@@ -63,11 +66,17 @@ def log(
             click.echo("\n\n".join(_explained(entry, tx.key(entry.key_id)) for entry in entries))
             if len(costs := [entry.cost for entry in entries]) > 1:
                 click.echo(f"\nIn all: ${dollars(sum(costs))}")
+            if refunded := stored_log.refunds(tx, entries).total():
+                click.echo(f"Refunded: ${dollars(refunded)}")
         else:
             rows = [_row(entry, keys[entry.key_id]) for entry in entries]
             show(rows, as_json, _COLUMNS)
             if last is None and len(rows) == _TABLE_ROWS:
                 click.echo(f"These are the last {_TABLE_ROWS}; --last gives more.", err=True)
+            if tally := explanations.tally(tx, wanted):
+                click.echo(f"\n{tally.title}:", err=True)
+                for cause, count in tally.causes:
+                    click.echo(f"{count:>8,}  {cause}", err=True)
 
 
 def _row(entry: Entry, key: Key) -> dict[str, object]:

@@ -19,6 +19,7 @@ import httpx
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from ...console.quickstart import MAX_TOKENS
 from ...gateway import logs
 from ...gateway.accounts import accounts
 from ...gateway.billing.money import picodollars
@@ -172,8 +173,9 @@ def _announce(config: Config, store: Store, url: str, key_file: Path | None) -> 
 def _first_request(config: Config) -> Json:
     name, model = next(iter(config.models.items()))
     question = {"role": "user", "content": "What is the capital of France?"}
-    request: Json = {"model": name, "max_tokens": 40, "messages": [question]}
+    request: Json = {"model": name, "max_tokens": MAX_TOKENS, "messages": [question]}
     if config.upstreams[model.routes[0].upstream].source:
-        # A small embedded model sometimes samples a wrong answer. A hosted one may refuse a temperature.
-        request["temperature"] = 0
+        # A small embedded model sometimes samples a wrong answer, or rambles.
+        # A hosted one may refuse a temperature.
+        request |= {"max_tokens": 40, "temperature": 0}
     return request

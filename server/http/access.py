@@ -18,6 +18,7 @@ from .contract import Operation
 from .starlette_parsers import read_cookies
 
 POLLS_A_REQUEST = 10
+LEAST_PLAYGROUND_CALLS = 300  # a minute; the page counts its prompt at each pause in typing
 LEAST_POLLS = 1200  # a minute: twenty runs or files, each asked about once a second
 CHANGES = rate_limits.Policy("changes", 60, rate_limits.MINUTE)  # by one person; each is an event for good
 _PEOPLE = 1 << 40  # each has a share of the worker as a team does, under an id that no team has
@@ -133,9 +134,11 @@ async def limit(call: Call, operation: Operation, policy: rate_limits.Policy, pe
 
 
 async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
-    """These are counted apart from paid calls and from polls, so that no kind uses up another's limit."""
+    """These are counted apart from paid calls, polls and the playground's, so that no kind uses up another's limit."""
     if operation.is_polled:
         policy = rate_limits.Policy("polls", max(LEAST_POLLS, POLLS_A_REQUEST * rpm), rate_limits.MINUTE)
+    elif call.session:
+        policy = rate_limits.Policy("playground calls", max(LEAST_PLAYGROUND_CALLS, rpm), rate_limits.MINUTE)
     else:
         policy = rate_limits.Policy("free requests", rpm, rate_limits.MINUTE)
     await call.deployment.ledger.quotas.require(policy, str(call.key.team.id))
