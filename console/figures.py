@@ -1,18 +1,22 @@
-"""Numbers as people read them. Money keeps every digit."""
+"""Numbers as people read them."""
 
 import re
 
-from ..gateway.billing.money import dollars
+from ..gateway.billing.money import PICO, dollars
 
 
-def usd_parts(amount: int) -> tuple[str, str]:
-    """As far as the cents, and the digits after them."""
+def usd(amount: int, places: int = 2) -> str:
+    """Rounded for the eye, to as many places in every row. Only nothing is shown as $0.00."""
+    step = PICO // 10**places
+    whole, part = divmod(max((abs(amount) + step // 2) // step, bool(amount)), 10**places)
+    less = "<" if 0 < abs(amount) < step else ""
+    return f"{'−' if amount < 0 else ''}{less}${whole:,}.{part:0{places}}"
+
+
+def exact_usd(amount: int) -> str:
+    """With every digit, for prices and for arithmetic."""
     whole, _, decimals = dollars(abs(amount)).partition(".")
-    return f"{'−' if amount < 0 else ''}${int(whole):,}.{decimals[:2]:0<2}", decimals[2:]
-
-
-def usd(amount: int) -> str:
-    return "".join(usd_parts(amount))
+    return f"{'−' if amount < 0 else ''}${int(whole):,}.{decimals:0<2}"
 
 
 def brief(count: int) -> str:

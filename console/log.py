@@ -77,4 +77,4 @@ def _terms(entry: Entry) -> list[Term]:
 
 def _rate(card: RateCard, name: str) -> str:
     per = {1: "each", 60_000: "/ minute", 10**6: "/ 1M", 10**12: "/ $1"}[RATES[name].per]
-    return f"{figures.usd(picodollars(card.rates.get(name, '0')))} {per}"
+    return f"{figures.exact_usd(picodollars(card.rates.get(name, '0')))} {per}"

@@ -74,7 +74,7 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None = None) 
     return Month(
         total,
         list(zip(labels, by_day, strict=True)),
-        stacked(labels, spend, figures.usd),
+        stacked(labels, spend, figures.exact_usd),
         stacked(labels, tokens, figures.brief),
         _shortened(models, RANKED),
         _shortened(payers, RANKED),

@@ -16,6 +16,7 @@ from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
 from ..gateway.reports.event_records import changes
 from . import figures
+from .faults import with_fault
 from .files import static_file
 
 
@@ -51,7 +52,7 @@ _templates.globals |= {
 _templates.filters |= {
     "usd": figures.usd,
     "tier": figures.tier,
-    "usd_parts": figures.usd_parts,
+    "exact_usd": figures.exact_usd,
     "brief": figures.brief,
     "grouped": "{:,}".format,
     "span": figures.span,
@@ -64,6 +65,7 @@ _templates.filters |= {
     "team_state": team_state,
     "changes": changes,
     "prose": _prose,
+    "with_fault": with_fault,
     "segment": lambda text: quote(text, safe=""),
 }
 

@@ -13,7 +13,7 @@ from support.console import Visitor, field, log_request, operator_of, words
 from support.gateway import PRICE, config_for, events, generation
 from tollway.console import export, log
 from tollway.console.charts import stacked
-from tollway.console.figures import usd
+from tollway.console.figures import exact_usd
 from tollway.console.reference import Reference
 from tollway.console.rendering import render
 from tollway.gateway.accounts import sessions
@@ -308,7 +308,7 @@ def test_a_months_figures_are_exact_however_many_models_there_are(gateway, membe
             log_request(tx, gateway.key, days_ago=number, model=f"m{number}", usage=used, rates=rates)
         log_request(tx, gateway.key, days_ago=31, usage={"input": 10**6}, rates=PRICE)
     page = words(member.get("/console"))
-    assert "Balance $20.999909999988 of $100.00 paid in Spend $78.000090000012" in page
+    assert "Balance $21.00 of $100.00 paid in Spend $78.00" in page
     assert "m12: $12.000013000001" in page
     assert "7 others: $1.000002000001" in page
     assert "3 others 3 6M $6.000009000003" in page
@@ -319,7 +319,7 @@ def test_columns_are_stacked_to_the_scale_of_their_grid():
     assert chart.grid == ["80", "60", "40", "20", "0"]
     blocks = [[(each.series, each.top, each.height) for each in column.blocks] for column in chart.columns]
     assert blocks == [[(0, 62.5, 37.5), (1, 6.25, 56.25)], [(1, 75, 25)]]
-    assert usd(10**30 + 1) == "$1,000,000,000,000,000,000.000000000001"
+    assert exact_usd(10**30 + 1) == "$1,000,000,000,000,000,000.000000000001"
 
 
 @both_stores
