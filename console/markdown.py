@@ -33,11 +33,15 @@ def _pieces(tokens: Iterable[Token]) -> Iterator[MarkdownPiece]:
         elif token.nesting:
             yield _opening(token) if token.nesting > 0 else _END
         elif token.type in ("fence", "code_block"):
-            yield from ({"kind": "open", "tag": "pre"}, {"kind": "text", "text": token.content}, _END)
+            yield from _element("pre", token.content)
         elif token.tag:  # inline code, a line break or a rule
-            yield from ({"kind": "open", "tag": token.tag}, {"kind": "text", "text": token.content}, _END)
+            yield from _element(token.tag, token.content)
         else:
             yield {"kind": "text", "text": token.content}
+
+
+def _element(tag: str, text: str) -> list[MarkdownPiece]:
+    return [{"kind": "open", "tag": tag}, {"kind": "text", "text": text}, _END]
 
 
 def _opening(token: Token) -> MarkdownPiece:

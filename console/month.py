@@ -13,7 +13,6 @@ from ..gateway.store.usage import Subject, Sums
 from . import figures
 from .charts import Chart, stacked
 
-LENGTHS = (7, 30, 90)  # in days, of the spans that the page offers
 COLOURS = 6  # models that the chart of spend tells apart, "the rest" included
 RANKED = 10
 NO_MODEL = "(no model)"

@@ -55,7 +55,7 @@ class Reference:
         }
 
     def by_tag(self, sought: str = "") -> Iterator[tuple[Json, list[Json]]]:
-        """The operations whose path, description, parameters or body's fields have each word that is sought."""
+        """The operations that have each sought word in their path, description, parameters or fields."""
         described = {tag["name"]: tag for tag in self.document["tags"]}
         groups: dict[str, list[Json]] = {name: [] for name in described}
         for operation in self._operations.values():

@@ -15,7 +15,7 @@ from ..gateway.billing.money import dollars, picodollars
 from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
 from ..gateway.reports.event_records import changes
-from . import figures
+from . import figures, limits
 from .faults import with_fault
 from .files import static_file
 
@@ -62,6 +62,7 @@ _templates.filters |= {
     "dollars": dollars,
     "grace_end": grace_end,
     "key_state": key_state,
+    "limits_in_force": limits.in_force,
     "team_state": team_state,
     "changes": changes,
     "prose": _prose,

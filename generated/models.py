@@ -3753,6 +3753,27 @@ class TopUpForm(ConsoleForm):
     reference: NotRequired[str]
 
 
+class PlaygroundAnswerRequest(TypedDict):
+    """
+    An answer that the playground has received.
+    """
+
+    inference_id: str
+    text: str
+
+
+class MarkdownPiece(TypedDict):
+    """
+    The start of an element, some text, or the end of the last element that is open.
+    """
+
+    kind: Literal['open', 'text', 'close']
+    tag: NotRequired[str]
+    text: NotRequired[str]
+    href: NotRequired[str]
+    start: NotRequired[int]
+
+
 class AdjustmentForm(ConsoleForm):
     """
     A correction or a refund, as in `AdminAdjustmentRequest`.
@@ -5238,6 +5259,16 @@ class TeamForm(LimitsForm):
 
     name: NotRequired[str]
     credit: NotRequired[str]
+
+
+class PlaygroundAnswer(TypedDict):
+    """
+    An answer's layout and cost. The cost is left out until the key's request is in the log.
+    """
+
+    pieces: list[MarkdownPiece]
+    cost: NotRequired[str]
+    rounded_cost: NotRequired[str]
 
 
 class Offers(TypedDict):

@@ -1381,6 +1381,7 @@ show_quickstart: Signature[None, object, OtherMedia] = Signature("showQuickstart
 ShowReferenceParameters = TypedDict("ShowReferenceParameters", {
     "operation": NotRequired[str],
     "schema": NotRequired[str],
+    "find": NotRequired[str],
 })
 
 
@@ -1444,6 +1445,7 @@ sign_out: Signature[models.ConsoleForm, object, SeeOther | OtherMedia] = Signatu
 
 ShowUsageParameters = TypedDict("ShowUsageParameters", {
     "team": NotRequired[str],
+    "days": NotRequired[int],
 })
 
 
@@ -1536,6 +1538,10 @@ create_playground_message: Signature[models.MessagesRequest, object, models.Mess
 count_playground_tokens: Signature[models.CountTokensRequest, object, models.TokenCount] = Signature("countPlaygroundTokens")
 
 
+# POST /console/playground/answers
+describe_playground_answer: Signature[models.PlaygroundAnswerRequest, object, models.PlaygroundAnswer] = Signature("describePlaygroundAnswer")
+
+
 ShowTeamsParameters = TypedDict("ShowTeamsParameters", {
     "find": NotRequired[str],
     "after": NotRequired[str],
@@ -1601,6 +1607,15 @@ SubmitAdjustmentParameters = TypedDict("SubmitAdjustmentParameters", {
 
 # POST /console/teams/{team}/adjustments
 submit_adjustment: Signature[models.AdjustmentForm, SubmitAdjustmentParameters, SeeOther | OtherMedia] = Signature("submitAdjustment")
+
+
+SubmitRefundParameters = TypedDict("SubmitRefundParameters", {
+    "team": str,
+})
+
+
+# POST /console/teams/{team}/refunds
+submit_refund: Signature[models.AdjustmentForm, SubmitRefundParameters, SeeOther | OtherMedia] = Signature("submitRefund")
 
 
 SubmitSuspensionParameters = TypedDict("SubmitSuspensionParameters", {

@@ -16,8 +16,18 @@ for (const button of document.querySelectorAll("[data-confirm]")) {
 const address = document.querySelector("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address);
 
+// What the playground keeps in this tab belongs to one session. Any page of another, or of none, erases it.
+try {
+  const session = document.querySelector("[name=csrf_token]")?.value;
+  for (const name of Object.keys(sessionStorage)) {
+    if (name.startsWith("playground:") && name !== `playground:${session}`) sessionStorage.removeItem(name);
+  }
+} catch {
+  // The browser forbids storage, so nothing was kept.
+}
+
 // On a phone the tabs scroll sideways.
-const tab = document.querySelector("nav [aria-current]");
+const tab = document.querySelector("nav [aria-current=page]");
 tab?.parentElement.scrollTo({ left: tab.offsetLeft - innerWidth / 3 });
 
 // A sign-in link has its token in the fragment, which is then kept out of the history.

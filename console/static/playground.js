@@ -3,9 +3,24 @@ const form = document.getElementById("playground");
 const byId = (id) => document.getElementById(id);
 const grouped = (count) => count.toLocaleString("en");
 const COUNT_AFTER_MS = 250;
+const MOST_MARKDOWN = 50_000; // characters that the gateway lays out
+const SETTINGS = ["model", "limit", "system", "tools", "draft"];
+// Headings start below the page's own.
+const HEADINGS = { h1: "h3", h2: "h4", h3: "h5", h4: "h6", h5: "h6" };
+const TAGS = new Set("p h3 h4 h5 h6 ul ol li blockquote pre code em strong s a br hr table thead tbody tr th td".split(" "));
+const ENDINGS = {
+  end_turn: "",
+  max_tokens: "reached the output limit",
+  model_context_window_exceeded: "filled the context window",
+  tool_use: "called a tool",
+  refusal: "declined to answer",
+};
+const KEPT_AS = `playground:${form?.dataset.csrf}`; // console.js erases it when the session is over
 
-let messages = [];
+let messages = []; // what the model is sent
+let turns = []; // what the page shows
 let answering, counting, countTimer;
+let unfinished; // the request and the turn of an answer that is arriving
 
 function element(tag, className, text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
@@ -108,28 +123,112 @@ async function* eventsOf(response) {
   }
 }
 
-function addTurn(role, text) {
-  const turn = element("div", `turn ${role}`);
-  turn.append(element("p", "said", text));
-  byId("transcript").append(turn);
-  turn.scrollIntoView({ block: "nearest" });
-  return turn;
+// Gives false if the browser has no room for it, and then keeps no older copy either.
+function keep() {
+  const settings = Object.fromEntries(SETTINGS.map((name) => [name, form[name].value]));
+  const kept = { settings, messages, turns };
+  if (unfinished) {
+    const { request, turn } = unfinished;
+    const content = [{ type: "text", text: turn.text }];
+    kept.messages = turn.text.trim() ? [...request.messages, { role: "assistant", content }] : request.messages;
+    kept.turns = turns.map((each) => (each === turn ? { ...turn, notes: ["stopped when you left"] } : each));
+  }
+  try {
+    sessionStorage.removeItem(KEPT_AS);
+    sessionStorage.setItem(KEPT_AS, JSON.stringify(kept));
+    return true;
+  } catch {
+    return false;
+  }
 }
 
-function receipt(response, notes) {
-  const id = response.headers.get("inference-id");
-  const granted = response.headers.get("x-granted-max-tokens");
-  const link = element("a", "inference-id", id);
-  link.href = `${form.dataset.root}/console/requests?${new URLSearchParams({ id })}`;
-  link.target = "_blank";
+function restore() {
+  let kept;
+  try {
+    kept = JSON.parse(sessionStorage.getItem(KEPT_AS));
+  } catch {
+    return;
+  }
+  if (!kept) return;
+  messages = kept.messages;
+  for (const name of SETTINGS) form[name].value = kept.settings[name];
+  if (!form.model.value) form.model.selectedIndex = 0; // it is no longer offered
+  for (const turn of kept.turns) {
+    const view = addTurn(turn);
+    if (turn.id && !turn.cost) describe(turn, view);
+  }
+}
+
+function addTurn(turn) {
+  const view = byId("transcript").appendChild(element("div", `turn ${turn.role}`));
+  turns.push(turn);
+  draw(turn, view);
+  view.scrollIntoView({ block: "nearest" });
+  return view;
+}
+
+function draw(turn, view) {
+  const transcript = byId("transcript");
+  const following = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 60;
+  const said = turn.pieces?.length ? markdown(turn.pieces) : element("div", "said", turn.text);
+  view.replaceChildren(said, element("p", "calls code", turn.calls));
+  if (turn.reasoning) reasoningOf(view).append(turn.reasoning);
+  if (turn.warning) view.append(element("p", "alert warn", turn.warning));
+  if (turn.notes) view.append(receipt(turn));
+  if (following) transcript.scrollTop = transcript.scrollHeight;
+}
+
+function markdown(pieces) {
+  const open = [element("div", "said markdown")];
+  for (const { kind, tag, text, href, start } of pieces) {
+    if (kind === "text") open.at(-1).append(text);
+    else if (kind === "close") open.pop();
+    else {
+      const name = HEADINGS[tag] ?? tag;
+      const child = document.createElement(TAGS.has(name) ? name : "span");
+      if (href) Object.assign(child, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
+      if (start !== undefined) child.start = start;
+      open.push(open.at(-1).appendChild(child));
+    }
+  }
+  return open[0];
+}
+
+function receipt(turn) {
   const line = element("p", "note");
-  line.append(link, ["", ...notes, ...(granted ? [`max_tokens lowered to ${granted}`] : [])].join(" · "));
+  const parts = [...turn.notes];
+  if (turn.cost) parts.unshift(Object.assign(element("b", "cost", turn.rounded_cost), { title: `$${turn.cost}` }));
+  if (turn.id) {
+    const link = element("a", "inference-id", turn.id);
+    link.href = `${form.dataset.root}/console/requests?${new URLSearchParams({ id: turn.id })}`;
+    link.target = "_blank";
+    parts.push(link);
+  }
+  line.append(...parts.flatMap((part) => [" · ", part]).slice(1));
   return line;
 }
 
+// Asks for an answer's layout and cost. One that was stopped is charged only when its model reports the usage.
+async function describe(turn, view) {
+  for (const seconds of [0, 1, 2, 5, 15, 60]) {
+    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+    if (!view.isConnected) return;
+    const text = turn.pieces || turn.text.length > MOST_MARKDOWN ? "" : turn.text;
+    try {
+      const answer = await (await post("answers", { inference_id: turn.id, text })).json();
+      if (turn.pieces && !answer.cost) continue;
+      Object.assign(turn, answer, { pieces: turn.pieces ?? answer.pieces });
+    } catch {
+      continue; // meanwhile it is plain text, and its link leads to the cost
+    }
+    draw(turn, view);
+    if (turn.cost) return;
+  }
+}
+
 // Some models reason for minutes, and show none of it.
-function showWaiting(turn) {
-  const line = turn.appendChild(element("p", "note waiting", "Waiting for the model…"));
+function showWaiting(view) {
+  const line = view.appendChild(element("p", "note waiting", "Waiting for the model…"));
   const began = Date.now();
   const timer = setInterval(() => {
     if (!line.isConnected) return clearInterval(timer);
@@ -137,13 +236,13 @@ function showWaiting(turn) {
   }, 1000);
 }
 
-function reasoningOf(turn) {
-  if (!turn.querySelector(".reasoning")) {
+function reasoningOf(view) {
+  if (!view.querySelector(".reasoning")) {
     const details = Object.assign(element("details", "reasoning"), { open: true });
     details.append(element("summary", "", "Reasoning"), element("p", ""));
-    turn.prepend(details);
+    view.prepend(details);
   }
-  return turn.querySelector(".reasoning p");
+  return view.querySelector(".reasoning p");
 }
 
 function whyBlank(stop, outputTokens) {
@@ -155,44 +254,52 @@ function whyBlank(stop, outputTokens) {
 }
 
 // Gives the blocks that can be sent back. A broken or stopped answer keeps its text.
-async function readAnswer(response, turn) {
+async function readAnswer(response, turn, view) {
   const transcript = byId("transcript");
-  const said = turn.querySelector(".said");
   const blocks = [];
   const notes = [];
   let usage = {};
   let stop = "cut off";
+  const write = (part, node, piece) => {
+    turn[part] += piece;
+    node.append(piece);
+  };
+  const [said, calls] = view.querySelectorAll(".said, .calls");
+  turn.id = response.headers.get("inference-id");
   try {
     for await (const event of eventsOf(response)) {
       const following = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 60;
       if (event.type === "error") throw new Error(event.error.message);
       if (event.type === "content_block_start") {
         const block = (blocks[event.index] = { ...event.content_block, written: "" });
-        if (block.type === "tool_use") said.append(`${said.textContent && "\n"}→ ${block.name} `);
+        if (block.type === "tool_use") write("calls", calls, `${turn.calls && "\n"}→ ${block.name} `);
       } else if (event.type === "content_block_delta") {
-        const piece = event.delta.text ?? event.delta.partial_json ?? "";
-        blocks[event.index].written += piece;
-        said.append(piece);
-        if (event.delta.thinking) {
-          blocks[event.index].thinking += event.delta.thinking;
-          reasoningOf(turn).append(event.delta.thinking);
+        const { text, partial_json, thinking, signature } = event.delta;
+        blocks[event.index].written += text ?? partial_json ?? "";
+        if (text) write("text", said, text);
+        if (partial_json) write("calls", calls, partial_json);
+        if (thinking) {
+          blocks[event.index].thinking += thinking;
+          write("reasoning", reasoningOf(view), thinking);
         }
-        if (event.delta.signature) blocks[event.index].signature = event.delta.signature;
+        if (signature) blocks[event.index].signature = signature;
       }
-      if (said.textContent.trim()) turn.querySelector(".waiting")?.remove();
+      if (turn.text.trim() || turn.calls) view.querySelector(".waiting")?.remove();
       usage = { ...usage, ...(event.message ?? event).usage };
       stop = event.delta?.stop_reason ?? stop;
       if (following) transcript.scrollTop = transcript.scrollHeight;
     }
     const input = usage.input_tokens + (usage.cache_read_input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0);
-    notes.push(`${grouped(input)} in, ${grouped(usage.output_tokens)} out`);
-    if (!said.textContent.trim()) turn.append(element("p", "alert warn", whyBlank(stop, usage.output_tokens)));
+    notes.push(`${grouped(input)} tokens in, ${grouped(usage.output_tokens)} out`);
+    if (!turn.text.trim() && !turn.calls) turn.warning = whyBlank(stop, usage.output_tokens);
   } catch (error) {
     stop = answering.signal.aborted ? "stopped" : error.message;
   }
-  turn.querySelector(".waiting")?.remove();
-  turn.append(receipt(response, stop === "end_turn" ? notes : [...notes, stop]));
+  const granted = response.headers.get("x-granted-max-tokens");
+  turn.notes = [...notes, ENDINGS[stop] ?? stop, granted && `output limit lowered to ${grouped(+granted)}`].filter(Boolean);
+  draw(turn, view);
   transcript.scrollTop = transcript.scrollHeight;
+  describe(turn, view);
   return blocks.flatMap(({ written, ...block }) => {
     const { type, id, name } = block;
     // A model that calls a tool needs its reasoning back with the result.
@@ -204,8 +311,8 @@ async function readAnswer(response, turn) {
 
 function setBusy(busy) {
   answering = busy ? new AbortController() : undefined;
-  form.stop.hidden = !busy;
-  form.send.hidden = form.clear.disabled = busy;
+  form.stop.disabled = !busy;
+  form.send.disabled = form.clear.disabled = busy;
   form.draft.placeholder = openCalls().length ? "Write the tool's result" : "Write a message";
   byId("transcript").ariaBusy = busy;
 }
@@ -213,24 +320,26 @@ function setBusy(busy) {
 async function send() {
   const text = form.draft.value;
   const attached = [...form.images.files].map((file) => `[${file.name}]\n`).join("");
-  const turn = addTurn("user", attached + text);
-  const answer = addTurn("assistant", "");
-  showWaiting(answer);
+  const turn = { role: "assistant", text: "", calls: "", reasoning: "" };
+  const views = [addTurn({ role: "user", text: attached + text }), addTurn(turn)];
+  showWaiting(views[1]);
   byId("problem").hidden = true;
   form.draft.value = "";
   setBusy(true);
   try {
     const request = await nextRequest(text);
+    unfinished = { request, turn };
     const response = await post("messages", { ...request, stream: true }, answering.signal);
     form.images.value = "";
-    const content = await readAnswer(response, answer);
+    const content = await readAnswer(response, turn, views[1]);
     messages = content.length ? [...request.messages, { role: "assistant", content }] : request.messages;
   } catch (error) {
-    turn.remove();
-    answer.remove();
+    turns.splice(-2);
+    for (const view of views) view.remove();
     form.draft.value = text + form.draft.value;
     Object.assign(byId("problem"), { textContent: error.message, hidden: answering.signal.aborted });
   }
+  unfinished = undefined;
   setBusy(false);
   form.draft.focus();
   recount();
@@ -247,13 +356,27 @@ if (form) {
     event.preventDefault();
     form.requestSubmit();
   });
-  form.stop.addEventListener("click", () => answering.abort());
+  form.stop.addEventListener("click", () => answering?.abort());
   form.clear.addEventListener("click", () => {
     messages = [];
+    turns = [];
     byId("transcript").replaceChildren();
     byId("problem").hidden = true;
     setBusy(false);
     recount();
   });
+  // The browser asks before a paid answer is cut off, or a conversation is lost.
+  addEventListener("beforeunload", (event) => {
+    if ((!keep() && turns.length) || answering) event.preventDefault();
+  });
+  addEventListener("pagehide", keep);
+  // A page that the browser has kept whole may be of a session that has ended since.
+  addEventListener("pageshow", (event) => {
+    if (!event.persisted) return;
+    form.hidden = true;
+    location.reload();
+  });
+  restore();
+  setBusy(false);
   recount();
 }

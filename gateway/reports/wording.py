@@ -27,6 +27,7 @@ OPERATIONS = {
     "createTranslation": "Audio translation",
     "createSpeech": "Speech",
     "searchVectorStore": "File search",
+    "indexVectorStoreFile": "File indexing",
     "createRun": "Assistant run",
     "createFineTuningJob": "Fine-tuning",
 }

@@ -1,7 +1,7 @@
 """The SQL that reads the request log: by filter, and one request with its steps."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,7 +67,7 @@ def has_model(tx: Transaction, model: str) -> bool:
     return bool(page(tx, LogFilter(model=model), 1).rows)
 
 
-def refunds(tx: Transaction, entries: list[Entry]) -> Counter[str]:
+def refunds(tx: Transaction, entries: Iterable[Entry]) -> Counter[str]:
     """What has been given back, by the request's id."""
     found, ids = Counter[str](), [entry.inference_id for entry in entries]
     if ids:

@@ -134,7 +134,7 @@ async def limit(call: Call, operation: Operation, policy: rate_limits.Policy, pe
 
 
 async def limit_free_route(call: Call, operation: Operation, rpm: int) -> None:
-    """These are counted apart from paid calls, polls and the playground's, so that no kind uses up another's limit."""
+    """Paid calls, polls, the playground's and the rest are counted apart, so none uses another's limit."""
     if operation.is_polled:
         policy = rate_limits.Policy("polls", max(LEAST_POLLS, POLLS_A_REQUEST * rpm), rate_limits.MINUTE)
     elif call.session:

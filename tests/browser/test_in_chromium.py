@@ -83,6 +83,65 @@ def test_an_answer_appears_as_it_streams_stays_text_and_can_be_stopped(gateway, 
     assert eventually(gateway.log)[0]["outcome"] == "abandoned"
 
 
+def test_a_double_click_sends_once_and_the_answer_has_its_layout_and_its_cost(gateway, upstream, page, gate):
+    text = "# Plan\n\n3. **Pack** `a<b`\n\n| x |\n|--:|\n| 1 |\n\n```\n<i>\n```\n<img src=x> ![p](http://127.0.0.1:1/p)"
+    upstream.will(Reply(text, gate=gate))
+    open_playground(page, gateway)
+    page.get_by_label("Message", exact=True).fill("Hello")
+    page.get_by_role("button", name="Send").dblclick(delay=30)
+    gate.set()
+    for selector, shown in {
+        "h3": "Plan",
+        "ol[start='3'] strong": "Pack",
+        "code": "a<b",
+        "td": "1",
+        "pre": "<i>",
+    }.items():
+        expect(page.locator(f".markdown {selector}")).to_have_text(shown)
+    expect(page.locator(".markdown")).to_contain_text("<img src=x>")
+    assert page.locator("#transcript :is(img, i)").count() == 0
+    [row] = gateway.log()
+    assert row["outcome"] == "completed"
+    expect(page.locator(".cost")).to_have_attribute("title", f"${row['cost']}")
+
+
+def test_a_conversation_outlasts_a_visit_to_usage_and_not_its_session(gateway, upstream, page):
+    def visit(*tabs):
+        for name in tabs:
+            page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    upstream.will(Reply("**Paris**"), Reply("Rome, then more", piece=4, stall_after=2))
+    open_playground(page, gateway)
+    page.get_by_label("System prompt").fill("Be brief")
+    say(page, "France?")
+    expect(page.locator(".cost")).to_have_count(1)
+    page.get_by_label("Message", exact=True).fill("Italy?")
+    visit("Usage", "Playground")
+    expect(page.locator(".said")).to_have_text(["France?", "Paris"])
+    assert asked == []
+
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator(".said").last).to_contain_text("Rome")
+    visit("Usage", "Playground")
+    expect(page.locator(".assistant .note").last).to_contain_text("stopped")
+    assert asked == ["beforeunload"]
+    say(page, "Spain?")
+    expect(page.locator(".inference-id")).to_have_count(3)
+    sent = [message["content"][:4] for message in upstream.body["messages"]]
+    assert sent == ["Be b", "Fran", "**Pa", "Ital", "Rome", "Spai"]
+
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url("**/sign-in")
+    assert page.evaluate("sessionStorage.length") == 0
+    open_playground(page, gateway)
+    say(page, "Secret")
+    expect(page.locator(".cost")).to_have_count(1)
+    open_playground(page, gateway.deployment.customer())  # without signing out
+    assert (page.locator(".turn").count(), page.evaluate("sessionStorage.length")) == (0, 0)
+
+
 def test_the_bar_follows_the_draft_the_tools_and_the_images(serve, upstream, page):
     open_playground(page, serve(context_window=8000, supports=["tools", "vision"]))
     picture = io.BytesIO()
@@ -177,7 +236,10 @@ def test_an_operator_finds_yesterdays_failures_and_downloads_the_months_statemen
     page.get_by_role("navigation").get_by_role("link", name="Requests").click()
     page.get_by_role("link", name="Yesterday's failures").click()
     expect(page.locator(".reason")).to_have_text(
-        ["503 upstream_error (scripted: 500 engine_crashed)", "400 invalid_request at temperature"]
+        [
+            "The model's server failed (scripted: 500 engine_crashed)",
+            "The request is not valid at temperature",
+        ]
     )
     expect(page.locator(".request")).to_have_count(2)
 

@@ -11,6 +11,7 @@ import pytest
 
 from support.console import Visitor, field, log_request, operator_of, words
 from support.gateway import PRICE, config_for, events, generation
+from support.upstream import Reply
 from tollway.console import export, log
 from tollway.console.charts import stacked
 from tollway.console.figures import exact_usd
@@ -63,13 +64,23 @@ def test_pages_draw_on_the_public_quota_and_their_files_do_not(serve):
     assert visitor.get("/console/static/files.py").status_code == 404
 
 
-def test_the_quickstarts_examples_run(gateway, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "printed"), [("Hello!", "Hello!\n"), ("", "No text. The answer ended with: ")]
+)
+def test_the_quickstarts_examples_run_on_a_model_that_reasons(
+    gateway, upstream, monkeypatch, capsys, text, printed
+):
     page = Visitor(gateway.deployment).get("/console/quickstart")
     _, curl, *programs = map(html.unescape, re.findall(r"<pre[^>]*><code>(.*?)</code>", page.text, re.S))
     monkeypatch.setenv("TOLLWAY_KEY", gateway.key)
-    subprocess.run(["sh", "-c", curl], check=True, capture_output=True)
+    upstream.will(*[Reply(text, reasoning="A greeting.", finish="stop" if text else "length")] * 3)
+    assert f'"content":"{text}' in subprocess.check_output(["sh", "-c", curl], text=True) or not text
+    limits = [upstream.body["max_tokens"]]
     for program in programs:
         exec(program, {})
+        assert capsys.readouterr().out.startswith(printed)
+        limits.append(upstream.body["max_tokens"])
+    assert min(limits) >= 4000  # room to reason first
     assert [row["status"] for row in gateway.log()] == [200] * 3
 
 
@@ -243,7 +254,7 @@ def test_the_operators_forms_do_what_the_commands_do(gateway, operator):
     secret = re.search(r"sk-tw-\w{48}", page.text)[0]
     assert secret not in operator.get(path).text
     holder = Visitor(gateway.deployment, secret)
-    assert "of its own budget of $2.00" in words(holder.get("/console"))
+    assert "This key's budget $0.00 spent of $2.00" in words(holder.get("/console"))
     assert "revoked" in operator.submit(re.search(r"/console/keys/\d+/revoke", page.text)[0]).text
     assert holder.get("/console").status_code == 401
 
@@ -275,7 +286,7 @@ def test_a_row_shows_its_arithmetic_its_lowering_and_its_timings(gateway):
         "50 input tokens × $1.00 / 1M = $0.00005 800 cached input tokens × $0.10 / 1M = $0.00008 "
         "10 output tokens × $2.00 / 1M = $0.00002 Written off −$0.00005 Charged $0.0001 "
     ) in page
-    assert "max_tokens lowered from 4,000 to 10 Timing first token in 80 ms, 1.50 s in all" in page
+    assert "Output limit lowered from 4,000 to 10 Timing first token in 80 ms, 1.50 s in all" in page
 
 
 def test_a_row_shows_every_rate_and_the_tier_that_they_came_from(gateway):
