@@ -16,11 +16,12 @@ def with_fault(fields: Markup, problem: Refusal) -> Markup:
     """
     name = re.escape(problem.param or "")
     field = re.search(rf'<(?:input|select|textarea)(?![^>]*"hidden")(?=[^>]* name="{name}")', fields)
-    label_end = fields.find("</label>", field.end()) if field else -1
+    end = "</fieldset>" if field and fields.startswith(' type="checkbox"', field.end()) else "</label>"
+    label_end = fields.find(end, field.end()) if field else -1
     if field is None or label_end < 0:
         alert = Markup('<p class="alert fault" role="alert" tabindex="-1" autofocus>{}</p>')
         return alert.format(_sentence(problem.message)) + fields
-    message = _sentence(problem.message.removeprefix(f"{problem.param}: "))
+    message = _sentence(problem.message.removeprefix(f"{problem.param}: ").replace("`", ""))
     note = Markup('<span class="field-fault" id="fault" role="alert">{}</span>').format(message)
     return fields[: field.end()] + _MARKS + fields[field.end() : label_end] + note + fields[label_end:]
 

@@ -14,10 +14,11 @@ from ..gateway.billing.dates import date_of
 from ..gateway.billing.money import dollars, picodollars
 from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
-from ..gateway.reports.event_records import changes
+from ..gateway.reports.event_records import ACTION_NAMES, changes
 from . import figures
 from .faults import with_fault
 from .files import static_file
+from .spans import spans
 
 
 def _moment(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -44,6 +45,8 @@ _templates = Environment(
 )
 _templates.globals |= {
     "query": _query,
+    "spans": spans,
+    "event_names": ACTION_NAMES,
     "static_file": static_file,
     "OPERATOR_GRANT": OPERATOR_GRANT,
     "OPERATORS": OPERATORS,

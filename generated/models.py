@@ -3158,6 +3158,7 @@ class AdminTeam(TypedDict):
     A team. Money is in dollars, as plain decimals.
     """
 
+    warnings: NotRequired[list[str]]
     name: str
     balance: str
     held: str
@@ -3423,6 +3424,14 @@ class AdminRotationRequest(TypedDict):
     grace: NotRequired[str]
 
 
+class AdminKeyLookup(TypedDict):
+    """
+    A secret whose key is wanted.
+    """
+
+    key: str
+
+
 class AdminKeyImportRequest(TypedDict):
     """
     Keys to import.
@@ -3454,6 +3463,36 @@ class UpstreamAttempt(TypedDict):
     code: NotRequired[str]
     request_id: NotRequired[str]
     cause: NotRequired[str]
+
+
+class AdminRevenueLine(TypedDict):
+    """
+    One group's figures, in dollars. It has the fields that `by` names.
+    """
+
+    team: NotRequired[str]
+    model: NotRequired[str | None]
+    day: NotRequired[str]
+    requests: int
+    revenue: str
+    refunds: str
+    provider_cost: str
+    write_offs: str
+    margin: str | None
+    unknown_cost_requests: int
+    unknown_cost_revenue: str
+
+
+class AdminBalance(TypedDict):
+    """
+    A team's balance, and how long it will last.
+    """
+
+    team: str
+    balance: str
+    spend: str
+    days_left: int | None
+    is_low: bool
 
 
 class AdminStatementLine(TypedDict):
@@ -3523,6 +3562,7 @@ class AdminRoute(TypedDict):
     kind: str
     upstream_model: str
     state: Literal['serving', 'cooling']
+    failing: NotRequired[bool]
     last_failure: NotRequired[RouteFailure | None]
     weight: NotRequired[int | None]
     running: NotRequired[int]
@@ -3592,6 +3632,7 @@ class RoleForm(ConsoleForm):
     A person's role in a team, or over the deployment. An empty role takes it away.
     """
 
+    shown: NotRequired[str]
     team: NotRequired[str]
     role: NotRequired[str]
 
@@ -3601,6 +3642,7 @@ class PersonalBudgetForm(ConsoleForm):
     A person's budget. An empty one is lifted.
     """
 
+    shown: NotRequired[str]
     budget: NotRequired[str]
     period: NotRequired[str]
 
@@ -3722,6 +3764,14 @@ class SignInForm(TypedDict):
     next: NotRequired[str]
 
 
+class SearchForm(ConsoleForm):
+    """
+    A search of teams and keys.
+    """
+
+    find: NotRequired[str]
+
+
 class KeyImportForm(ConsoleForm):
     """
     Keys to import, as in `AdminKeyImportRequest`.
@@ -3737,9 +3787,10 @@ class LimitsForm(ConsoleForm):
     A team's limits, as in `AdminLimitsRequest`, with commas between models. One that is left empty is lifted.
     """
 
+    shown: NotRequired[str]
     tpm: NotRequired[str | int | None]
     rpm: NotRequired[str | int | None]
-    models: NotRequired[str]
+    models: NotRequired[str | list[str]]
     allowance: NotRequired[str]
     period: NotRequired[str]
 
@@ -3786,6 +3837,7 @@ class KeyForm(ConsoleForm):
     A key's terms, as in `AdminKeyChange`, with commas between models. One that is left empty is lifted.
     """
 
+    shown: NotRequired[str]
     owner: NotRequired[str]
     user_budget: NotRequired[str]
     user_period: NotRequired[str]
@@ -3793,7 +3845,7 @@ class KeyForm(ConsoleForm):
     budget: NotRequired[str]
     period: NotRequired[str]
     expires: NotRequired[str]
-    models: NotRequired[str]
+    models: NotRequired[str | list[str]]
     tpm: NotRequired[str | int | None]
     rpm: NotRequired[str | int | None]
     nonce: NotRequired[str]
@@ -5229,6 +5281,27 @@ AdminStatement = TypedDict(
         'data': list[AdminStatementLine],
     },
 )
+
+
+AdminRevenue = TypedDict(
+    'AdminRevenue',
+    {
+        'team': str | None,
+        'from': str,
+        'to': str,
+        'total': AdminRevenueLine,
+        'data': list[AdminRevenueLine],
+    },
+)
+
+
+class AdminBalanceList(TypedDict):
+    """
+    A page of teams' balances.
+    """
+
+    data: list[AdminBalance]
+    has_more: bool
 
 
 class TeamForm(LimitsForm):

@@ -1208,6 +1208,10 @@ ListKeysParameters = TypedDict("ListKeysParameters", {
 list_keys: Signature[None, ListKeysParameters, models.AdminKeyList] = Signature("listKeys")
 
 
+# POST /admin/key-lookups
+look_up_key: Signature[models.AdminKeyLookup, object, models.AdminKeyList] = Signature("lookUpKey")
+
+
 # POST /admin/key-imports
 import_keys: Signature[models.AdminKeyImportRequest, object, models.AdminKeyImport] = Signature("importKeys")
 
@@ -1366,6 +1370,30 @@ GetStatementParameters = TypedDict("GetStatementParameters", {
 get_statement: Signature[None, GetStatementParameters, models.AdminStatement] = Signature("getStatement")
 
 
+GetRevenueParameters = TypedDict("GetRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+    "by": NotRequired[str],
+})
+
+
+# GET /admin/revenue
+get_revenue: Signature[None, GetRevenueParameters, models.AdminRevenue] = Signature("getRevenue")
+
+
+ListBalancesParameters = TypedDict("ListBalancesParameters", {
+    "limit": NotRequired[int],
+    "after": NotRequired[str],
+    "sort": NotRequired[Literal['days_left', 'balance', 'spend', 'name']],
+})
+
+
+# GET /admin/balances
+list_balances: Signature[None, ListBalancesParameters, models.AdminBalanceList] = Signature("listBalances")
+
+
 # GET /admin/routes
 list_routes: Signature[None, object, models.AdminRouteList] = Signature("listRoutes")
 
@@ -1485,6 +1513,31 @@ ExportRequestLogParameters = TypedDict("ExportRequestLogParameters", {
 export_request_log: Signature[None, ExportRequestLogParameters, OtherMedia] = Signature("exportRequestLog")
 
 
+ShowRevenueParameters = TypedDict("ShowRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+})
+
+
+# GET /console/revenue
+show_revenue: Signature[None, ShowRevenueParameters, OtherMedia] = Signature("showRevenue")
+
+
+ExportRevenueParameters = TypedDict("ExportRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+    "by": NotRequired[str],
+})
+
+
+# GET /console/revenue.csv
+export_revenue: Signature[None, ExportRevenueParameters, OtherMedia] = Signature("exportRevenue")
+
+
 ShowStatementParameters = TypedDict("ShowStatementParameters", {
     "team": NotRequired[str],
     "from": NotRequired[str],
@@ -1537,6 +1590,7 @@ count_playground_tokens: Signature[models.CountTokensRequest, object, models.Tok
 
 
 ShowTeamsParameters = TypedDict("ShowTeamsParameters", {
+    "sort": NotRequired[Literal['days_left', 'balance', 'spend', 'name']],
     "find": NotRequired[str],
     "after": NotRequired[str],
 })
@@ -1548,6 +1602,15 @@ show_teams: Signature[None, ShowTeamsParameters, OtherMedia] = Signature("showTe
 
 # POST /console/teams
 submit_team: Signature[models.TeamForm, object, SeeOther | OtherMedia] = Signature("submitTeam")
+
+
+SubmitSearchParameters = TypedDict("SubmitSearchParameters", {
+    "team": NotRequired[str],
+})
+
+
+# POST /console/searches
+submit_search: Signature[models.SearchForm, SubmitSearchParameters, SeeOther | OtherMedia] = Signature("submitSearch")
 
 
 # POST /console/key-imports

@@ -21,13 +21,14 @@ from ..store.database import Store
 from ..store.rows import Key, Team
 from ..store.transaction import KEY_BY_HASH, Transaction, key_from
 from . import events
-from .terms import KeyTerms, TeamTerms, check_name
+from .terms import KeyTerms, ModelIds, TeamTerms, check_name
 
 CUSTOMER_GRANT = "llm_api"
 OPERATOR_GRANT = "admin"
 OPERATORS = "operators"  # the team that operators' keys belong to
 HINT_LENGTH = 12
 DEFAULT_GRACE = "24h"
+MAX_WARNINGS = 10
 MAX_OWNED_KEYS = 100  # that people can make for one person in one team, and that still work
 
 
@@ -42,12 +43,14 @@ def new_secret(seed: str | None = None) -> str:
 
 
 def create_team(tx: Transaction, name: str, credit: int, **terms: Unpack[TeamTerms]) -> Team:
-    check_name(name)
+    check_name(name, param="name")
     if "/" in name or not name.strip("."):
-        raise BadRequest("a team's name is part of a URL, so it holds no slash, and more than dots")
+        raise BadRequest(
+            "a team's name is part of a URL, so it holds no slash, and more than dots", param="name"
+        )
     if earlier := tx.team_named(name):
         deleted = ", which was deleted; its books keep the name" if earlier.deleted_at else ""
-        raise BadRequest(f"there is already a team {name!r}{deleted}", code="team_exists")
+        raise BadRequest(f"there is already a team {name!r}{deleted}", code="team_exists", param="name")
     team = tx.add_team(name, clock.now())
     tx.add_top_up(team, credit, clock.now())
     team = _set_terms(tx, team, terms, clock.now()) if terms else team
@@ -93,11 +96,32 @@ def _set_terms(tx: Transaction, before: Team, terms: TeamTerms, now: float) -> T
         team.period = None
     if (team.allowance is None) != (team.period is None):
         raise BadRequest("an allowance and its period (day, week or month) go together", param="period")
+    if before.allowance is None or team.allowance is None:
+        team.renews_at = None  # a new allowance is due at once
     if team.period and team.period != before.period and (team.renews_at or 0) > now:
         team.renews_at = period_around(team.period, now)[1]
     controls.save_team(tx, team)
     pay_allowance(tx, team, now)
     return team
+
+
+def has_no_model(key: Key, ids: ModelIds) -> bool:
+    """Whether its own list and its team's have none in common."""
+    own, teams = ({ids.get(name, name) for name in names or ()} for names in (key.models, key.team.models))
+    return bool(own and teams) and own.isdisjoint(teams)
+
+
+def model_warnings(tx: Transaction, team: Team, ids: ModelIds) -> list[str]:
+    """Names the keys that the team's list leaves with no model. A refusal would let a key block the list."""
+    keys = controls.live_keys_with_models(tx, team, clock.now()) if team.models else []
+    stranded = [key for key in keys if has_no_model(key, ids)]
+    warnings = [
+        f"Key {key.id} ({key.name or key.hint}) can call no model: it is limited to "
+        f"{', '.join(key.models or ())}, which the team may not use. Change the key's models, or revoke it."
+        for key in stranded[:MAX_WARNINGS]
+    ]
+    more = len(stranded) - MAX_WARNINGS
+    return warnings + ([f"{more:,} more keys can call no model."] if more > 0 else [])
 
 
 def set_suspended(tx: Transaction, name: str, suspended: bool) -> Team:
@@ -139,7 +163,7 @@ def create_key(
     **terms: Unpack[KeyTerms],
 ) -> str:
     """Gives the secret, which is never stored. One that is given, and is a key's already, makes no other."""
-    if secret and (earlier := _key_with(tx, secret)):
+    if secret and (earlier := key_with(tx, secret)):
         _check_usable(earlier)
         return secret
     if reference is not None:
@@ -196,6 +220,8 @@ def _set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | N
     period, key.period = key.period, before.period
     budgets.set_terms(key, key.budget, period, now or clock.now())
     added = [name for name in key.models or () if name not in (before.models or ())]
+    if key.models != before.models and has_no_model(key, {}):
+        added = key.models or []  # those that it keeps are of no use either
     if key.team.models and (beyond := [name for name in added if name not in key.team.models]):
         message = f"models: the team may not use {beyond[0]!r}; {suggestion(beyond[0], key.team.models)}"
         raise BadRequest(message, param="models")
@@ -206,7 +232,12 @@ def _set_key_terms(tx: Transaction, before: Key, terms: KeyTerms, now: float | N
 def rotate_key(tx: Transaction, key: Key, grace: int, secret: str | None = None) -> str:
     """Gives the new secret. One that is given, and is the key's already, changes nothing."""
     _check_usable(key)
-    if not (secret and _key_with(tx, secret)):
+    if key_state(key) == "expired":
+        message = (
+            f"key {key.id} has expired, so no secret would work; extend its expiry first, or create another"
+        )
+        raise BadRequest(message, code="key_expired")
+    if not (secret and key_with(tx, secret)):
         secret = secret or new_secret()
         controls.replace_secret(tx, key, digest(secret), secret[:HINT_LENGTH], clock.now() + grace)
         after = {"hint": secret[:HINT_LENGTH], "old_secret_expires_at": moment(clock.now() + grace)}
@@ -219,7 +250,7 @@ def _check_usable(key: Key) -> None:
         raise BadRequest(f"key {key.id} is revoked, for good; create another", code="key_revoked")
 
 
-def _key_with(tx: Transaction, secret: str) -> Key | None:
+def key_with(tx: Transaction, secret: str) -> Key | None:
     """By its secret, or by the one before that, even if its grace has ended."""
     return tx.key_with_hash(digest(secret)) or controls.key_with_old_hash(tx, digest(secret))
 
@@ -229,7 +260,7 @@ def find_key(tx: Transaction, reference: str) -> Key:
     if re.fullmatch("[0-9]{1,18}", reference):
         key = management.key_numbered(tx, int(reference))
     else:
-        key = _key_with(tx, reference)
+        key = key_with(tx, reference)
     found = [key] if key else [key for key in tx.all_keys() if key.hint == reference]
     if not found:
         raise NotFound("there is no such key; give the key itself, or its id from `tollway keys list`")

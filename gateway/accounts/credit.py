@@ -47,7 +47,7 @@ def adjust(
 ) -> Change:
     """With `inference_id` it is a refund: by default, of all that is left of the request's charge."""
     team, kind = find_live_team(tx, name), "adjustment" if inference_id is None else "refund"
-    check_name(note, "a note", MAX_NOTE_LENGTH)
+    check_name(note, "a note", MAX_NOTE_LENGTH, "note")
     if earlier := _earlier(tx, reference, team, kind, amount, inference_id):
         return Change(earlier, repeated=True)
     if inference_id is not None:
@@ -84,7 +84,7 @@ def _earlier(
 ) -> TopUp | None:
     if reference is None:
         return None
-    check_name(reference, "a reference")
+    check_name(reference, "a reference", param="reference")
     earlier = management.top_up_with(tx, reference)
     if earlier is None:
         return None

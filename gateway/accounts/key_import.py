@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ from ..store.users import Person
 from . import accounts, events, people, terms
 
 MAX_PROBLEMS = 20
+LINES_NAMED = 5
 _PERIODS: dict[str, Period] = {
     **dict.fromkeys(("1d", "24h", "daily"), "day"),
     **dict.fromkeys(("7d", "1w", "weekly"), "week"),
@@ -54,20 +56,33 @@ def import_keys(
 
     `team` takes the keys that have none, and `credit` goes to each new team that has no budget.
     """
-    done, problems, team_ids = Imported(), [], dict[str, str]()
+    done, team_ids = Imported(), dict[str, str]()
+    notes, faults = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for line, row in _rows(text):
         try:
             _refuse_misspelt(row)
             name = row.get("team_alias") or row.get("team_id") or team
             if name and "team_id" in row and team_ids.setdefault(name, row["team_id"]) != row["team_id"]:
                 raise BadRequest(f"two teams are called {name!r}; rename one")
-            done.notes += [f"line {line}: {note}" for note in _add(tx, row, name, credit, model_ids, done)]
+            for note in _add(tx, row, name, credit, model_ids, done):
+                notes[note].append(line)
         except BadRequest as problem:
-            problems.append(f"line {line}: {problem.message}")
-    if problems:
+            faults[problem.message].append(line)
+    if problems := _grouped(faults):
         more = [f"and {len(problems) - MAX_PROBLEMS} more"] if problems[MAX_PROBLEMS:] else []
         raise BadRequest("\n".join(["nothing was imported", *problems[:MAX_PROBLEMS], *more]))
+    done.notes = _grouped(notes)
     return done
+
+
+def _grouped(lines_by_text: dict[str, list[int]]) -> list[str]:
+    """Each text once, with the first few of its lines."""
+
+    def named(lines: list[int]) -> str:
+        more = f" and {len(lines) - LINES_NAMED:,} more" if lines[LINES_NAMED:] else ""
+        return f"{'lines' if lines[1:] else 'line'} {', '.join(map(str, lines[:LINES_NAMED]))}{more}"
+
+    return [f"{named(lines)}: {text}" for text, lines in lines_by_text.items()]
 
 
 def _refuse_misspelt(row: Row) -> None:

@@ -81,13 +81,17 @@ def _read(
     }
 
 
-def check_name(name: str, what: str = "a name", most: int = MAX_NAME_LENGTH) -> None:
+def check_name(
+    name: str, what: str = "a name", most: int = MAX_NAME_LENGTH, param: str | None = None
+) -> None:
     if not (0 < len(name) <= most and name.isprintable() and name == name.strip()):
-        raise BadRequest(f"{what} is 1 to {most} printable characters, with no space at either end")
+        raise BadRequest(
+            f"{what} is 1 to {most} printable characters, with no space at either end", param=param
+        )
 
 
-def label(text: str, _: str) -> str:
-    check_name(text)
+def label(text: str, param: str) -> str:
+    check_name(text, param=param)
     return text
 
 

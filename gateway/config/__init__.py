@@ -72,7 +72,7 @@ class UpstreamConfig(Section):
     ca_file: str | None = None  # PEM certificates to trust, beside the usual ones
     headers: Headers = {}  # sent with every request
     max_concurrency: Positive | None = None  # calls that each worker runs on it at once; others queue
-    probe: StrictBool = True  # whether the gateway may check its health with free requests
+    probe: StrictBool = True  # whether the gateway may check its health with requests of its own
     free_cache_hits: StrictBool = False  # it answers from a cache of its own, and reports zero usage for that
     connect_timeout: Seconds = 10  # seconds to connect
     first_token_timeout: Seconds = 600  # seconds to the first output, or to a whole answer

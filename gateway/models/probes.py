@@ -1,4 +1,4 @@
-"""The gateway's own checks of its routes, by requests that cost nothing and that no caller has shaped."""
+"""The gateway's own checks of its routes, by requests that no caller has shaped."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from ..conversation import Message, Request, Text
 from ..errors import Refusal, UpstreamAuthFailed, UpstreamFault
 from ..limits.limiter import NO_TEAM
 from ..trace import Trace
-from ..upstreams.health import UNREACHABLE, kind_of
+from ..upstreams.health import PAID_PROBE_REST, UNREACHABLE, kind_of
 from ..upstreams.providers.errors import EngineOverflow, UpstreamOverloaded, UpstreamTimeout
 from ..upstreams.route import Route
 from ..upstreams.transport.failures import NETWORK_FAILURES, never_connected
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Prober:
-    """Asks upstreams for their list of models, and a self-hosted route that is in doubt for one token."""
+    """Asks upstreams for their list of models, and a chat route that is in doubt or down for one token."""
 
     def __init__(self, background: Background) -> None:
         self._background = background
@@ -54,7 +54,9 @@ class Prober:
             return True
         # A provider's public API is not polled while nothing is wrong.
         is_public = not config.base_url and upstream.base_url.startswith("https:")
-        is_watched = not is_public or any(route.health.is_down for route in routes)
+        is_watched = not is_public or any(
+            route.health.is_down or route.health.wants_paid_probe for route in routes
+        )
         return is_watched and now - self._probed_at.setdefault(upstream, now) >= interval
 
     async def _probe(self, upstream: Upstream, routes: list[Route]) -> None:
@@ -70,8 +72,11 @@ class Prober:
                     route.health.probe_failed(kind)
                 else:
                     route.health.was_reached()
-                    if route in doubted or route.health.is_down:
-                        await _generate(route)
+                    if route.generates_for_free:
+                        if route in doubted or route.health.is_down:
+                            await _generate(route)
+                    elif route.generates and route.health.wants_paid_probe and not upstream.slots.is_full:
+                        await _generate_at_a_price(route)
                 if route.health.is_down != was_down:
                     log.warning(
                         "%s on upstream %s is %s", route.model, upstream.name, "up" if was_down else "down"
@@ -106,10 +111,19 @@ class Prober:
         return UpstreamFault.code if status in _NO_SERVER_BEHIND or (status >= 500 and has_listed) else None
 
 
+async def _generate_at_a_price(route: Route) -> None:
+    """A provider bills no call that fails, so only a probe that tells nothing new is followed by a rest."""
+    health = route.health
+    was_down, failure = health.is_down, health.last_outage
+    await _generate(route)
+    has_news = health.is_down != was_down or health.last_outage is not failure
+    health.put_off_paid_probe(0 if has_news else PAID_PROBE_REST)
+
+
 async def _generate(route: Route) -> None:
     """Tells a broken engine from a team's bad requests. A time-out, a 429 or a refusal tells nothing."""
     slots = route.upstream.slots
-    if not route.generates_for_free or slots.is_full:
+    if slots.is_full:
         return
     request = Request(route.model, [Message("user", [Text("Hi")])], max_tokens=1)
     slots.take(NO_TEAM)

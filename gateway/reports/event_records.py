@@ -14,6 +14,31 @@ from ..store.transaction import Transaction
 from .log_filters import key_id_of
 
 FILTERS = ("from", "to", "action", "key", "user")
+ACTION_NAMES = {
+    "team.created": "Team created",
+    "team.changed": "Team's limits changed",
+    "team.credit_changed": "Credit changed",
+    "team.suspended": "Team suspended",
+    "team.resumed": "Team resumed",
+    "team.deleted": "Team deleted",
+    "key.created": "Key created",
+    "key.imported": "Key imported",
+    "key.changed": "Key changed",
+    "key.rotated": "Key rotated",
+    "key.revoked": "Key revoked",
+    "key.signed_in": "Signed in with a key",
+    "key.refused": "Key refused",
+    "user.created": "Person added",
+    "user.changed": "Person changed",
+    "user.role_changed": "Role changed",
+    "user.budget_changed": "Person's budget changed",
+    "user.disabled": "Person disabled",
+    "user.enabled": "Person enabled",
+    "user.link_made": "Sign-in link made",
+    "user.signed_in": "Person signed in",
+    "user.refused": "Sign-in refused",
+    "config.changed": "Config changed",
+}
 COLUMNS = ("id", "at", "action", "author", "address", "team", "key_id", "user", "before", "after")
 
 
@@ -37,8 +62,9 @@ def read_filter(tx: Transaction, team: Team | None, parameters: Mapping[str, obj
 def _user_id(tx: Transaction, team: Team | None, reference: str) -> int:
     try:
         return people.find(tx, reference).id
-    except NotFound:
+    except NotFound as problem:
         if team is None:
+            problem.param = "user"
             raise
         return 0  # nobody's, so that a team's admin cannot probe for who else is here
 

@@ -8,6 +8,10 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # without it, Excel does not assume UTF-8
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 
+class Amount(str):
+    """Dollars that we wrote, whose minus sign begins no formula."""
+
+
 def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     # Quoted, so that a spreadsheet that splits at semicolons finds no cell within a cell.
@@ -17,4 +21,6 @@ def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
 
 def _escape_formula(cell: object) -> object:
     """A spreadsheet runs text that begins like a formula, unless an apostrophe comes first."""
+    if isinstance(cell, Amount):
+        return cell
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell

@@ -97,6 +97,12 @@ def count_live_keys(tx: Transaction, team: Team, user_id: int, now: float) -> in
     return int(tx.one(statement, user_id, team.id, now).found)
 
 
+def live_keys_with_models(tx: Transaction, team: Team, now: float) -> list[Key]:
+    statement = f"""{SELECT_KEYS} where k.team_id = ? and k.models is not null
+        and k.revoked_at is null and (k.expires_at is null or k.expires_at > ?) order by k.id"""
+    return [key_from(row) for row in tx.run(statement, team.id, now)]
+
+
 def stopped_among(tx: Transaction, key_ids: Collection[int]) -> list[Key]:
     """Those that are revoked, whose owner has left, or whose team is suspended."""
     statement = f"""{SELECT_KEYS} where k.id in ({", ".join("?" * len(key_ids))})

@@ -37,7 +37,7 @@ class Team:
     models: list[str] | None = None  # those that its keys may use; None for all
     allowance: int | None = None  # what the balance is topped up to each period
     period: Period | None = None
-    renews_at: float | None = None  # outlives a lifted allowance, so that setting it again pays nothing
+    renews_at: float | None = None  # when the allowance is next paid
     suspended_at: float | None = None
     deleted_at: float | None = None
     store_responses: StorePolicy | None = None  # these two outrank `[responses]` in the config

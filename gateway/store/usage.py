@@ -5,8 +5,9 @@ by their combination, and `label_usage` once more for the end user and for each 
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,8 +16,9 @@ from ..rates import CACHED_RATES, OUTPUT_RATES, PROMPT_RATES, total
 from .transaction import Transaction
 
 DAY = 86400
-_LOGGED = "team_id, at, key_id, model, end_user, tags, outcome, usage, cost"
+_LOGGED = "team_id, at, key_id, model, end_user, tags, outcome, usage, cost, write_off, provider_cost"
 _SUMS = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost")
+_OPERATORS_SUMS = ("write_off", "provider_cost", "costed_requests", "costed_charges")
 
 
 class Subject(NamedTuple):
@@ -48,6 +50,11 @@ class Sums:
     cached: int = 0
     output: int = 0
     cost: int = 0
+    # Only the sums by key and model keep these.
+    write_off: int = 0
+    provider_cost: int = 0
+    costed_requests: int = 0  # those whose provider cost is known, or that used nothing
+    costed_charges: int = 0  # their part of `cost`
 
     @property
     def tokens(self) -> int:
@@ -59,9 +66,16 @@ class Sums:
         self.cached += other.cached
         self.output += other.output
         self.cost += other.cost
+        self.write_off += other.write_off
+        self.provider_cost += other.provider_cost
+        self.costed_requests += other.costed_requests
+        self.costed_charges += other.costed_charges
 
     def __neg__(self) -> "Sums":
-        return Sums(-self.requests, -self.input, -self.cached, -self.output, -self.cost)
+        return Sums(*(-each for each in _figures(self)))
+
+
+_figures = attrgetter(*(each.name for each in fields(Sums)))
 
 
 class Table(NamedTuple):
@@ -69,13 +83,17 @@ class Table(NamedTuple):
 
     name: str
     subject: tuple[str, ...]
+    sums: tuple[str, ...] = _SUMS
 
     @property
     def columns(self) -> str:
-        return ", ".join((*self.subject, *_SUMS))
+        return ", ".join((*self.subject, *self.sums))
+
+    def part(self, row: Any) -> "Part":
+        return Subject(*row[: len(self.subject)]), Sums(*map(int, row[len(self.subject) :]))
 
 
-DAILY = Table("daily_usage", Subject._fields[:4])
+DAILY = Table("daily_usage", Subject._fields[:4], (*_SUMS, *_OPERATORS_SUMS))
 LABELLED = Table("labelled_usage", Subject._fields[:6])
 BY_LABEL = Table("label_usage", Subject._fields)
 Part = tuple[Subject, Sums]
@@ -89,12 +107,11 @@ def _parts(rows: Iterable[Any]) -> Iterator[Part]:
             sums = Sums(
                 1, total(used, PROMPT_RATES) - cached, cached, total(used, OUTPUT_RATES), int(row.cost)
             )
+            sums.write_off, sums.provider_cost = int(row.write_off), int(row.provider_cost or 0)
+            if row.provider_cost is not None or not used:
+                sums.costed_requests, sums.costed_charges = 1, sums.cost
             names = row.model or "", row.end_user or "", row.tags or ""
             yield Subject(row.team_id, int(row.at // DAY), row.key_id, *names), sums
-
-
-def _stored(row: Any) -> Part:
-    return Subject(*row[: -len(_SUMS)]), Sums(*map(int, row[-len(_SUMS) :]))
 
 
 def _marks(count: int) -> str:
@@ -132,13 +149,12 @@ def add(tx: Transaction, table: Table, parts: dict[Subject, Sums]) -> None:
     width = len(table.subject)
     among, values = _among(table, parts)
     statement = f"delete from {table.name} where {among} returning {table.columns}"
-    for subject, earlier in map(_stored, tx.run(statement, *values).fetchall()):
+    for subject, earlier in map(table.part, tx.run(statement, *values).fetchall()):
         parts[subject].add(earlier)
     rows = [
-        (*subject[:width], *map(str, (sums.requests, sums.input, sums.cached, sums.output, sums.cost)))
-        for subject, sums in parts.items()
+        (*subject[:width], *map(str, _figures(sums)[: len(table.sums)])) for subject, sums in parts.items()
     ]
-    insert = f"insert into {table.name} ({table.columns}) values {_marks(width + len(_SUMS))}"
+    insert = f"insert into {table.name} ({table.columns}) values {_marks(width + len(table.sums))}"
     tx.connection.executemany(insert, rows)
 
 
@@ -170,4 +186,4 @@ def summed(
     only = "".join(f"{name} = ? and " for name in given)
     statement = f"""select {table.columns} from {table.name} where {only} day >= ? and day < ?
         order by {", ".join(table.subject)}"""
-    yield from map(_stored, tx.stream(statement, *given.values(), days.start, days.stop))
+    yield from map(table.part, tx.stream(statement, *given.values(), days.start, days.stop))

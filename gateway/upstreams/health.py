@@ -11,6 +11,7 @@ from .transport.failures import never_connected
 
 UNREACHABLE = "upstream_unreachable"
 MAX_TEAMS = 1000  # whose faults one route remembers
+PAID_PROBE_REST = 3600  # seconds after a paid probe that found nothing, so that no team can run up a bill
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Health:
         self.last_outage: Failure | None = None  # the last failure that found or left it down
         self.answered_at = self.reached_at = -math.inf  # by `time.monotonic`
         self._retry_at = 0.0
+        self._paid_probe_at = -math.inf  # none is made before it
         # Since its last answer:
         self._unreachable = 0
         self._faults: Counter[int] = Counter()  # by team
@@ -70,6 +72,8 @@ class Health:
             oldest = next(iter(self._faults))
             del self._faults[oldest]
             self._witnesses.discard(oldest)
+        if not self._faults:
+            self.put_off_paid_probe()
         self._faults[team_id] += 1
         if is_witness:
             self._witnesses.add(team_id)
@@ -85,6 +89,16 @@ class Health:
     @property
     def in_doubt(self) -> bool:
         return self._faults.total() >= self._config.failures_before_cooldown
+
+    @property
+    def wants_paid_probe(self) -> bool:
+        """Whether calls have failed for a while, and only an answer can tell how it is now."""
+        is_open = self.owes_an_answer if self.is_down else self.in_doubt and bool(self._witnesses)
+        return is_open and time.monotonic() >= self._paid_probe_at
+
+    def put_off_paid_probe(self, seconds: float = 0) -> None:
+        wait = max(seconds, self._config.cooldown, self._config.probe_interval)
+        self._paid_probe_at = max(self._paid_probe_at, time.monotonic() + wait)
 
     def probe_failed(self, kind: str, *, owes_an_answer: bool = False) -> None:
         """Callers' own answers outrank a probe."""

@@ -75,7 +75,8 @@ class Route:
         self.family = configured_family(model, family, public_id)
         profile = upstream.provider.profile_for(self.family)
         self.health = Health(routing)
-        self.generates_for_free = upstream.provider.self_hosted and config.task == "chat"
+        self.generates = config.task == "chat"
+        self.generates_for_free = upstream.provider.self_hosted and self.generates
         self.discovered_window: int | None = None
         self.discovered_supports: Collection[str] | None = None
         self.has_reasoned_unseen = False  # as a report of usage has shown

@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from ...gateway.accounts import accounts, credit, key_import, terms
 from ...gateway.accounts.credit import Change
-from ...gateway.errors import Forbidden
+from ...gateway.errors import Forbidden, TooLarge
 from ...gateway.reports import records
 from ...gateway.store.rows import Key
 from ...gateway.store.transaction import Transaction
@@ -12,6 +12,7 @@ from ...generated.models import AdminKeyImport, AdminNewKey, AdminTeam
 from ..call import Call
 
 PAGE_SIZE = 20
+MAX_IMPORT_BYTES = 2**20
 
 
 class _Paged(TypedDict):
@@ -32,12 +33,24 @@ async def add_team(call: Call, given: terms.Given) -> AdminTeam:
 async def set_limits(call: Call, name: str, given: terms.Given) -> AdminTeam:
     store = call.deployment.store
     chosen = terms.of_team(given, _model_ids(call, (await store.read(accounts.find_team, name)).models))
-    return records.of_team(await call.change(accounts.set_limits, name, chosen))
+    team = await call.change(accounts.set_limits, name, chosen)
+    record = records.of_team(team)
+    if "models" in chosen and (
+        warnings := await call.scan(lambda tx: accounts.model_warnings(tx, team, _model_ids(call)))
+    ):
+        record["warnings"] = warnings
+    return record
 
 
 async def import_keys(
     call: Call, export: str, team: str | None, opening_credit: str | None
 ) -> AdminKeyImport:
+    # Measured without its encoding for the way here, and the CRs that a browser adds.
+    if (size := len(export.encode(errors="replace")) - export.count("\r")) > MAX_IMPORT_BYTES:
+        message = (
+            f"the export has {size:,} bytes, and this takes 1 MiB; split it, or run `tollway keys import`"
+        )
+        raise TooLarge(message, param="export")
     opening = None if opening_credit is None else terms.amount(opening_credit, "credit")
     done = await call.change(key_import.import_keys, export, _model_ids(call), team, opening)
     return {"keys_added": done.keys, "teams_added": done.teams, "keys_known": done.known, "notes": done.notes}

@@ -5,11 +5,12 @@ import socket
 
 from ...gateway.accounts import accounts
 from ...gateway.accounts.credit import Change
-from ...gateway.reports import records
+from ...gateway.reports import records, runways
 from ...gateway.store import management
 from ...generated import operations as op
 from ...generated.models import (
     AdminAdjustmentRequest,
+    AdminBalanceList,
     AdminLimitsRequest,
     AdminRouteList,
     AdminTeam,
@@ -30,6 +31,14 @@ async def list_teams(call: Call[None, op.ListTeamsParameters]) -> AdminTeamList:
         management.teams, page_size(query), query.get("after", ""), with_deleted=query.get("deleted", False)
     )
     return {"data": list(map(records.of_team, page.rows)), "has_more": page.has_more}
+
+
+@handles(op.list_balances)
+async def list_balances(call: Call[None, op.ListBalancesParameters]) -> AdminBalanceList:
+    query = call.parameters
+    found = await call.scan(lambda tx: runways.read_runways(tx, query.get("sort", runways.DEFAULT_ORDER)))
+    page = runways.page_of(found, page_size(query), query.get("after", ""))
+    return {"data": runways.records(page.rows), "has_more": page.has_more}
 
 
 @handles(op.create_team)
@@ -101,6 +110,7 @@ async def list_routes(call: Call[None]) -> AdminRouteList:
                 "kind": each.route.upstream.config.kind,
                 "upstream_model": each.route.model,
                 "state": "cooling" if each.route.health.is_down else "serving",
+                "failing": each.route.health.in_doubt,
                 "last_failure": {"at": int(failure.at), "kind": failure.kind}
                 if (failure := each.route.health.last_failure)
                 else None,

@@ -1,8 +1,7 @@
 """Managing keys with an operator's key."""
 
-from ...gateway.accounts import accounts
+from ...gateway.accounts import accounts, key_search
 from ...gateway.reports import records
-from ...gateway.store import management
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
 from ...generated.models import (
@@ -11,6 +10,7 @@ from ...generated.models import (
     AdminKeyImport,
     AdminKeyImportRequest,
     AdminKeyList,
+    AdminKeyLookup,
     AdminKeyRequest,
     AdminNewKey,
     AdminRotationRequest,
@@ -40,6 +40,12 @@ async def import_keys(call: Call[AdminKeyImportRequest]) -> AdminKeyImport:
     return await _accounts.import_keys(call, body["export"], body.get("team"), body.get("credit"))
 
 
+@handles(op.look_up_key)
+async def look_up_key(call: Call[AdminKeyLookup]) -> AdminKeyList:
+    key = await call.deployment.store.read(key_search.pasted_key, None, call.body["key"])
+    return {"data": [records.of_key(key)] if key else [], "has_more": False}
+
+
 @handles(op.get_key)
 async def get_key(call: Call[None, op.GetKeyParameters]) -> AdminKey:
     return records.of_key(await call.deployment.store.read(accounts.find_key, call.parameters["key_id"]))
@@ -65,7 +71,7 @@ async def _listing(call: Call[None, op.ListKeysParameters], team: str | None) ->
 
     def read(tx: Transaction) -> AdminKeyList:
         owner = None if team is None else accounts.find_team(tx, team)
-        page = management.keys(
+        page = key_search.search(
             tx, owner, _accounts.page_size(query), query.get("after"), query.get("find", "")
         )
         return {"data": list(map(records.of_key, page.rows)), "has_more": page.has_more}

@@ -1,16 +1,16 @@
-"""The request log, the sums of usage and statements, for an operator."""
+"""The request log, the sums of usage, statements and revenue, for an operator."""
 
 from ...gateway.accounts import accounts
 from ...gateway.billing import dates, usage
 from ...gateway.billing.money import dollars
-from ...gateway.reports import explanations, records, statement_records
+from ...gateway.reports import explanations, records, revenue, statement_records
 from ...gateway.reports.log_filters import read_filter
 from ...gateway.store import log
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
-from ...generated.models import AdminLog, AdminLogRow, AdminStatement, AdminUsage, AdminUsageRow
+from ...generated.models import AdminLog, AdminLogRow, AdminRevenue, AdminStatement, AdminUsage, AdminUsageRow
 from ..call import Call, handles
-from ..console._pages import statement_in_view, team_in_view
+from ..console._pages import revenue_in_view, statement_in_view, team_in_view
 
 PAGE_SIZE = 20
 
@@ -44,6 +44,11 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
 @handles(op.get_statement)
 async def get_statement(call: Call[None, op.GetStatementParameters]) -> AdminStatement:
     return await call.share.run(statement_records.of_statement, await statement_in_view(call))
+
+
+@handles(op.get_revenue)
+async def get_revenue(call: Call[None, op.GetRevenueParameters]) -> AdminRevenue:
+    return await call.share.run(revenue.of_report, await revenue_in_view(call))
 
 
 @handles(op.get_daily_usage)

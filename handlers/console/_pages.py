@@ -1,18 +1,23 @@
 """What the console's handlers share. The console itself is imported by the first request for a page."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
-from ...gateway.accounts import accounts, roles, sessions
+from ...gateway.accounts import accounts, key_search, roles, sessions, trials
 from ...gateway.billing import dates, statements
+from ...gateway.billing.standing import TRIAL_CREDIT
 from ...gateway.billing.statements import Statement
-from ...gateway.errors import Forbidden, Refusal
+from ...gateway.errors import Forbidden, NotFound, Refusal
+from ...gateway.reports import revenue
+from ...gateway.store import balances
 from ...gateway.store.rows import Team
 from ...generated import operations as op
 from ..call import Call, Content, Redirect
 
 HTML = "text/html; charset=utf-8"
+MAX_CHOICES = 500  # in a filter's list
 
 
 class TeamFilter(TypedDict):
@@ -78,14 +83,33 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
     return Content(HTML, await call.share.run(render, template, values), status)
 
 
-async def refusal_page(call: Call, refusal: Refusal, asked_for: str = "") -> Content:
+async def refusal_page(call: Call, refusal: Refusal, asked_for: str = "", is_form: bool = False) -> Content:
     """`asked_for` is the path and query of a page, which signing in then leads to."""
     if refusal.status != 401:
         return await page(call, "refusal", refusal=refusal)
     asked_for = asked_for or getattr(call, "body", {}).get("next", "")  # of a mistyped form
     if asked_for.startswith("/console/sign-in"):  # a provider's code is of no use twice
         asked_for = ""
-    return await page(call, "sign_in", refusal=refusal, next=asked_for, **ways_in(call))
+    unsent = is_form and refusal.code == "not_signed_in"
+    if unsent:  # signing in leads back to the form's page
+        came_from = call.headers.get("referer", "").partition("://")[2].partition("/")[2]
+        asked_for = f"/{came_from}".removeprefix(root(call))[:2000]
+    return await page(call, "sign_in", refusal=refusal, next=asked_for, unsent=unsent, **ways_in(call))
+
+
+async def filtered_page(
+    call: Call[object, Mapping[str, object]], template: str, problem: Refusal | None = None, **values: object
+) -> Content:
+    """A page with filters. If one is at fault, it shows only the filters, as they were typed."""
+    names = list(call.person.teams) if call.person else []
+    if sees_all(call):
+        teams = await call.scan(lambda tx: balances.customers(tx, trials.NAME_PREFIX, TRIAL_CREDIT))
+        names = sorted(team.name for team in teams)[:MAX_CHOICES]
+    if problem and isinstance(problem, NotFound) and not problem.param:
+        problem.param = "team"
+    typed = {name: key_search.without_secrets(str(value)) for name, value in call.parameters.items()}
+    status = problem.status if problem else 200
+    return await page(call, template, status, problem=problem, typed=typed, team_names=names, **values)
 
 
 async def team_in_view(call: Call[object, TeamFilter]) -> Team | None:
@@ -98,10 +122,20 @@ async def team_in_view(call: Call[object, TeamFilter]) -> Team | None:
     return call.key.team
 
 
+def days_in_view(call: Call[object, op.ShowRevenueParameters]) -> range:
+    given = call.parameters
+    return dates.of_statement(given.get("month"), given.get("from"), given.get("to"))
+
+
+async def revenue_in_view(call: Call[object, op.GetRevenueParameters]) -> revenue.Report:
+    team, days = await team_in_view(call), days_in_view(call)
+    by = revenue.groupings(call.parameters.get("by"))
+    return await call.scan(lambda tx: revenue.read_report(tx, team, days, by))
+
+
 async def statement_in_view(call: Call[object, op.GetStatementParameters]) -> Statement:
     if owner_in_view(call) is not None:
         raise Forbidden("a statement is of a whole team, and a person's key shows only their own use")
-    team, given = await team_in_view(call), call.parameters
-    days = dates.of_statement(given.get("month"), given.get("from"), given.get("to"))
-    by = statements.groupings(given.get("by"))
+    team, days = await team_in_view(call), days_in_view(call)
+    by = statements.groupings(call.parameters.get("by"))
     return await call.scan(lambda tx: statements.read_statement(tx, team, days, by))

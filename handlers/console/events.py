@@ -3,14 +3,15 @@
 from collections.abc import AsyncGenerator
 from functools import partial
 
+from ...gateway.errors import BadRequest, NotFound
 from ...gateway.reports import event_records
 from ...gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
-from ...gateway.store import events
+from ...gateway.store import events, management
 from ...gateway.store.events import EventFilter
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
 from ..call import Call, Content, Stream, handles
-from ._pages import page, sees_all, team_in_view
+from ._pages import MAX_CHOICES, filtered_page, sees_all, team_in_view
 
 PAGE_SIZE = 50
 ROWS_AT_A_TIME = 1000
@@ -18,11 +19,21 @@ ROWS_AT_A_TIME = 1000
 
 @handles(op.show_events)
 async def show_events(call: Call[None, op.ShowEventsParameters]) -> Content:
-    team, query = await team_in_view(call), call.parameters
-    found = await call.scan(
-        lambda tx: events.page(tx, event_records.read_filter(tx, team, query), PAGE_SIZE, query.get("after"))
-    )
-    return await page(call, "events", team=team, events=found, filters=event_records.given(query))
+    from ...console.month import key_label
+
+    query = call.parameters
+
+    def read(tx: Transaction) -> dict[str, object]:
+        found = events.page(tx, event_records.read_filter(tx, team, query), PAGE_SIZE, query.get("after"))
+        keys = management.keys(tx, team, MAX_CHOICES).rows
+        return {"events": found, "keys": [(key.id, key_label(key)) for key in keys]}
+
+    try:
+        team = await team_in_view(call)
+        values = await call.scan(read)
+    except (BadRequest, NotFound) as problem:
+        return await filtered_page(call, "events", problem, keys=[])
+    return await filtered_page(call, "events", None, team=team, filters=event_records.given(query), **values)
 
 
 @handles(op.export_events)

@@ -1,11 +1,12 @@
 """The pages of teams and keys. Each form does what the admin API's operation does."""
 
 import secrets
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from ...gateway.accounts import accounts
+from ...gateway.accounts import accounts, key_search
 from ...gateway.accounts.credit import Change
-from ...gateway.errors import BadRequest
+from ...gateway.errors import BadRequest, Refusal, TooLarge
+from ...gateway.reports import runways
 from ...gateway.store import management
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
@@ -18,24 +19,34 @@ from ...generated.models import (
     KeyImportForm,
     LimitsForm,
     RotationForm,
+    SearchForm,
     TeamForm,
     TopUpForm,
 )
 from ..admin import _accounts as admin
 from ..admin import accounts as operations
 from ..call import Call, Content, Redirect, handles
-from ._forms import form_page, secret_of_form, typed
-from ._pages import go_to, may, page
+from . import _edits
+from ._forms import form_page, secret_of_form, sent, typed
+from ._pages import go_to, may, page, team_in_view
 
 TEAMS_PAGE_SIZE = 50
 LIST_PAGE_SIZE = 20
-_TEAM_TERMS = ("tpm", "rpm", "models", "allowance", "period")
-_KEY_TERMS = ("name", "budget", "period", "expires", "models", "tpm", "rpm", "user_budget", "user_period")
+MAX_SEARCH_LENGTH = 100
 
 
 @handles(op.show_teams)
 async def show_teams(call: Call[None, op.ShowTeamsParameters]) -> Content:
     return await _teams_page(call, call.parameters)
+
+
+@handles(op.submit_search)
+async def submit_search(call: Call[SearchForm, op.SubmitSearchParameters]) -> Redirect:
+    team, text = await team_in_view(call), call.body.get("find", "")
+    if key := await call.deployment.store.read(key_search.pasted_key, team, text):
+        return go_to(call, f"/console/keys/{key.id}")
+    query = f"?{urlencode({'find': key_search.searched_for(text)[:MAX_SEARCH_LENGTH]})}"
+    return _to_team(call, team.name, query) if team else go_to(call, f"/console/teams{query}")
 
 
 @handles(op.submit_team)
@@ -54,7 +65,8 @@ async def submit_key_import(call: Call[KeyImportForm]) -> Content:
         done = await admin.import_keys(
             call, call.body.get("export", ""), given.get("team"), given.get("credit")
         )
-    except BadRequest as problem:
+    except (BadRequest, TooLarge) as problem:
+        problem.param = problem.param or "export"
         return await _teams_page(call, {}, problem, "import")
     return await _teams_page(call, {}, imported=done)
 
@@ -83,7 +95,8 @@ async def submit_adjustment(call: Call[AdjustmentForm, op.SubmitAdjustmentParame
 @handles(op.submit_limits)
 async def submit_limits(call: Call[LimitsForm, op.SubmitLimitsParameters]) -> Content | Redirect:
     try:
-        team = await admin.set_limits(call, call.parameters["team"], typed(call.body, _TEAM_TERMS))
+        stored = await call.deployment.store.read(accounts.find_team, call.parameters["team"])
+        team = await admin.set_limits(call, stored.name, _edits.to_save(call.body, _edits.of_team(stored)))
     except BadRequest as problem:
         return await _team_page(call, {"team": call.parameters["team"]}, problem, "limits")
     return _to_team(call, team["name"], "?notice=saved")
@@ -113,7 +126,7 @@ async def submit_deletion(call: Call[DeletionForm, op.SubmitDeletionParameters])
 
 @handles(op.submit_key)
 async def submit_key(call: Call[KeyForm, op.SubmitKeyParameters]) -> Content:
-    team, given = call.parameters["team"], typed(call.body, _KEY_TERMS)
+    team, given = call.parameters["team"], typed(call.body)
     try:
         key = await admin.create_key(call, team, given, secret_of_form(call, team))
     except BadRequest as problem:
@@ -128,9 +141,10 @@ async def show_key(call: Call[None, op.ShowKeyParameters]) -> Content:
 
 @handles(op.submit_key_change)
 async def submit_key_change(call: Call[KeyForm, op.SubmitKeyChangeParameters]) -> Content | Redirect:
-    key_id, given = call.parameters["key_id"], typed(call.body, _KEY_TERMS)
+    key_id = call.parameters["key_id"]
     try:
-        key = await admin.edit_key(call, key_id, given)
+        stored = await call.deployment.store.read(accounts.find_key, key_id)
+        key = await admin.edit_key(call, key_id, _edits.to_save(call.body, _edits.of_key(stored)))
     except BadRequest as problem:
         return await _key_page(call, {"key_id": key_id}, problem, "key")
     return go_to(call, f"/console/keys/{key.id}?notice=saved")
@@ -170,20 +184,23 @@ def _after_payment(call: Call, change: Change) -> Redirect:
 async def _teams_page(
     call: Call,
     query: op.ShowTeamsParameters,
-    problem: BadRequest | None = None,
+    problem: Refusal | None = None,
     form: str = "team",
     imported: AdminKeyImport | None = None,
 ) -> Content:
-    find, after = query.get("find", "").strip(), query.get("after", "")
+    find, after = key_search.searched_for(query.get("find", "")), query.get("after", "")
+    sort = query.get("sort", runways.DEFAULT_ORDER)
 
     def read(tx: Transaction) -> dict[str, object]:
+        teams = runways.read_runways(tx, sort, find)
         return {
-            "teams": management.teams(tx, TEAMS_PAGE_SIZE, after, find, with_deleted=bool(find)),
+            "teams": runways.page_of(teams, TEAMS_PAGE_SIZE, after),
+            "low": sum(each.is_low for each in teams),
             "keys": management.keys(tx, None, LIST_PAGE_SIZE, find=find) if find and not after else None,
         }
 
     found = await call.scan(read)
-    return await form_page(call, "teams", problem, form, find=find, imported=imported, **found)
+    return await form_page(call, "teams", problem, form, find=find, sort=sort, imported=imported, **found)
 
 
 async def _team_page(
@@ -193,12 +210,14 @@ async def _team_page(
     form: str = "",
     secret: str = "",
 ) -> Content:
-    find = query.get("find", "")
+    find = key_search.searched_for(query.get("find", ""))
 
     def read(tx: Transaction) -> dict[str, object]:
         team = accounts.find_team(tx, query["team"])
         return {
             "team": team,
+            "limits": _edits.to_show(_edits.of_team(team), sent(call) if form == "limits" else None),
+            "warnings": accounts.model_warnings(tx, team, call.deployment.models.ids()),
             "keys": management.keys(tx, team, LIST_PAGE_SIZE, query.get("keys_after"), find),
             "top_ups": management.top_ups(tx, team, LIST_PAGE_SIZE, query.get("top_ups_after")),
         }
@@ -218,4 +237,7 @@ async def _key_page(
     secret: str = "",
 ) -> Content:
     key = await call.deployment.store.read(accounts.find_key, query["key_id"])
-    return await form_page(call, "key", problem, form, key=key, notice=query.get("notice"), secret=secret)
+    fields = _edits.to_show(_edits.of_key(key), sent(call) if form == "key" else None)
+    return await form_page(
+        call, "key", problem, form, key=key, fields=fields, notice=query.get("notice"), secret=secret
+    )

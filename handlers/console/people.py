@@ -12,7 +12,8 @@ from ...generated import operations as op
 from ...generated.models import ConsoleForm, InvitationForm, PersonalBudgetForm, RoleForm
 from ..admin import _people as admin
 from ..call import Call, Content, Redirect, handles
-from ._forms import form_page, typed
+from . import _edits
+from ._forms import form_page, sent, typed
 from ._pages import go_to, sees_all, team_in_view
 
 PAGE_SIZE = 50
@@ -49,6 +50,8 @@ async def show_person(call: Call[None, op.ShowPersonParameters]) -> Content:
 async def submit_role(call: Call[RoleForm, op.SubmitRoleParameters]) -> Content | Redirect:
     form = typed(call.body)
     given = {"team": form.get("team"), "role": form.get("role")}
+    if not _edits.edited(call.body, dict.fromkeys(given, "")):
+        given = {}
     return await _edit(call, call.parameters["user_id"], given, "role")
 
 
@@ -56,9 +59,13 @@ async def submit_role(call: Call[RoleForm, op.SubmitRoleParameters]) -> Content 
 async def submit_personal_budget(
     call: Call[PersonalBudgetForm, op.SubmitPersonalBudgetParameters],
 ) -> Content | Redirect:
-    form = typed(call.body)
-    given = {"budget": form.get("budget"), "period": form.get("period")}
-    return await _edit(call, call.parameters["user_id"], given, "budget")
+    user_id = call.parameters["user_id"]
+    stored = await call.deployment.store.read(lambda tx: budgets.of_person(tx, people.find(tx, user_id).id))
+    try:
+        given = _edits.to_save(call.body, _edits.of_budget(stored))
+    except BadRequest as problem:
+        return await _person_page(call, user_id, problem, "budget")
+    return await _edit(call, user_id, given, "budget")
 
 
 @handles(op.submit_disabling)
@@ -103,7 +110,11 @@ async def _people_page(
 
 
 async def _person_page(
-    call: Call, user_id: str, problem: BadRequest | None = None, form: str = "", notice: str | None = None
+    call: Call,
+    user_id: str,
+    problem: BadRequest | None = None,
+    form: str = "",
+    notice: str | None = None,
 ) -> Content:
     own = _administered(call)
 
@@ -111,9 +122,14 @@ async def _person_page(
         subject = people.find(tx, user_id)
         teams = [None] if own is None else [tx.team_named(name) for name in own if name in subject.teams]
         pages = (management.keys(tx, team, PAGE_SIZE, owner_id=subject.id) for team in teams)
+        budget = budgets.of_person(tx, subject.id)
         return {
             "subject": subject,
-            "budget": budgets.of_person(tx, subject.id),
+            "budget": budget,
+            "budget_fields": _edits.to_show(
+                _edits.of_budget(budget), sent(call) if form == "budget" else None
+            ),
+            "marks": _edits.marks,
             "keys": [key for page in pages for key in page.rows],
             "sets_budget": call.person is None or roles.refusal_to_set_budget(call.person, subject) is None,
         }

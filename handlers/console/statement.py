@@ -4,11 +4,12 @@ import re
 
 from ...gateway.billing import dates, statements
 from ...gateway.billing.statements import Statement
+from ...gateway.errors import BadRequest, NotFound
 from ...gateway.reports import statement_records
 from ...generated import operations as op
 from ...generated.models import AdminStatement
 from ..call import Call, Content, handles
-from ._pages import page, sees_all, statement_in_view
+from ._pages import filtered_page, sees_all, statement_in_view
 
 _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "day,model"]
 
@@ -17,16 +18,16 @@ _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "da
 async def show_statement(call: Call[None, op.ShowStatementParameters]) -> Content:
     from ...console.statement import shown_lines
 
-    statement = await statement_in_view(call)
-    this_month = dates.month_around(dates.today()).start
-    months = [dates.date_of(day) for day in (this_month - 1, this_month)]
-    return await page(
+    try:
+        statement = await statement_in_view(call)
+    except (BadRequest, NotFound) as problem:
+        return await filtered_page(call, "statement", problem, choices=_CHOICES)
+    return await filtered_page(
         call,
         "statement",
         statement=statement,
         sheet=statements.balance_sheet(statement),
         lines=shown_lines(statement),
-        months=[(f"{month:%B}", f"{month:%Y-%m}") for month in months],
         choices=_CHOICES if statement.team else [*_CHOICES, "team", "team,model"],
         max_credits=statements.MAX_CREDITS,
     )

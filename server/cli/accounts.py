@@ -142,9 +142,13 @@ def history(places: Places, name: str, last: int, as_json: bool) -> None:
 @takes_places
 def limit(places: Places, name: str, as_json: bool, **options: Any) -> None:
     """Change a team's rate limits, models, allowance or stored responses."""
-    chosen = terms.of_team(given(options), model_ids(places, options))
+    ids = model_ids(places, options)
+    chosen = terms.of_team(given(options), ids)
     with places.transaction() as tx:
         team = accounts.set_limits(tx, name, chosen)
+        warnings = accounts.model_warnings(tx, team, ids) if "models" in chosen else []
+    for warning in warnings:
+        click.echo(warning, err=True)
     _show([team], as_json)
 
 

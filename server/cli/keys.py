@@ -5,9 +5,8 @@ from typing import Any, get_args
 
 import click
 
-from ...gateway.accounts import accounts, terms
+from ...gateway.accounts import accounts, key_search, terms
 from ...gateway.reports import records
-from ...gateway.store import management
 from ...gateway.store.rows import Period
 from .output import json_option, show
 from .places import Places, takes_places
@@ -84,14 +83,16 @@ def create_key(
 
 @keys.command("list")
 @click.option("--team", metavar="NAME", help="Only this team's.")
-@click.option("--find", metavar="TEXT", default="", help="A part of a key's label or hint, or its id.")
+@click.option(
+    "--find", metavar="TEXT", default="", help="A part of a key's label or hint; or its id, or its secret."
+)
 @json_option
 @takes_places
 def list_keys(places: Places, team: str | None, find: str, as_json: bool) -> None:
     """List the keys, without their secrets."""
     with places.transaction(write=False) as tx:
-        found = management.keys(
-            tx, accounts.find_team(tx, team) if team else None, sys.maxsize - 1, find=find
+        found = key_search.search(
+            tx, accounts.find_team(tx, team) if team else None, sys.maxsize - 1, None, find
         )
     show(map(records.of_key, reversed(found.rows)), as_json, _COLUMNS)
 

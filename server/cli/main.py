@@ -6,7 +6,7 @@ import click
 
 from ...conformance.cli import command as conformance
 from ...gateway.errors import TollwayError
-from . import accounts, config, connect, importing, key_import, keys, log, statement, store, users
+from . import accounts, config, connect, importing, key_import, keys, log, revenue, statement, store, users
 from .places import Places, takes_places
 
 
@@ -30,6 +30,7 @@ class _Main(click.Group):
         log.log,
         log.audit,
         statement.statement,
+        revenue.command,
         connect.connect,
         store.store,
         config.config,
@@ -42,6 +43,7 @@ def main() -> None:
 
 
 main.add_command(conformance, "conformance")
+accounts.teams.add_command(revenue.balances)
 keys.keys.add_command(key_import.command)
 
 

@@ -9,13 +9,24 @@ from ...gateway.billing.statements import Statement
 from ...gateway.reports import statement_records
 from .output import json_option, show
 from .places import Places, takes_places
+from .terms import Command
+
+
+def day_options(command: Command) -> Command:
+    """Whose figures, and of which days."""
+    options = [
+        click.option("--team", metavar="NAME", help="By default, all teams together."),
+        click.option("--month", metavar="YYYY-MM", help="By default, this month. All dates are in UTC."),
+        click.option("--from", "first", metavar="DATE", help="The first day."),
+        click.option("--to", "last", metavar="DATE", help="The last day, which is included."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 @click.command()
-@click.option("--team", metavar="NAME", help="By default, all teams together.")
-@click.option("--month", metavar="YYYY-MM", help="By default, this month. All dates are in UTC.")
-@click.option("--from", "first", metavar="DATE", help="The first day.")
-@click.option("--to", "last", metavar="DATE", help="The last day, which is included.")
+@day_options
 @click.option(
     "--by",
     metavar="A,B",

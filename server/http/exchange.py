@@ -23,7 +23,7 @@ from ...handlers.console._pages import refusal_page
 from . import access, cors, headers
 from .body import BodyReader
 from .contract import Operation
-from .pages import page_asked_for
+from .pages import page_asked_for, sends_form
 from .streaming import StreamSender
 
 # The server sees JSON that has passed the schemas. Each handler sees it by its own operation's types.
@@ -90,7 +90,7 @@ class Exchange:
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
         call = self.call
         if self._wants_page:
-            content = await refusal_page(call, refusal, page_asked_for(self._scope))
+            content = await refusal_page(call, refusal, page_asked_for(self._scope), sends_form(self._scope))
         else:
             content = Content(JSON, dump_answer(body_for(refusal, dialect, call.headers)))
         await self._send_whole(refusal.status, headers.for_refusal(call, refusal), content)

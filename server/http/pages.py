@@ -21,6 +21,11 @@ def page_asked_for(scope: Scope) -> str:
     return _with_query(scope["path"], scope) if scope["method"] == "GET" else ""
 
 
+def sends_form(scope: Scope) -> bool:
+    """Whether it is a form that would have to be sent again. Signing out need not be."""
+    return bool(scope["method"] == "POST" and scope["path"] != "/console/sign-out")
+
+
 def _with_query(path: str, scope: Scope) -> str:
     query = quote(scope["query_string"], safe="%&=+")
     return quote(path) + (f"?{query}" if query else "")

@@ -120,7 +120,7 @@ def test_an_allowance_and_a_budget_renew_once_a_period(gateway, admin):
     )
     spend_a_dollar(customer)
     assert "the key's budget" in customer.ask().text
-    for change in ({"allowance": None}, {"allowance": "5", "period": "month"}):
+    for change in ({"allowance": "6"}, {"allowance": "5", "period": "month"}):
         assert admin.patch(f"/admin/teams/{customer.team}", json=change).json()["balance"] == "4"
 
     with customer.deployment.transaction() as tx:

@@ -183,7 +183,7 @@ def test_an_operator_finds_yesterdays_failures_and_downloads_the_months_statemen
 
     page.get_by_role("navigation").get_by_role("link", name="Statement").click()
     page.get_by_role("link", name=f"{dates.date_of(last_month[0]):%B}").click()
-    page.get_by_role("textbox", name="Team").fill(customer.team)
+    page.get_by_role("combobox", name="Team").fill(customer.team)
     page.get_by_label("Group by").select_option("user")
     page.get_by_role("button", name="Show").click()
     page.wait_for_url("**by=user")

@@ -34,7 +34,7 @@ OF_ADMINS = OF_MEMBERS | {
         "submitKeyChange",
     ),
     *("showPeople", "showPerson", "submitInvitation", "submitRole", "submitPersonalBudget"),
-    *("showEvents", "exportEvents"),
+    *("showEvents", "exportEvents", "submitSearch"),
 }
 NAMES_NOTHING = {"signOut", "showOwnKeys"}
 
@@ -47,7 +47,7 @@ def test_the_document_gives_each_role_what_it_should():
     assert allowed_for("member") == OF_MEMBERS
     assert allowed_for("admin") == OF_ADMINS
     reading = {spec["operationId"] for method, _, spec in OPERATIONS if method == "get"}
-    assert allowed_for("auditor") == allowed_for("operator") & (reading | {"signOut"})
+    assert allowed_for("auditor") == allowed_for("operator") & (reading | {"signOut", "submitSearch"})
 
 
 def try_everything(site, client, key_id, user_id):

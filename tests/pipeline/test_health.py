@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from support.console import operator_of
+from support.console import operator_of, words
 from support.gateway import PRICE, Customer, config_for, eventually
 from support.ports import free_port
 from support.upstream import Reply, ScriptedUpstream, bedrock
@@ -175,3 +175,41 @@ def test_one_stray_fault_does_not_confirm_another_teams_run():
     for team_id in (*[1] * 50, 2):
         health.failed(UpstreamFault("500"), team_id, is_witness=True)
     assert not health.is_down
+
+
+@pytest.mark.parametrize("status", [500, 402])
+def test_a_provider_that_fails_its_only_team_is_failing_then_down_and_comes_back_unasked(
+    deploy, config, upstream, status
+):
+    unprobed = deploy(config)
+    config["routing"]["cooldown"] = 0.01
+    probed = deploy(config)
+    upstream.default = Reply(status=status)
+    for customer in (unprobed.customer(), probed.customer()):
+        customer.ask(), customer.ask()
+    operator = operator_of(unprobed).http
+    assert operator.get("/admin/routes").json()["data"][0]["failing"]
+    assert " m failing " in words(operator.get("/console/routes"))
+    eventually(lambda: not is_listed(customer))
+    upstream.default = Reply()
+    eventually(lambda: is_serving(customer))
+    assert (upstream.body["max_tokens"], len(customer.log())) == (1, 2)
+
+
+def test_a_team_cannot_run_up_a_bill_for_probes(deploy, config, upstream, monkeypatch):
+    healths, generate = [], probes._generate_at_a_price
+
+    async def noting_the_end(route):
+        await generate(route)
+        healths.append(route.health)
+
+    monkeypatch.setattr(probes, "_generate_at_a_price", noting_the_end)
+    config["routing"]["cooldown"] = 0.01
+    customer = deploy(config).customer()
+    upstream.default = poisoned_by(Reply(status=500))
+    customer.ask("chat", "poison"), customer.ask("chat", "poison")
+    [health] = eventually(lambda: healths)
+    customer.ask("chat", "poison"), customer.ask("chat", "poison")
+    listed_at = time.monotonic() + 0.05
+    eventually(lambda: health.reached_at > listed_at)
+    assert (health.in_doubt, health.wants_paid_probe, len(healths)) == (True, False, 1)

@@ -152,11 +152,11 @@ class Deployment:
                 tx.run("set local idle_in_transaction_session_timeout = 0")
             yield tx
 
-    def run(self, *arguments, status=0):
+    def run(self, *arguments, status=0, with_errors=False):
         """Runs a `tollway` command and returns its standard output; or, if it is meant to fail, all its output."""
         result = CliRunner().invoke(cli.main, arguments, env=self.environment, catch_exceptions=False)
         assert result.exit_code == status, result.output
-        return result.output if status else result.stdout
+        return result.output if status or with_errors else result.stdout
 
     def customer(self, credit="100", *team_options, key_options=()):
         team = f"team-{uuid.uuid4().hex[:8]}"

@@ -25,6 +25,7 @@ from . import (
     m014_budgets,
     m015_people,
     m016_outbox,
+    m018_provider_costs,
 )
 
 _POSTGRES_TYPES = {
@@ -71,6 +72,12 @@ MIGRATIONS = [
     Migration("m014_budgets", m014_budgets.STATEMENTS),
     Migration("m015_people", m015_people.STATEMENTS, m015_people.SQLITE, m015_people.POSTGRES),
     Migration("m016_outbox", m016_outbox.STATEMENTS),
+    Migration(
+        "m018_provider_costs",
+        m018_provider_costs.STATEMENTS,
+        m018_provider_costs.SQLITE,
+        m018_provider_costs.POSTGRES,
+    ),
 ]
 
 
