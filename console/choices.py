@@ -1,38 +1,17 @@
-"""What the log's filters offer: spans of days, keys and models."""
+"""What the log's filters offer: keys and models."""
 
 from collections.abc import Iterable
 
-from ..gateway.billing import dates
 from ..gateway.models.catalog import Model
 from ..gateway.store import log, management
 from ..gateway.store.rows import Team
 from ..gateway.store.transaction import Transaction
 from .month import NO_MODEL, key_label
 
-MOST_KEYS = 200
 
-
-def spans() -> dict[str, dict[str, str]]:
-    """The `from` and `to` of each, by its name."""
-    today = dates.today()
-    month = dates.month_around(today)
-    named = {
-        "Today": dates.last_days(1),
-        "Yesterday": range(today - 1, today),
-        "Last 7 days": dates.last_days(7),
-        "Last 30 days": dates.last_days(30),
-        "This month": month,
-        "Last month": dates.month_around(month.start - 1),
-    }
-    return {
-        name: {"from": dates.date_of(days[0]).isoformat(), "to": dates.date_of(days[-1]).isoformat()}
-        for name, days in named.items()
-    }
-
-
-def keys(tx: Transaction, team: Team | None, owner_id: int | None) -> dict[str, str] | None:
+def keys(tx: Transaction, team: Team | None, owner_id: int | None, most: int) -> dict[str, str] | None:
     """Labels by id. None if there are too many for a list."""
-    page = management.keys(tx, team, MOST_KEYS, owner_id=owner_id)
+    page = management.keys(tx, team, most, owner_id=owner_id)
     if page.has_more:
         return None
     labels = {

@@ -16,7 +16,7 @@ from ...generated.models import AdjustmentForm
 from ..admin import _accounts as admin
 from ..call import Call, Content, Redirect, Stream, handles
 from ._forms import typed
-from ._pages import go_to, owner_in_view, page, sees_all, team_in_view
+from ._pages import MAX_CHOICES, go_to, owner_in_view, page, sees_all, team_in_view
 
 USUAL_DAYS = 30
 
@@ -95,7 +95,7 @@ async def _log_page(
         raise problem
 
     def read(tx: Transaction) -> tuple[Page[Row], explanations.Tally | None, dict[str, str] | None]:
-        keys = None if sought else choices.keys(tx, team, owner_id)
+        keys = None if sought else choices.keys(tx, team, owner_id, MAX_CHOICES)
         if wanted is None:
             return Page([], has_more=False), None, keys
         tally = None if sought or after else explanations.tally(tx, wanted)
@@ -113,7 +113,6 @@ async def _log_page(
         sought=sought if wanted else "",
         after=after,
         filters=filters,
-        spans=choices.spans(),
         keys=keys,
         models=choices.models(await _models_in_view(call), (row.entry.model for row in log.rows)),
         problem=problem,

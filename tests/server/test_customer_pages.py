@@ -85,9 +85,9 @@ def test_usage_and_the_log_offer_spans_of_days(gateway):
         assert f'aria-current="true">{name}<' in page.text
         return page
 
-    for name, spend in (("Last 7 days", 3), ("Last 30 days", 4), ("Last 90 days", 5)):
+    for name, spend in (("7 days", 3), ("30 days", 4), ("90 days", 5)):
         assert f"Spend ${spend}.00" in words(follow("/console", name))
-    for name, rows in (("Today", 1), ("Yesterday", 1), ("Last 7 days", 3), ("All time", 6)):
+    for name, rows in (("Today", 1), ("7 days", 3), ("30 days", 4)):
         assert follow("/console/requests", name).text.count("<details") == rows
 
 
