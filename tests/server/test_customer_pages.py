@@ -66,7 +66,7 @@ def test_usage_shows_the_limits_and_budgets_that_bind_the_key(gateway):
     for text in (
         "9,000 / min 7 requests a minute",
         "This key's budget $0.10 spent of $2.00",
-        "Its owner's budget $0.10 spent of $5.00 a month, over all keys Renews on",
+        "Its owner's budget $0.10 spent of $5.00 a month, over all keys · renews on",
         "Each end user's budget $0.25",
         "This key's rate 7 requests and 20,000 tokens a minute The team's rate 60 requests and 9,000 tokens",
     ):
