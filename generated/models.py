@@ -3562,7 +3562,7 @@ class AdminRoute(TypedDict):
     kind: str
     upstream_model: str
     state: Literal['serving', 'cooling']
-    failing: NotRequired[bool]
+    failed_calls: NotRequired[int]
     last_failure: NotRequired[RouteFailure | None]
     weight: NotRequired[int | None]
     running: NotRequired[int]

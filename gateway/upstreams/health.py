@@ -87,8 +87,12 @@ class Health:
         self.trying(team_id)
 
     @property
+    def failed_calls(self) -> int:
+        return self._faults.total()
+
+    @property
     def in_doubt(self) -> bool:
-        return self._faults.total() >= self._config.failures_before_cooldown
+        return self.failed_calls >= self._config.failures_before_cooldown
 
     @property
     def wants_paid_probe(self) -> bool:

@@ -110,7 +110,7 @@ async def list_routes(call: Call[None]) -> AdminRouteList:
                 "kind": each.route.upstream.config.kind,
                 "upstream_model": each.route.model,
                 "state": "cooling" if each.route.health.is_down else "serving",
-                "failing": each.route.health.in_doubt,
+                "failed_calls": each.route.health.failed_calls,
                 "last_failure": {"at": int(failure.at), "kind": failure.kind}
                 if (failure := each.route.health.last_failure)
                 else None,

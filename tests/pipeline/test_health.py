@@ -188,8 +188,8 @@ def test_a_provider_that_fails_its_only_team_is_failing_then_down_and_comes_back
     for customer in (unprobed.customer(), probed.customer()):
         customer.ask(), customer.ask()
     operator = operator_of(unprobed).http
-    assert operator.get("/admin/routes").json()["data"][0]["failing"]
-    assert " m failing " in words(operator.get("/console/routes"))
+    assert operator.get("/admin/routes").json()["data"][0]["failed_calls"] == 2
+    assert " m failing 2 in a row " in words(operator.get("/console/routes"))
     eventually(lambda: not is_listed(customer))
     upstream.default = Reply()
     eventually(lambda: is_serving(customer))
