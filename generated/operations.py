@@ -1409,6 +1409,7 @@ show_quickstart: Signature[None, object, OtherMedia] = Signature("showQuickstart
 ShowReferenceParameters = TypedDict("ShowReferenceParameters", {
     "operation": NotRequired[str],
     "schema": NotRequired[str],
+    "find": NotRequired[str],
 })
 
 
@@ -1472,6 +1473,7 @@ sign_out: Signature[models.ConsoleForm, object, SeeOther | OtherMedia] = Signatu
 
 ShowUsageParameters = TypedDict("ShowUsageParameters", {
     "team": NotRequired[str],
+    "days": NotRequired[int],
 })
 
 
@@ -1589,6 +1591,10 @@ create_playground_message: Signature[models.MessagesRequest, object, models.Mess
 count_playground_tokens: Signature[models.CountTokensRequest, object, models.TokenCount] = Signature("countPlaygroundTokens")
 
 
+# POST /console/playground/answers
+describe_playground_answer: Signature[models.PlaygroundAnswerRequest, object, models.PlaygroundAnswer] = Signature("describePlaygroundAnswer")
+
+
 ShowTeamsParameters = TypedDict("ShowTeamsParameters", {
     "sort": NotRequired[Literal['days_left', 'balance', 'spend', 'name']],
     "find": NotRequired[str],
@@ -1664,6 +1670,15 @@ SubmitAdjustmentParameters = TypedDict("SubmitAdjustmentParameters", {
 
 # POST /console/teams/{team}/adjustments
 submit_adjustment: Signature[models.AdjustmentForm, SubmitAdjustmentParameters, SeeOther | OtherMedia] = Signature("submitAdjustment")
+
+
+SubmitRefundParameters = TypedDict("SubmitRefundParameters", {
+    "team": str,
+})
+
+
+# POST /console/teams/{team}/refunds
+submit_refund: Signature[models.AdjustmentForm, SubmitRefundParameters, SeeOther | OtherMedia] = Signature("submitRefund")
 
 
 SubmitSuspensionParameters = TypedDict("SubmitSuspensionParameters", {
