@@ -1,6 +1,7 @@
 """What an operator does to teams and keys: corrections, renewals, limits, rotation, suspension and deletion."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -295,8 +296,8 @@ def test_the_consoles_forms_count_once_and_keep_what_was_typed(gateway, admin):
         (here, "tpm"),
     ):
         page = visitor.submit(path, **{name: "1,5"})
-        assert (page.status_code, f"{name.capitalize()}: '1,5' is not" in words(page)) == (400, True)
-        assert 'value="1,5"' in page.text
+        assert (page.status_code, "'1,5' is not" in words(page)) == (400, True)
+        assert re.search(f'<input aria-invalid="true"[^>]* name="{name}"[^>]* value="1,5"', page.text)
     assert visitor.submit(f"{team}/delete", name="another").status_code == 400
     assert "Resume team" in words(visitor.submit(f"{team}/suspend"))
     assert "Only its books" in words(visitor.submit(f"{team}/delete", name=gateway.team))
