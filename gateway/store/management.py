@@ -65,12 +65,10 @@ def _searchable(text: str) -> str:
     return text.replace("\0", "\1")
 
 
-def teams(
-    tx: Transaction, size: int, after: str = "", containing: str = "", with_deleted: bool = False
-) -> Page[Team]:
-    statement = f"""select {TEAM_COLUMNS} from teams t where t.name > ? and {_contains(tx, "t.name")}
+def teams(tx: Transaction, size: int, after: str = "", with_deleted: bool = False) -> Page[Team]:
+    statement = f"""select {TEAM_COLUMNS} from teams t where t.name > ?
         {"" if with_deleted else "and t.deleted_at is null"} order by t.name"""
-    return _page(tx, team_from, size, statement, _searchable(after), _searchable(containing))
+    return _page(tx, team_from, size, statement, _searchable(after))
 
 
 def keys(

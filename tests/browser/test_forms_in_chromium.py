@@ -33,7 +33,7 @@ def test_keys_are_imported_from_a_file_and_no_filter_puts_a_key_in_the_url(gatew
     page.wait_for_load_state()
     export = f"token,team_alias\r\n{'a' * 64},{gateway.team}\r\n".encode("utf-8-sig")
     page.get_by_label("File").set_input_files({"name": "keys.csv", "mimeType": "text/csv", "buffer": export})
-    expect(page.get_by_label("Or paste")).not_to_have_value("")
+    expect(page.get_by_label("Or paste CSV")).not_to_have_value("")
     page.get_by_role("button", name="Import keys").click()
     expect(page.get_by_role("status")).to_contain_text("Keys added: 1.")
 

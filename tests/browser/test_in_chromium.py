@@ -257,12 +257,13 @@ def test_an_operator_finds_yesterdays_failures_and_downloads_the_months_statemen
         page.get_by_role("link", name="Download CSV").click()
     _, *saved = csv.reader(download.value.path().read_text("utf-8-sig").splitlines())
     # Yesterday's requests, which name no user, are among them on the first of a month.
-    assert [[name.lstrip("'") or "(none)", *counts, Decimal(cost)] for name, *counts, cost in saved] == [
-        [*cells, Decimal(cost[1:])] for *cells, cost in shown
+    assert shown == [
+        [name.lstrip("'") or "(none)", *counts, f"${Decimal(cost):.2f}"] for name, *counts, cost in saved
     ]
     logged = deployment.run("log", "--json", "--to", str(dates.date_of(last_month[-1]))).splitlines()
     charged = sum(Decimal(json.loads(row)["cost"]) for row in logged)
-    assert sum(Decimal(row[-1]) for row in saved) == Decimal(total[-1][1:]) == charged > 0
+    assert sum(Decimal(row[-1]) for row in saved) == charged > 0
+    assert total[-1] == f"${charged:.2f}"
 
     table.filter(has_text="bob").get_by_role("link").click()
     expect(page.locator(".request")).to_have_count(23)
