@@ -14,9 +14,11 @@ from ..gateway.billing.dates import date_of
 from ..gateway.billing.money import dollars, picodollars
 from ..gateway.billing.standing import key_state
 from ..gateway.rates import RATES
-from ..gateway.reports.event_records import changes
-from . import figures
+from ..gateway.reports.event_records import ACTION_NAMES, changes
+from . import figures, limits
+from .faults import with_fault
 from .files import static_file
+from .spans import spans
 
 
 def _moment(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -43,6 +45,8 @@ _templates = Environment(
 )
 _templates.globals |= {
     "query": _query,
+    "spans": spans,
+    "event_names": ACTION_NAMES,
     "static_file": static_file,
     "OPERATOR_GRANT": OPERATOR_GRANT,
     "OPERATORS": OPERATORS,
@@ -51,7 +55,7 @@ _templates.globals |= {
 _templates.filters |= {
     "usd": figures.usd,
     "tier": figures.tier,
-    "usd_parts": figures.usd_parts,
+    "exact_usd": figures.exact_usd,
     "brief": figures.brief,
     "grouped": "{:,}".format,
     "span": figures.span,
@@ -61,9 +65,11 @@ _templates.filters |= {
     "dollars": dollars,
     "grace_end": grace_end,
     "key_state": key_state,
+    "limits_in_force": limits.in_force,
     "team_state": team_state,
     "changes": changes,
     "prose": _prose,
+    "with_fault": with_fault,
     "segment": lambda text: quote(text, safe=""),
 }
 

@@ -3158,6 +3158,7 @@ class AdminTeam(TypedDict):
     A team. Money is in dollars, as plain decimals.
     """
 
+    warnings: NotRequired[list[str]]
     name: str
     balance: str
     held: str
@@ -3493,6 +3494,14 @@ class AdminRotationRequest(TypedDict):
     grace: NotRequired[str]
 
 
+class AdminKeyLookup(TypedDict):
+    """
+    A secret whose key is wanted.
+    """
+
+    key: str
+
+
 class AdminKeyImportRequest(TypedDict):
     """
     Keys to import.
@@ -3524,6 +3533,36 @@ class UpstreamAttempt(TypedDict):
     code: NotRequired[str]
     request_id: NotRequired[str]
     cause: NotRequired[str]
+
+
+class AdminRevenueLine(TypedDict):
+    """
+    One group's figures, in dollars. It has the fields that `by` names.
+    """
+
+    team: NotRequired[str]
+    model: NotRequired[str | None]
+    day: NotRequired[str]
+    requests: int
+    revenue: str
+    refunds: str
+    provider_cost: str
+    write_offs: str
+    margin: str | None
+    unknown_cost_requests: int
+    unknown_cost_revenue: str
+
+
+class AdminBalance(TypedDict):
+    """
+    A team's balance, and how long it will last.
+    """
+
+    team: str
+    balance: str
+    spend: str
+    days_left: int | None
+    is_low: bool
 
 
 class AdminStatementLine(TypedDict):
@@ -3593,6 +3632,7 @@ class AdminRoute(TypedDict):
     kind: str
     upstream_model: str
     state: Literal['serving', 'cooling']
+    failed_calls: NotRequired[int]
     last_failure: NotRequired[RouteFailure | None]
     weight: NotRequired[int | None]
     running: NotRequired[int]
@@ -3696,6 +3736,7 @@ class RoleForm(ConsoleForm):
     A person's role in a team, or over the deployment. An empty role takes it away.
     """
 
+    shown: NotRequired[str]
     team: NotRequired[str]
     role: NotRequired[str]
 
@@ -3705,6 +3746,7 @@ class PersonalBudgetForm(ConsoleForm):
     A person's budget. An empty one is lifted.
     """
 
+    shown: NotRequired[str]
     budget: NotRequired[str]
     period: NotRequired[str]
 
@@ -3826,6 +3868,14 @@ class SignInForm(TypedDict):
     next: NotRequired[str]
 
 
+class SearchForm(ConsoleForm):
+    """
+    A search of teams and keys.
+    """
+
+    find: NotRequired[str]
+
+
 class KeyImportForm(ConsoleForm):
     """
     Keys to import, as in `AdminKeyImportRequest`.
@@ -3841,9 +3891,10 @@ class LimitsForm(ConsoleForm):
     A team's limits, as in `AdminLimitsRequest`, with commas between models. One that is left empty is lifted.
     """
 
+    shown: NotRequired[str]
     tpm: NotRequired[str | int | None]
     rpm: NotRequired[str | int | None]
-    models: NotRequired[str]
+    models: NotRequired[str | list[str]]
     allowance: NotRequired[str]
     period: NotRequired[str]
 
@@ -3855,6 +3906,27 @@ class TopUpForm(ConsoleForm):
 
     amount: NotRequired[str]
     reference: NotRequired[str]
+
+
+class PlaygroundAnswerRequest(TypedDict):
+    """
+    An answer that the playground has received.
+    """
+
+    inference_id: str
+    text: str
+
+
+class MarkdownPiece(TypedDict):
+    """
+    The start of an element, some text, or the end of the last element that is open.
+    """
+
+    kind: Literal['open', 'text', 'close']
+    tag: NotRequired[str]
+    text: NotRequired[str]
+    href: NotRequired[str]
+    start: NotRequired[int]
 
 
 class AdjustmentForm(ConsoleForm):
@@ -3891,6 +3963,7 @@ class KeyForm(ConsoleForm):
     A key's terms, as in `AdminKeyChange`, with commas between models. One that is left empty is lifted.
     """
 
+    shown: NotRequired[str]
     owner: NotRequired[str]
     user_budget: NotRequired[str]
     user_period: NotRequired[str]
@@ -3898,7 +3971,7 @@ class KeyForm(ConsoleForm):
     budget: NotRequired[str]
     period: NotRequired[str]
     expires: NotRequired[str]
-    models: NotRequired[str]
+    models: NotRequired[str | list[str]]
     tpm: NotRequired[str | int | None]
     rpm: NotRequired[str | int | None]
     nonce: NotRequired[str]
@@ -5344,6 +5417,27 @@ AdminStatement = TypedDict(
 )
 
 
+AdminRevenue = TypedDict(
+    'AdminRevenue',
+    {
+        'team': str | None,
+        'from': str,
+        'to': str,
+        'total': AdminRevenueLine,
+        'data': list[AdminRevenueLine],
+    },
+)
+
+
+class AdminBalanceList(TypedDict):
+    """
+    A page of teams' balances.
+    """
+
+    data: list[AdminBalance]
+    has_more: bool
+
+
 class TeamForm(LimitsForm):
     """
     A new team, as in `AdminTeamRequest`.
@@ -5351,6 +5445,16 @@ class TeamForm(LimitsForm):
 
     name: NotRequired[str]
     credit: NotRequired[str]
+
+
+class PlaygroundAnswer(TypedDict):
+    """
+    An answer's layout and cost. The cost is left out until the key's request is in the log.
+    """
+
+    pieces: list[MarkdownPiece]
+    cost: NotRequired[str]
+    rounded_cost: NotRequired[str]
 
 
 class Offers(TypedDict):

@@ -1232,6 +1232,10 @@ ListKeysParameters = TypedDict("ListKeysParameters", {
 list_keys: Signature[None, ListKeysParameters, models.AdminKeyList] = Signature("listKeys")
 
 
+# POST /admin/key-lookups
+look_up_key: Signature[models.AdminKeyLookup, object, models.AdminKeyList] = Signature("lookUpKey")
+
+
 # POST /admin/key-imports
 import_keys: Signature[models.AdminKeyImportRequest, object, models.AdminKeyImport] = Signature("importKeys")
 
@@ -1390,6 +1394,30 @@ GetStatementParameters = TypedDict("GetStatementParameters", {
 get_statement: Signature[None, GetStatementParameters, models.AdminStatement] = Signature("getStatement")
 
 
+GetRevenueParameters = TypedDict("GetRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+    "by": NotRequired[str],
+})
+
+
+# GET /admin/revenue
+get_revenue: Signature[None, GetRevenueParameters, models.AdminRevenue] = Signature("getRevenue")
+
+
+ListBalancesParameters = TypedDict("ListBalancesParameters", {
+    "limit": NotRequired[int],
+    "after": NotRequired[str],
+    "sort": NotRequired[Literal['days_left', 'balance', 'spend', 'name']],
+})
+
+
+# GET /admin/balances
+list_balances: Signature[None, ListBalancesParameters, models.AdminBalanceList] = Signature("listBalances")
+
+
 # GET /admin/routes
 list_routes: Signature[None, object, models.AdminRouteList] = Signature("listRoutes")
 
@@ -1405,6 +1433,7 @@ show_quickstart: Signature[None, object, OtherMedia] = Signature("showQuickstart
 ShowReferenceParameters = TypedDict("ShowReferenceParameters", {
     "operation": NotRequired[str],
     "schema": NotRequired[str],
+    "find": NotRequired[str],
 })
 
 
@@ -1484,6 +1513,7 @@ sign_out: Signature[models.ConsoleForm, object, SeeOther | OtherMedia] = Signatu
 
 ShowUsageParameters = TypedDict("ShowUsageParameters", {
     "team": NotRequired[str],
+    "days": NotRequired[int],
 })
 
 
@@ -1523,6 +1553,31 @@ ExportRequestLogParameters = TypedDict("ExportRequestLogParameters", {
 
 # GET /console/requests.csv
 export_request_log: Signature[None, ExportRequestLogParameters, OtherMedia] = Signature("exportRequestLog")
+
+
+ShowRevenueParameters = TypedDict("ShowRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+})
+
+
+# GET /console/revenue
+show_revenue: Signature[None, ShowRevenueParameters, OtherMedia] = Signature("showRevenue")
+
+
+ExportRevenueParameters = TypedDict("ExportRevenueParameters", {
+    "team": NotRequired[str],
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "month": NotRequired[str],
+    "by": NotRequired[str],
+})
+
+
+# GET /console/revenue.csv
+export_revenue: Signature[None, ExportRevenueParameters, OtherMedia] = Signature("exportRevenue")
 
 
 ShowStatementParameters = TypedDict("ShowStatementParameters", {
@@ -1576,7 +1631,12 @@ create_playground_message: Signature[models.MessagesRequest, object, models.Mess
 count_playground_tokens: Signature[models.CountTokensRequest, object, models.TokenCount] = Signature("countPlaygroundTokens")
 
 
+# POST /console/playground/answers
+describe_playground_answer: Signature[models.PlaygroundAnswerRequest, object, models.PlaygroundAnswer] = Signature("describePlaygroundAnswer")
+
+
 ShowTeamsParameters = TypedDict("ShowTeamsParameters", {
+    "sort": NotRequired[Literal['days_left', 'balance', 'spend', 'name']],
     "find": NotRequired[str],
     "after": NotRequired[str],
 })
@@ -1588,6 +1648,15 @@ show_teams: Signature[None, ShowTeamsParameters, OtherMedia] = Signature("showTe
 
 # POST /console/teams
 submit_team: Signature[models.TeamForm, object, SeeOther | OtherMedia] = Signature("submitTeam")
+
+
+SubmitSearchParameters = TypedDict("SubmitSearchParameters", {
+    "team": NotRequired[str],
+})
+
+
+# POST /console/searches
+submit_search: Signature[models.SearchForm, SubmitSearchParameters, SeeOther | OtherMedia] = Signature("submitSearch")
 
 
 # POST /console/key-imports
@@ -1641,6 +1710,15 @@ SubmitAdjustmentParameters = TypedDict("SubmitAdjustmentParameters", {
 
 # POST /console/teams/{team}/adjustments
 submit_adjustment: Signature[models.AdjustmentForm, SubmitAdjustmentParameters, SeeOther | OtherMedia] = Signature("submitAdjustment")
+
+
+SubmitRefundParameters = TypedDict("SubmitRefundParameters", {
+    "team": str,
+})
+
+
+# POST /console/teams/{team}/refunds
+submit_refund: Signature[models.AdjustmentForm, SubmitRefundParameters, SeeOther | OtherMedia] = Signature("submitRefund")
 
 
 SubmitSuspensionParameters = TypedDict("SubmitSuspensionParameters", {

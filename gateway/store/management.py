@@ -65,12 +65,10 @@ def _searchable(text: str) -> str:
     return text.replace("\0", "\1")
 
 
-def teams(
-    tx: Transaction, size: int, after: str = "", containing: str = "", with_deleted: bool = False
-) -> Page[Team]:
-    statement = f"""select {TEAM_COLUMNS} from teams t where t.name > ? and {_contains(tx, "t.name")}
+def teams(tx: Transaction, size: int, after: str = "", with_deleted: bool = False) -> Page[Team]:
+    statement = f"""select {TEAM_COLUMNS} from teams t where t.name > ?
         {"" if with_deleted else "and t.deleted_at is null"} order by t.name"""
-    return _page(tx, team_from, size, statement, _searchable(after), _searchable(containing))
+    return _page(tx, team_from, size, statement, _searchable(after))
 
 
 def keys(
@@ -92,6 +90,13 @@ def keys(
         conditions[matches] = [text] * 3
     statement = f"{SELECT_KEYS} where {' and '.join(conditions)} order by k.id desc"
     return _page(tx, key_from, size, statement, *(each for values in conditions.values() for each in values))
+
+
+def keys_named(tx: Transaction, name: str, team: Team | None, owner_id: int | None, size: int) -> Page[Key]:
+    given = {"lower(k.name) = lower(?)": name, "k.team_id = ?": team and team.id, "k.owner_id = ?": owner_id}
+    conditions = {condition: value for condition, value in given.items() if value is not None}
+    statement = f"{SELECT_KEYS} where {' and '.join(conditions)} order by k.id desc"
+    return _page(tx, key_from, size, statement, *conditions.values())
 
 
 def key_numbered(tx: Transaction, key_id: int) -> Key | None:

@@ -1,6 +1,7 @@
 """What an operator does to teams and keys: corrections, renewals, limits, rotation, suspension and deletion."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -120,7 +121,7 @@ def test_an_allowance_and_a_budget_renew_once_a_period(gateway, admin):
     )
     spend_a_dollar(customer)
     assert "the key's budget" in customer.ask().text
-    for change in ({"allowance": None}, {"allowance": "5", "period": "month"}):
+    for change in ({"allowance": "6"}, {"allowance": "5", "period": "month"}):
         assert admin.patch(f"/admin/teams/{customer.team}", json=change).json()["balance"] == "4"
 
     with customer.deployment.transaction() as tx:
@@ -295,8 +296,8 @@ def test_the_consoles_forms_count_once_and_keep_what_was_typed(gateway, admin):
         (here, "tpm"),
     ):
         page = visitor.submit(path, **{name: "1,5"})
-        assert (page.status_code, f"{name.capitalize()}: '1,5' is not" in words(page)) == (400, True)
-        assert 'value="1,5"' in page.text
+        assert (page.status_code, "'1,5' is not" in words(page)) == (400, True)
+        assert re.search(f'<input aria-invalid="true"[^>]* name="{name}"[^>]* value="1,5"', page.text)
     assert visitor.submit(f"{team}/delete", name="another").status_code == 400
     assert "Resume team" in words(visitor.submit(f"{team}/suspend"))
     assert "Only its books" in words(visitor.submit(f"{team}/delete", name=gateway.team))

@@ -26,6 +26,7 @@ from . import (
     m015_people,
     m016_outbox,
     m017_shop,
+    m018_provider_costs,
 )
 
 _POSTGRES_TYPES = {
@@ -73,6 +74,12 @@ MIGRATIONS = [
     Migration("m015_people", m015_people.STATEMENTS, m015_people.SQLITE, m015_people.POSTGRES),
     Migration("m016_outbox", m016_outbox.STATEMENTS),
     Migration("m017_shop", m017_shop.STATEMENTS),
+    Migration(
+        "m018_provider_costs",
+        m018_provider_costs.STATEMENTS,
+        m018_provider_costs.SQLITE,
+        m018_provider_costs.POSTGRES,
+    ),
 ]
 
 
