@@ -130,7 +130,8 @@ def _reader(grouping: str) -> Callable[[Subject], int | str]:
 def balance_sheet(statement: Statement) -> list[tuple[str, int]]:
     """The last amount is the sum of those before it."""
     credits = [
-        (f"{kind.replace('_', '-').capitalize()}s", amount) for kind, amount in statement.credited.items()
+        (f"{kind.replace('top_up', 'top-up').replace('_', ' ').capitalize()}s", amount)
+        for kind, amount in statement.credited.items()
     ]
     return [
         ("Opening balance", statement.opening),

@@ -5,10 +5,9 @@ from functools import partial
 from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
-from ...gateway.accounts import accounts, key_search, roles, sessions, trials
+from ...gateway.accounts import accounts, key_search, roles, sessions
 from ...gateway.accounts.payments import CENT
 from ...gateway.billing import dates, statements
-from ...gateway.billing.standing import TRIAL_CREDIT
 from ...gateway.billing.statements import Statement
 from ...gateway.errors import Forbidden, NotFound, Refusal
 from ...gateway.reports import revenue
@@ -123,7 +122,7 @@ async def filtered_page(
     """A page with filters. If one is at fault, it shows only the filters, as they were typed."""
     names = list(call.person.teams) if call.person else []
     if sees_all(call):
-        teams = await call.scan(lambda tx: balances.customers(tx, trials.NAME_PREFIX, TRIAL_CREDIT))
+        teams = await call.scan(balances.customers)
         names = sorted(team.name for team in teams)[:MAX_CHOICES]
     if problem and isinstance(problem, NotFound) and not problem.param:
         problem.param = "team"

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from support.gateway import Customer, config_for
 from support.mail import MailServer
+from support.people import records
 from support.stripe import StripeStandIn
 
 
@@ -46,5 +47,5 @@ def test_a_stranger_goes_from_the_home_page_to_a_paid_request_and_a_second_top_u
         page.goto(refusal.json()["error"]["message"].split()[-1])
         add_credit(page, stripe, "25.50")
         expect(page.get_by_role("link", name="Receipt")).to_have_count(2)
-        assert " 35.5 " in shop.run("teams", "list").replace("\n", " ")
+        assert records(shop, "teams", "list")[0]["credit"] == "35.5"
         assert "Clean" in shop.run("audit")
