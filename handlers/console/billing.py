@@ -11,7 +11,7 @@ from ...generated.models import CheckoutForm, TrialClaimForm
 from ..admin._checkout import begin_checkout
 from ..call import Call, Content, Redirect, handles
 from ._forms import form_page, typed
-from ._pages import go_to, page
+from ._pages import go_to, page, root
 
 PAGE_SIZE = 50
 WAITING_SECONDS = 3  # between looks at a payment whose webhook has yet to come
@@ -57,6 +57,8 @@ async def _billing_page(
 
     latest, values = await call.scan(read)
     if latest and latest.state == "open":
-        call.reply_headers["refresh"] = str(WAITING_SECONDS)
+        # Without an address, Chromium would not reload a page that has kept a fragment of Checkout's.
+        again = urlencode({"team": latest.team, "checkout": latest.checkout_id})
+        call.reply_headers["refresh"] = f"{WAITING_SECONDS}; url={root(call)}/console/billing?{again}"
     stripe = call.deployment.config.payments.stripe
     return await form_page(call, "billing", problem, form, latest=latest, stripe=stripe, **values)
