@@ -122,7 +122,7 @@ def test_a_stream_that_is_closed_has_no_finish_reason_and_its_row_says_why(serve
     upstream.will(Reply(" cat dog cat", piece=4, stall_after=3))
     leave_after(customer, "dog")
     told = customer.deployment.run("log", "--id", *only_row(customer, "inference_id"))
-    assert "the caller left" in told and "Finish reason" not in told
+    assert "The caller left" in told and "Ended" not in told
 
 
 def test_a_signature_of_unseen_thought_does_not_pass_for_a_report(serve, upstream, gate):
