@@ -332,3 +332,18 @@ class Ledger(RuleBasedStateMachine):
 @pytest.mark.both_stores
 def test_the_books_always_balance():
     run_state_machine_as_test(Ledger, settings=settings(max_examples=20, stateful_step_count=32))
+
+
+def test_a_stream_keeps_its_hold_when_a_chargeback_leaves_less():
+    ledger = Ledger()
+    try:
+        ledger.pay(20_000, is_slow=False)
+        ledger.hold([(0, PAYERS[0], Claim(RATES, 10, 100_000, 1, OutputLimit.WATCHED))])
+        held = ledger.team().held
+        ledger.chargeback(24_000)
+        ledger.extend_every_slice_at_once(10)
+        assert ledger.team().held == held > ledger.team().balance > 0
+        ledger.end(0, {"output": 1000}, "completed")
+        assert ledger.team().balance == 1000 - 7000
+    finally:
+        ledger.teardown()
