@@ -93,7 +93,7 @@ class _Connection:
         self._waiting: deque[bytes] = deque()
         self._draining: asyncio.Event = scope["state"]["draining"]
         self._changed = asyncio.Event()
-        self._has_left = False
+        self._has_left = self._is_closed = False
         self._caller = Caller()  # of the running turn
 
     async def run(self, operation: Operation, serve: Serve) -> None:
@@ -105,6 +105,12 @@ class _Connection:
         finally:
             for watcher in watchers:
                 watcher.cancel()
+        await self._close(code)
+
+    async def _close(self, code: int) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
         with suppress(OSError):  # which TimeoutError is too
             async with asyncio.timeout(LAST_WORD_TIMEOUT):
                 await self._send({"type": "websocket.close", "code": code})
@@ -129,13 +135,15 @@ class _Connection:
             except TimeoutError:
                 if left > IDLE_TIMEOUT:
                     return NORMAL
-        return POLICY_VIOLATION  # only a client that sent too much is still there
+        return POLICY_VIOLATION  # only a client that has stopped reading is still there
 
     async def _read(self) -> None:
         while (message := await self._receive())["type"] == "websocket.receive":
             self._waiting.append(message.get("bytes") or (message.get("text") or "").encode())
             del message
             if len(self._waiting) > MAX_WAITING or sum(map(len, self._waiting)) > MAX_MESSAGE:
+                self._leave()
+                await self._close(POLICY_VIOLATION)  # now, since its turn may go on to a report of usage
                 break
             self._changed.set()
         self._leave()
@@ -208,6 +216,8 @@ class _Connection:
             self._leave()
 
     async def _send_event(self, event: bytes) -> None:
+        if self._is_closed:
+            return
         if lane := self._memory.lane:
             event = b'%b,"stream_id":%b}' % (event[:-1], orjson.dumps(lane))
         with suppress(OSError):  # the client has left, which `_read` finds too

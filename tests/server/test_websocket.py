@@ -151,7 +151,9 @@ def test_messages_are_bounded_in_size_and_number(gateway, upstream, gate):
         turn(socket, input="a" * MAX_MESSAGE)
     upstream.will(Reply(gate=gate))
     with opened(gateway) as socket:
-        for _ in range(websocket.MAX_WAITING + 2):
+        send(socket)
+        eventually(lambda: upstream.requests)
+        for _ in range(websocket.MAX_WAITING + 1):
             send(socket)
         assert close_code(socket) == websocket.POLICY_VIOLATION
 
