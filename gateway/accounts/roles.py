@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from ..errors import Forbidden, NotFound
+from ..errors import BadRequest, Forbidden, NotFound
 from ..store import trial_terms, users
 from ..store.rows import Key
 from ..store.transaction import Transaction
@@ -83,6 +83,12 @@ def check_may_give_role(tx: Transaction, email: str, team: str | None, role: Rol
 def check_may_set_budget(tx: Transaction, person: Person) -> None:
     if (author := _limited_author(tx)) and (refusal := refusal_to_set_budget(author, person)):
         raise refusal
+
+
+def check_may_bind_stranger(tx: Transaction, person: Person) -> None:
+    """Where anyone can be an admin, a budget on a stranger's address would bind the team that they open."""
+    if not person.signed_in_at and _limited_author(tx):
+        raise BadRequest("budget: it can be set once they have accepted the invitation", param="budget")
 
 
 def refusal_to_set_budget(author: Person, person: Person) -> Forbidden | None:

@@ -93,6 +93,8 @@ def test_a_verified_address_gets_one_team_which_is_a_trials_equal_until_it_pays(
     pay(visitor, stripe, team)
     assert (customer.account()["balance"], customer.account()["rpm"]) == ("20", None)
     assert customer.ask().status_code == customer.ask(model="inner").status_code == 200
+    assert "once they have accepted" in visitor.submit("/console/people", **invitation, budget="0").text
+    assert len(records(shop, "users", "list")) == 1
     assert visitor.submit("/console/people", **invitation).status_code == 200
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ...billing.claim import Claim, OutputLimit
 from ...billing.holds import Grant
+from ...billing.till import Till
 from ...context import fitting
 from ...context.counter import Count
 from ...context.fitting import Window
@@ -100,16 +101,16 @@ class Plan:
         sent = self.prompt.request.max_tokens or self.destination.route.demanded_limit
         return self._claim(*fitting.refit(self._window, count, overflow, sent, self._min_output))
 
-    async def grant(self, grant: Grant) -> None:
+    async def grant(self, grant: Grant, till: Till) -> None:
         """Brings the prompt in line with the output that is paid for."""
         request, self.slice = self._request, None
         limit = self._limit or self._most_output
         # A bound never lowers a limit, and only the operator can have one added.
         if self.count and (self._limit or self._kind_of_limit() is OutputLimit.DEMANDED):
-            if grant.affordable < (least := self.prompt.binding.profile.least_output) <= limit:
-                raise OutOfCredit(
-                    f"the credit left does not pay for this model's least output, {least} tokens"
-                )
+            least = self.prompt.binding.profile.least_output
+            if grant.funds and grant.affordable < least <= limit:
+                consequence = f"that does not pay for this model's least output, {least} tokens"
+                raise OutOfCredit(grant.funds.shortage(consequence, till))
             limit = grant.affordable
         if limit != (self._asked or self._most_output):
             request = fitting.with_output_limit(request, limit)

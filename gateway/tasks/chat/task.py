@@ -46,7 +46,7 @@ class Chat(Task[list[StreamEvent]]):
         return await self._plan.recount()
 
     async def grant(self, grant: Grant) -> None:
-        await self._plan.grant(grant)
+        await self._plan.grant(grant, self.scope.ticket.ledger.till)
 
     async def refit(self, cause: EngineOverflow | WorkaroundNeeded) -> Claim:
         return await self._plan.refit(cause)

@@ -109,7 +109,9 @@ class ChatModeration(Task[Verdicts]):
             claim = self._claims[index] = await fitting
         except ContextOverflow as overflow:
             raise _naming(index, overflow) from None
-        await self._plans[index].grant(Grant(claim.output_tokens, claim.output_tokens))
+        await self._plans[index].grant(
+            Grant(claim.output_tokens, claim.output_tokens), self.scope.ticket.ledger.till
+        )
 
     def _total_claim(self) -> Claim:
         claims = self._claims.values()
