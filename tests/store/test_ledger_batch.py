@@ -19,7 +19,7 @@ from tollway.gateway.billing.claim import Claim
 from tollway.gateway.billing.money import RateCard
 from tollway.gateway.errors import Unauthorized
 from tollway.gateway.store.database import Store
-from tollway.gateway.store.ledger_batch import rows_for_hold, rows_for_settlement
+from tollway.gateway.store.ledger_batch import rows_for_budgets, rows_for_hold, rows_for_settlement
 from tollway.gateway.store.rows import Entry
 
 pytestmark = pytest.mark.both_stores
@@ -33,12 +33,18 @@ def stocked(folder):
         limited = accounts.create_team(tx, "limited", 9000, tpm=1500, rpm=8)
         accounts.create_key(tx, limited)
         accounts.create_key(tx, limited, budget=3000)
-        return store, accounts.create_key(tx, accounts.create_team(tx, "free", 4000))
+        secret = accounts.create_key(tx, accounts.create_team(tx, "free", 4000))
+        tx.run("update keys set owner_id = 1, user_budget = '8000'")
+        return store, secret
+
+
+def budget_rows(key):
+    return rows_for_budgets(["person:1", f"user:{key}:"])
 
 
 def admit(name, key, tokens, now=1000, loose=False):
     entry, claim = Entry(name, now, TEAM_OF_KEY[key], key, "test"), Claim(RATES, tokens, tokens, loose=loose)
-    reads = rows_for_hold(key, [TEAM_OF_KEY[key]], now - 60)
+    reads = rows_for_hold(key, [TEAM_OF_KEY[key]], now - 60) + budget_rows(key)
     return (
         key,
         partial(holds.admit, entry=entry, claim=claim, worker_id="worker", now=now, again=False),
@@ -49,7 +55,7 @@ def admit(name, key, tokens, now=1000, loose=False):
 def settle(name, key, tokens, now=1000, **fields):
     usage = {"input": tokens, "output": tokens}
     entry = Entry(name, now, TEAM_OF_KEY[key], key, "test", usage=usage, rates=RATES.rates, **fields)
-    reads = rows_for_settlement(key, name, is_held=tokens % 2 == 0)
+    reads = rows_for_settlement(key, name, is_held=tokens % 2 == 0) + budget_rows(key)
     return key, partial(holds.settle, entry=entry, due=RATES.cost(usage), now=now), reads
 
 

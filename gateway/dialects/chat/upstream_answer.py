@@ -27,7 +27,7 @@ _FINISHES: dict[str, FinishReason] = {
     **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "sensitive"), "content_filter"),
 }
 _FAILURES = {"error", "abort", "network_error", "insufficient_system_resource"}
-_MEDIA_FIELDS = ("images", "image", "audio", "video", "videos", "files", "multi_mod_content")
+_MEDIA_FIELDS = frozenset({"images", "image", "audio", "video", "videos", "files", "multi_mod_content"})
 _TEXT_PARTS = ("text", "output_text", "refusal", "thinking", "reference")
 _LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which llama.cpp writes as null
 
@@ -116,7 +116,7 @@ class AnswerReader:
 
     def _message(self, message: Json) -> tuple[str, str, Sequence[Json]]:
         """The text, the reasoning and the calls."""
-        if any(map(_has_content, map(message.get, _MEDIA_FIELDS))):
+        if not _MEDIA_FIELDS.isdisjoint(message) and any(map(_has_content, map(message.get, _MEDIA_FIELDS))):
             raise UndeliverableContent
         text, reasoning = _texts(message)
         calls = message.get("tool_calls") or ()
