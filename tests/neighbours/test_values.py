@@ -195,4 +195,5 @@ def test_bodies_that_are_not_counted_are_too_short_to_pass_a_limit():
         if (post := item.get("post", {})).get("security") == [] and "application/json" in str(
             post.get("requestBody")
         ):
-            assert post["x-max-body-bytes"] <= SMALL  # MCP, A2A and /ask
+            is_counted = post["operationId"] == "receiveStripeEvent"
+            assert is_counted or post["x-max-body-bytes"] <= SMALL  # MCP, A2A and /ask

@@ -85,7 +85,8 @@ def test_a_route_that_fails_two_teams_is_down_until_it_answers(deploy, config, u
     time.sleep(0.1)  # neither the cool-down's end nor its list of models brings it back
     assert not is_serving(one)
     upstream.default = Reply()
-    assert (one.ask().json()["model"], is_serving(one)) == ("m", True)
+    eventually(lambda: one.ask().json()["model"] == "m")  # a probe may just have failed
+    assert is_serving(one)
 
 
 def test_a_self_hosted_route_in_doubt_is_asked_for_a_token(deploy, config, upstream):

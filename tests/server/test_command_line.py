@@ -43,6 +43,7 @@ def test_teams_and_keys(offline):
         "rpm": None,
         "state": "active",
         **dict.fromkeys(["models", "allowance", "period", "renews_at", "retention_days", "store_responses"]),
+        "suspension_reason": None,
     }
 
     key = offline.run("keys", "create", "--team", "équipe 1")
