@@ -4,9 +4,9 @@ import re
 import secrets
 
 from .. import clock
-from ..billing.rate_limits import Policy, use_quota
+from ..billing.rate_limits import Policy, require_quota, use_quota
 from ..config import Config
-from ..errors import RateLimited, Unauthorized
+from ..errors import Unauthorized
 from ..store import outbox, users
 from ..store.transaction import Transaction
 from ..store.users import Person
@@ -62,9 +62,8 @@ def mail_on_request(tx: Transaction, email: str, config: Config, public_url: str
 def mail_invitation(tx: Transaction, person: Person, config: Config, public_url: str) -> bool:
     """False if nothing is sent."""
     author, now = tx.author, clock.now()
-    if author.user_id and not (use := use_quota(tx, INVITATIONS, str(author.user_id), now)).granted:
-        message = f"the limit of {INVITATIONS.quota} invitations an hour is reached"
-        raise RateLimited(message, retry_after=use.resets_in)
+    if author.user_id:
+        require_quota(tx, INVITATIONS, str(author.user_id), now)
     if not (config.mail and (is_for(person, config) or config.auth.oidc) and may_mail(tx, person.email)):
         return False
     way_in = f"Sign in with your organization's account:\n\n{public_url}/console/sign-in"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from .. import clock
 from ..billing.money import PICO, dollars, picodollars
-from ..billing.rate_limits import Policy, use_quota
+from ..billing.rate_limits import Policy, require_quota
 from ..config.shop import StripeConfig
-from ..errors import BadRequest, RateLimited
+from ..errors import BadRequest
 from ..store import payments
 from ..store.payments import State
 from ..store.rows import Team
@@ -48,9 +48,7 @@ def admit_checkout(tx: Transaction, name: str) -> Team:
         raise BadRequest("that team only holds operators' keys, which spend nothing")
     if team.suspended_at:
         raise BadRequest("the team is suspended, so it could not use the credit", code="team_suspended")
-    if not (use := use_quota(tx, CHECKOUTS, str(team.id), clock.now())).granted:
-        message = f"the limit of {CHECKOUTS.quota} checkouts an hour is reached"
-        raise RateLimited(message, retry_after=use.resets_in)
+    require_quota(tx, CHECKOUTS, str(team.id), clock.now())
     return team
 
 

@@ -3,9 +3,8 @@
 import secrets
 
 from .. import clock
-from ..billing.rate_limits import Policy, use_quota
+from ..billing.rate_limits import Policy, require_quota
 from ..billing.standing import key_state
-from ..errors import RateLimited
 from ..store import management, users
 from ..store.rows import Author, Key
 from ..store.transaction import Transaction
@@ -37,9 +36,7 @@ def begin_for(tx: Transaction, person: Person, method: str) -> str:
 
 def _open(tx: Transaction, kind: management.Holder, holder_id: int, ends_at: float) -> str:
     token, now = secrets.token_urlsafe(32), clock.now()
-    if not (use := use_quota(tx, SIGN_INS, f"{kind} {holder_id}", now)).granted:
-        message = f"the limit of {SIGN_INS.quota} sign-ins an hour is reached"
-        raise RateLimited(message, retry_after=use.resets_in)
+    require_quota(tx, SIGN_INS, f"{kind} {holder_id}", now)
     management.add_session(tx, digest(token), kind, holder_id, ends_at)
     management.trim_sessions(tx, kind, holder_id, PER_KEY, now)
     return token

@@ -4,9 +4,9 @@ import re
 import secrets
 
 from .. import clock
-from ..billing.rate_limits import Policy, use_quota
+from ..billing.rate_limits import Policy, require_quota
 from ..config import Config
-from ..errors import BadRequest, Forbidden, NotFound, RateLimited, Unauthorized
+from ..errors import BadRequest, Forbidden, NotFound, Unauthorized
 from ..store import controls, outbox, trial_terms, users
 from ..store.rows import Author, Team
 from ..store.transaction import Transaction
@@ -32,9 +32,7 @@ def mail_link(tx: Transaction, email: str, caller: str, config: Config, public_u
     if "." not in email.partition("@")[2]:
         raise BadRequest("email: should be an address such as name@example.com", param="email")
     for policy, whose in ((BY_CALLER, caller), (IN_ALL, "")):
-        if not (use := use_quota(tx, policy, whose, clock.now())).granted:
-            message = f"the limit of {policy.quota} {policy.name} an hour is reached"
-            raise RateLimited(message, retry_after=use.resets_in)
+        require_quota(tx, policy, whose, clock.now())
     if links.may_mail(tx, email) and _may_enter(users.with_email(tx, email), config):
         token, now, name = secrets.token_urlsafe(32), clock.now(), config.site.name
         expires_at = now + links.ASKED_MINUTES * 60

@@ -99,6 +99,17 @@ def use_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> Quota
     return QuotaUse(used <= policy.quota, max(0, policy.quota - used), resets_in)
 
 
+def require_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> None:
+    _check_granted(policy, use_quota(tx, policy, caller, now))
+
+
+def _check_granted(policy: Policy, use: QuotaUse) -> None:
+    if not use.granted:
+        span = {MINUTE: "a minute", 3600: "an hour"}.get(policy.window, f"in {policy.window} seconds")
+        message = f"the limit of {policy.quota} {policy.name} {span} is reached"
+        raise RateLimited(message, retry_after=use.resets_in)
+
+
 class Quotas:
     """Counts in the store, so that workers agree. A caller that is past its quota costs no more writes."""
 
@@ -107,9 +118,7 @@ class Quotas:
         self._used_up: dict[tuple[Policy, str], float] = {}  # until when; in the order of their refusals
 
     async def require(self, policy: Policy, caller: str) -> None:
-        if not (use := await self.use(policy, caller)).granted:
-            message = f"the limit of {policy.quota} {policy.name} a minute is reached"
-            raise RateLimited(message, retry_after=use.resets_in)
+        _check_granted(policy, await self.use(policy, caller))
 
     async def use(self, policy: Policy, caller: str) -> QuotaUse:
         now, used_up = clock.now(), self._used_up
