@@ -1,5 +1,7 @@
 """An integer of any length in a tool's call or result arrives as it was written."""
 
+import re
+
 import pytest
 
 from support.gateway import PROMPT, generation
@@ -12,6 +14,7 @@ GEMINI = "/v1beta/models/m:generateContent"
 
 
 def has_them(text):
+    text = re.sub(r"(?<=_)[0-9a-f]{8,}", "", text)  # a random id may hold "e23"
     return text.count(str(NUMBER)) >= 2 and "e+23" not in text and "e23" not in text
 
 
