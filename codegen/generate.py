@@ -1,4 +1,4 @@
-"""Writes generated/ from openapi.json. With --check, fails if the committed output differs."""
+"""Formats openapi.json, and writes generated/ from it. With --check, fails if either would change."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import signatures
+from .formatting import formatted, parsed
 from .lint import operations, problems
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -69,11 +70,16 @@ def main() -> None:
 
     source = ROOT / "openapi.json"
     try:
-        document = json.loads(source.read_text(encoding="utf-8-sig"))
+        document = parsed(source.read_text(encoding="utf-8-sig"))
+        canonical = formatted(document).encode()
     except ValueError as error:
         sys.exit(f"openapi.json: {error}")
     if found := problems(document):
         sys.exit("\n".join(f"openapi.json: {problem}" for problem in found))
+    if source.read_bytes() != canonical:
+        if check:
+            sys.exit("openapi.json is not formatted; run `tox -e codegen`")
+        source.write_bytes(canonical)
 
     outputs = {
         "__init__.py": HEADER + "\n",

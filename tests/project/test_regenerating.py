@@ -119,6 +119,27 @@ def test_the_check_fails_on_a_stale_file_and_writes_nothing(small, stale, patch)
     assert small.generated() == before
 
 
+def test_the_document_gets_its_form_back_from_another_tool(small):
+    file = small.root / "openapi.json"
+    small.edit(health_schema(description="Café", properties={"load": {"type": "number", "maximum": 1}}))
+    canonical = file.read_bytes()
+    saved = json.dumps(json.loads(canonical), indent=4).replace('"maximum": 1', '"maximum": 1.0')
+    file.write_text(saved, encoding="utf-8-sig", newline="\r\n")
+
+    assert "openapi.json is not formatted" in small.codegen("--check", status=1)
+    small.codegen()
+    assert file.read_bytes() == canonical
+
+
+def test_a_repeated_key_is_refused_and_kept(small):
+    file = small.root / "openapi.json"
+    twice = file.read_text().replace('"paths": {', '"paths": {"/api/health": {},')
+    file.write_text(twice)
+
+    assert "'/api/health' stands twice" in small.codegen(status=1)
+    assert file.read_text() == twice
+
+
 def test_nothing_is_generated_from_a_document_that_fails_the_lint(small):
     before = small.generated()
     small.edit(health_schema(description=None))

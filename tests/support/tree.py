@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from .checkout import CHECKOUT
+from .checkout import CHECKOUT, from_codegen
 
 SOURCES = [path.parent.name for path in CHECKOUT.glob("*/__init__.py")]
 
@@ -37,7 +37,8 @@ class Tree:
 
     def edit(self, patch):
         file = self.root / "openapi.json"
-        file.write_text(json.dumps(merged(json.loads(file.read_bytes()), patch)))
+        document = merged(json.loads(file.read_bytes()), patch)
+        file.write_text(from_codegen("formatting").formatted(document), encoding="utf-8")
 
     def write_handler(self, code):
         (self.root / code.partition("\n")[0].removeprefix("# ")).write_text(code)
