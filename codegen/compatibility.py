@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .lint import Json, operations
+from .lint import Json, operations, responses
 from .schema_changes import Comparison, resolved
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -37,6 +37,7 @@ def _routes(document: Json) -> dict[str, Json]:
     for path, method, operation in operations(document):
         parameters = document["paths"][path].get("parameters", []) + operation.get("parameters", [])
         whole = {"security": document.get("security", []), **operation, "parameters": parameters}
+        whole["responses"] = responses(document, operation)
         for each in (path, *operation.get("x-aliases", [])):
             routes[f"{method.upper()} {each}"] = whole | {"route": f"{method.upper()} {path}"}
     return routes

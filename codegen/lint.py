@@ -53,6 +53,14 @@ def follow(document: Json, node: Json) -> Json:
     return target
 
 
+def responses(document: Json, operation: Json) -> Json:
+    """An operation's responses by status, with those that its `default` stands for."""
+    own: Json = operation["responses"]
+    if shared := follow(document, own.get("default", {})).get("x-statuses"):
+        return {**shared, **{status: each for status, each in own.items() if status != "default"}}
+    return own
+
+
 def types_of(schema: Json) -> list[str]:
     kinds = schema.get("type", [])
     return [kinds] if isinstance(kinds, str) else kinds

@@ -151,8 +151,19 @@ def fill(path: str, **values: str) -> str:
 @cache
 def load(profile: Profile) -> Document:
     if profile == "full":
-        return Document(json.loads((_HERE.parent / "openapi.json").read_bytes()))
+        return Document(_with_statuses(json.loads((_HERE.parent / "openapi.json").read_bytes())))
     return Document(_amended(json.loads((_HERE / "baseline.openapi.json").read_bytes())), load("full"))
+
+
+def _with_statuses(document: Json) -> Json:
+    """The document, with each `default` response replaced by the `x-statuses` that it stands for."""
+    for item in document["paths"].values():
+        for spec in item.values():
+            name = spec["responses"].get("default", {}).get("$ref", "").rpartition("/")[2]
+            if shared := document["components"]["responses"].get(name, {}).get("x-statuses"):
+                del spec["responses"]["default"]
+                spec["responses"] = shared | spec["responses"]
+    return document
 
 
 def _amended(baseline: Json) -> Json:

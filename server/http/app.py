@@ -59,7 +59,7 @@ class App:
     def __init__(
         self, config: Config, site: Site, file: ConfigFile | None = None, document: Json | None = None
     ) -> None:
-        document = document or contract.read_json("openapi.json")
+        document = contract.with_statuses(document or contract.read_json("openapi.json"))
         self._operations = contract.operations(document)
         self._handlers = find_handlers(list(self._operations))
         self._running = running(config, site, document)

@@ -162,6 +162,29 @@ def operations(document: Json) -> dict[str, Operation]:
     }
 
 
+def with_statuses(document: Json) -> Json:
+    """The document, with each `default` response replaced by the `x-statuses` that it stands for."""
+    paths = {
+        path: {method: spec | {"responses": _statuses(path, spec, document)} for method, spec in item.items()}
+        for path, item in document["paths"].items()
+    }
+    single = {
+        name: each for name, each in document["components"]["responses"].items() if "x-statuses" not in each
+    }
+    return document | {"paths": paths, "components": document["components"] | {"responses": single}}
+
+
+def _statuses(path: str, spec: Json, document: Json) -> Json:
+    own = dict(spec["responses"])
+    if "x-statuses" not in _resolved(own.get("default", {}), document):
+        return own
+    shared = _resolved(own.pop("default"), document)["x-statuses"]
+    applies = {"404": "{" in path, "408": "requestBody" in spec, "413": "requestBody" in spec}
+    return dict(
+        sorted(({status: each for status, each in shared.items() if applies.get(status, True)} | own).items())
+    )
+
+
 def _resolved(response: Json, document: Json) -> Json:
     name = response.get("$ref", "").rpartition("/")[2]
     return document["components"]["responses"][name] if name else response

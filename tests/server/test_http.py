@@ -191,7 +191,15 @@ def test_the_published_document_has_this_deployments_models_and_address(deploy, 
     document = deploy(config).customer().http.get("/openapi.json").json()
     assert document["servers"] == [{"url": "https://llm.example.com"}]
     assert document["components"]["schemas"]["ModelId"]["enum"] == ["m", "org/other"]
-    assert document["paths"] == read_json("openapi.json")["paths"]
+    assert list(document["paths"]) == list(read_json("openapi.json")["paths"])
+
+
+def test_the_published_document_lists_each_status_that_a_default_stands_for(gateway):
+    paths = gateway.http.get("/openapi.json").json()["paths"]
+    assert " ".join(paths["/v1/batches"]["get"]["responses"]) == "200 400 401 429 503"
+    assert " ".join(paths["/v1/batches/{batch_id}"]["get"]["responses"]) == "200 400 401 404 429 503"
+    assert " ".join(paths["/v1/embeddings"]["post"]["responses"]) == "200 400 401 408 413 429 503"
+    assert not [spec for item in paths.values() for spec in item.values() if "default" in spec["responses"]]
 
 
 def notices(response):
