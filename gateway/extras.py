@@ -26,7 +26,7 @@ Extra = Literal[
 MODULES: dict[Extra, tuple[str, ...]] = {
     "azure": ("azure.identity",),
     "bedrock": ("botocore",),
-    "documents": ("anydoc", "html_to_markdown", "lxml", "numpy", "puremagic", "pypdfium2", "w3lib"),
+    "documents": ("anydoc", "html_to_markdown", "liteparse", "lxml", "numpy", "puremagic", "w3lib"),
     "finetune": ("peft", "torch", "transformers"),
     "local": ("gguf", "huggingface_hub", "numpy", "xllamacpp"),
     "media": ("PIL", "av"),

@@ -15,6 +15,8 @@ from .private import StoredVectorStore
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _WORD = rf"(?V1)([{_UNSPACED}]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
+# Where a power or a footnote's mark starts, so that 10⁶ is not 106. A unit such as m² stays one word.
+_RAISED_MARK = r"(?=[⁰¹²³⁴-⁹])(?<=\d|\p{L}{3})"
 _ACCENTS = dict.fromkeys(range(0x300, 0x370))
 
 
@@ -55,6 +57,7 @@ def words(text: str) -> Iterator[str]:
     """Without case or accents. Scripts that run their words together give each character and each pair."""
     import regex
 
+    text = regex.sub(_RAISED_MARK, " ", text)
     plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS))
     for match in regex.finditer(_WORD, plain):
         if run := match[1]:

@@ -15,6 +15,7 @@ from support.shop import SMALL, Shop, sent
 from tollway.gateway import extras
 from tollway.gateway.limits.limiter import Limiter, Share
 from tollway.gateway.resources.vector_stores.documents import read_text
+from tollway.gateway.resources.vector_stores.passages import words
 from tollway.gateway.resources.vector_stores.readers.document import Unreadable
 from tollway.gateway.resources.vector_stores.readers.formats import read
 
@@ -33,9 +34,19 @@ HOLDS = {
     "part-scanned.pdf": ["Cover sheet"],
     "chrome-print.pdf": [
         "staff finds the first fluffy waffle",
-        "Ana 500\nBo 500",
+        "| Name | Debit | Credit |\n| --- | --- | --- |\n| Ana |  | 500 |\n| Bo | 500 |  |",
         "המשרד פתוח 24 שעות",
         "九点开门",
+    ],
+    "raised-digits.pdf": ["1,250² crates", "10⁶ kg"],
+    "table-blank-cells.pdf": ["| Bin | Received | Shipped |", "| A7 | 40 |  |\n| B2 |  | 40 |"],
+    "hyphen-at-line-end.pdf": ["Stoke-on-Trent, with form AB-X17 and the long-term plan"],
+    "arabic-lam-alef.pdf": [],
+    "header-footer-comment.docx": [
+        "The fee is 900 euros.",
+        "Header: Contract PX-4417",
+        "Footer: Valid until 31 March",
+        "Comment: Agreed: 750 instead.",
     ],
     "escaped.json": ['{"q": "营业时间", "a": "Café 九点开门"}'],
     "wordpad.rtf": ["Café Müller pays €1,250."],
@@ -43,6 +54,12 @@ HOLDS = {
     "slides.pptx": ["Fire plan", "Meet at gate 4"],
     "sheet.xlsx": [LEDGER],
     "declared-1252.html": ["Café Müller pays €1,250 – “net”."],
+}
+ARABIC = "page 1 of 1 was perhaps misread, since a PDF may hold Arabic and Indic letters out of order"
+TOLD = {
+    "part-scanned.pdf": "page 2 of 2 was not read; a scan or a picture needs OCR first",
+    "arabic-lam-alef.pdf": ARABIC,
+    "chrome-print.pdf": ARABIC,
 }
 
 
@@ -53,8 +70,8 @@ def case(name):
 @pytest.mark.parametrize("name", HOLDS)
 def test_a_file_is_read_as_it_was_written_whatever_its_name(name):
     document = read(case(name), name)
-    assert [words for words in HOLDS[name] if words not in document.text] == []
-    assert bool(document.unread) == (name == "part-scanned.pdf")
+    assert [text for text in HOLDS[name] if text not in document.text] == []
+    assert document.unread == TOLD.get(name, "")
     assert read(case(name), "upload") == document
 
 
@@ -74,6 +91,97 @@ def test_a_file_that_is_read_in_part_says_which_part_is_missing(shop):
 
 def test_a_blank_page_is_not_called_a_scan():
     assert read(pdf(["One"], [], ["Three"]), "a.pdf").unread == ""
+
+
+def test_a_long_pdf_is_read_to_its_last_page():
+    text = read(pdf(*([f"Leaf {number}"] for number in range(1, 1003))), "a.pdf").text
+    assert text.count("Leaf") == 1002
+
+
+def test_the_bytes_say_what_a_file_named_pdf_is():
+    assert read(case("sheet.xlsx"), "a.pdf").text == LEDGER
+    assert read(b"Content-Type: application/pdf\r\n\r\n" + pdf(["One"]), "a.pdf").text == "One"
+    with pytest.raises(Unreadable, match="does not start as one"):
+        read(b"Not found", "a.pdf")
+
+
+def test_a_pdf_keeps_the_signs_that_markdown_escapes():
+    assert (
+        read(pdf([r"2 * 3 in C:\\a\\*.txt, _x_ and a|b"]), "a.pdf").text
+        == r"2 * 3 in C:\a\*.txt, _x_ and a|b"
+    )
+
+
+def test_a_power_in_a_table_of_a_pdf_is_not_the_number_beside_it():
+    power = "10) Tj /F1 6 Tf 4 Ts (6) Tj 0 Ts /F1 9 Tf ("
+    rows = [("Name", "Dose", "Note"), ("Ana", power, "a"), ("Bo", "106", "b")]
+    cells = (
+        f"1 0 0 1 {40 + 120 * x} {700 - 15 * y} Tm ({cell}) Tj"
+        for y, row in enumerate(rows)
+        for x, cell in enumerate(row)
+    )
+    assert "| Ana | 10⁶ | a |\n| Bo | 106 | b |" in read(pdf([f") Tj {' '.join(cells)} ("]), "a.pdf").text
+
+
+def test_the_rest_of_a_pdf_tells_a_broken_word_from_a_compound():
+    first = ["An engineer and an engi-", "neer were em-", "ployed for a long-", "term trial of pre-"]
+    text = read(pdf([*first, "and post-war wheat."], ["A term is long."]), "a.pdf").text
+    assert "an engineer were employed for a long-term trial of pre- and post-war wheat." in text
+
+
+def test_a_raised_mark_is_no_part_of_the_word_that_is_searched_for():
+    assert list(words("1,250² 10⁶ Smith¹² m²")) == ["1", "250", "2", "10", "6", "smith", "12", "m2"]
+
+
+def with_parts(name, parts):
+    content = io.BytesIO(case(name))
+    with zipfile.ZipFile(content, "a") as archive:
+        for part, text in parts.items():
+            archive.writestr(part, text)
+    return content.getvalue()
+
+
+def png(width, height):
+    picture = io.BytesIO()
+    Image.new("RGB", (width, height)).save(picture, "PNG")
+    return picture.getvalue()
+
+
+def test_what_stands_beside_cells_and_slides_is_read():
+    notes = {
+        "xl/comments1.xml": '<comments><comment ref="B2"><text><r><t>Pa</t></r><r><t>id</t></r></text></comment></comments>',
+        "xl/worksheets/sheet9.xml": '<worksheet><sheetData><row/></sheetData><oddHeader>&amp;L&amp;"Arial,Bold"&amp;12R&amp;&amp;D&amp;RDraft&amp;P</oddHeader></worksheet>',
+        "xl/drawings/drawing1.xml": "<wsDr><col>7</col><txBody><p><r><t>Net</t></r></p><p><r><t>of tax</t></r></p></txBody></wsDr>",
+        "xl/charts/chart1.xml": "<chart><title><p><r><t>Sales</t></r></p></title></chart>",
+    }
+    lines = [LEDGER, "Comment on B2: Paid", "Header: R&D Draft", "Text box: Net of tax", "Chart: Sales"]
+    assert read(with_parts("sheet.xlsx", notes), "upload").text == "\n\n".join(lines)
+    notes = {
+        "ppt/comments/comment1.xml": "<cmLst><cm><text>Gate 5 now</text></cm></cmLst>",
+        "ppt/slides/slide9.xml": '<sld><sp><ph type="ftr"/><p><r><t>Secret</t></r></p></sp></sld>',
+    }
+    assert read(with_parts("slides.pptx", notes), "upload").text.endswith(
+        "Comment: Gate 5 now\n\nFooter: Secret"
+    )
+
+
+@pytest.mark.parametrize(("size", "is_told"), [((64, 64), False), ((600, 200), True)])
+def test_the_caller_is_told_of_any_picture_but_an_icon(size, is_told):
+    sheet = read(with_parts("sheet.xlsx", {"xl/media/image1.png": png(*size)}), "upload")
+    book = read(epub('<p>A<img src="a.png"/></p>', {"a.png": png(*size)}), "upload")
+    mail = EmailMessage()
+    mail["Received"] = "by relay.example.test"
+    mail.set_content("See below")
+    mail.add_related(png(*size), "image", "png", disposition="inline")
+    assert [bool(each.unread) for each in (sheet, book, read(mail.as_bytes(), "upload"))] == [is_told] * 3
+
+
+def test_the_caller_is_told_of_a_picture_among_a_pdfs_text():
+    def page(side):
+        picture = f"q {side} 0 0 {side} 40 300 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q"
+        return ["The quarter's figures are in the picture below.", f") Tj ET {picture} BT ("]
+
+    assert read(pdf(page(40), page(300)), "a.pdf").unread.startswith("page 2 of 2 was read without pictures")
 
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-16")])
@@ -124,18 +232,20 @@ def odt():
         for name in ("office", "text", "style")
     )
     style = '<style:style style:name="T" style:family="text"><style:text-properties style:text-position="super 58%"/></style:style>'
-    body = '<office:text><text:p>Dose: 10<text:span text:style-name="T">-6</text:span></text:p></office:text>'
+    body = '<office:text><text:p>Dose: 10<text:span text:style-name="T">-6</text:span><office:annotation><text:p>Too low</text:p></office:annotation></text:p></office:text>'
     content = f"<office:document-content {spaces}><office:automatic-styles>{style}</office:automatic-styles><office:body>{body}</office:body></office:document-content>"
-    return package("application/vnd.oasis.opendocument.text", {"content.xml": content})
+    margins = "<style:header><text:p>Ward<text:tab/>9</text:p></style:header><style:footer><text:p>Page <text:page-number>1</text:page-number></text:p></style:footer>"
+    styles = f"<office:document-styles {spaces}>{margins}</office:document-styles>"
+    return package("application/vnd.oasis.opendocument.text", {"content.xml": content, "styles.xml": styles})
 
 
-def epub():
+def epub(body='<p>Do<b>se</b>: 10<sup>-6</sup></p><ol type="i" start="4"><li>Wait</li></ol>', more=()):
     parts = {
         "META-INF/container.xml": '<container xmlns="urn:oasis:names:tc:opendocument:xmlns:container"><rootfiles><rootfile full-path="a.opf"/></rootfiles></container>',
         "a.opf": '<package xmlns="http://www.idpf.org/2007/opf"><manifest><item id="a" href="a.xhtml" media-type="application/xhtml+xml"/></manifest><spine><itemref idref="a"/></spine></package>',
-        "a.xhtml": '<html xmlns="http://www.w3.org/1999/xhtml"><body><p>Do<b>se</b>: 10<sup>-6</sup></p><ol type="i" start="4"><li>Wait</li></ol></body></html>',
+        "a.xhtml": f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{body}</body></html>',
     }
-    return package("application/epub+zip", parts)
+    return package("application/epub+zip", parts | dict(more))
 
 
 NOTEBOOK = {
@@ -148,9 +258,13 @@ NOTEBOOK = {
     ]
 }
 OTHERS = {
-    "odt": (odt(), "Dose: 10⁻⁶"),
+    "odt": (odt(), "Dose: 10⁻⁶\n\nHeader: Ward 9\n\nComment: Too low"),
     "epub": (epub(), "Dose: 10⁻⁶\n\niv. Wait"),
     "rtf": (rb"{\rtf1\ansi 10{\super\fs20 -6} or 2\super 3\nosupersub 4}", "10⁻⁶ or 2³4"),
+    "rtf with margins": (
+        rb"{\rtf1\ansi\headery720{\headerr\pard PX-1\par}Fee{\*\annotation Agreed} due\par}",
+        "[^rtf0]Fee[^rtf1] due\n\n[^rtf0]: Header: PX-1\n\n[^rtf1]: Comment: Agreed",
+    ),
     "shift_jis": ('<meta charset="shift_jis"><p>①山田</p>'.encode("cp932"), "①山田"),
     "saved again as UTF-8": ('<meta charset="windows-1252"><p>Café</p>'.encode(), "Café"),
     "JSON Lines": (

@@ -1,6 +1,7 @@
 """Reads the file on standard input, whose name ends as the argument does, and prints the result as JSON."""
 
 import json
+import os
 import sys
 
 from .document import MAX_SECONDS, MAX_TEXT_BYTES, TOO_MUCH_TEXT, Unreadable
@@ -26,6 +27,8 @@ def _result(name: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    # LiteParse would start a thread for each core, and on a large machine their heaps alone fill the limit.
+    os.environ["TOKIO_WORKER_THREADS"] = "1"
     if sys.platform == "linux":
         import resource
 

@@ -6,6 +6,7 @@ from typing import Literal
 MAX_TEXT_BYTES = 20 * 2**20
 MAX_SECONDS = 300
 TOO_MUCH_TEXT = f"the file has more than {MAX_TEXT_BYTES} bytes of text; split it"
+OCR = "a scan or a picture needs OCR first"
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from email.message import Message
 from typing import cast
 
 from .document import Document, Unreadable
-from .text import READABLE, decode, form_of, read_notebook, read_plain
+from .text import OLE, READABLE, decode, form_of, read_notebook, read_plain
 
 _MAIL_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 
@@ -34,7 +34,7 @@ def _binary_form(data: bytes, name: str) -> str:
         kind = ""
     if data.startswith(b"PK\x03\x04"):  # puremagic names one of the many formats that are ZIP files
         kind = "ZIP"
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+    elif data.startswith(OLE):
         kind = "Outlook, or Office with a password"
     problem = f"the file's format is {kind}" if kind else "the file holds NUL characters"
     raise Unreadable(f"{problem}; {READABLE}", "unsupported_file")
@@ -60,13 +60,14 @@ def _read_as(form: str, data: bytes, name: str) -> Document:
 
     from .office import read_office
 
-    return Document(read_office(decode(data).encode() if form == "csv" else data, cast(Format, form)))
+    return read_office(decode(data).encode() if form == "csv" else data, cast(Format, form))
 
 
 def _read_mail(data: bytes) -> Document:
     from w3lib.encoding import resolve_encoding
 
     from .html import html_to_text
+    from .pictures import may_hold_text
 
     mail = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
     parts, unread = ["\n".join(f"{name}: {mail[name]}" for name in _MAIL_HEADERS if mail[name])], []
@@ -78,7 +79,8 @@ def _read_mail(data: bytes) -> Document:
     others = {id(each) for part in mail.walk() if _is_choice(part) for each in part.get_payload()}
     for part in mail.walk():
         name = part.get_filename() or ""
-        is_decoration = part.get_content_maintype() == "image" and not part.is_attachment()
+        is_inline = part.get_content_maintype() == "image" and not part.is_attachment()
+        is_decoration = is_inline and not may_hold_text(cast(bytes, part.get_payload(decode=True)))
         is_repeat = id(part) in others and part.get_content_subtype() == "plain"
         if part is body or part.is_multipart() or is_decoration or is_repeat:
             continue

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import anydoc
 
+from . import typography
+
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
@@ -88,11 +90,5 @@ def _table(table: anydoc.Table) -> str:
     first = next((index for index, count in enumerate(filled) if count > 1), 0)
     if first and filled[first] < 3 and not all(row[0] for row in rows[:first]):
         first = 0
-    lines = [_row(row) for row in rows[first:]]
-    if lines:
-        lines.insert(1, _row(["---"] * len(rows[first])))
-    return "\n\n".join([*map("".join, rows[:first]), "\n".join(lines)])
-
-
-def _row(cells: list[str]) -> str:
-    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+    titles = map("".join, rows[:first])
+    return "\n\n".join([*titles, typography.table(rows[first], rows[first + 1 :])]) if rows else ""

@@ -1,69 +1,137 @@
-"""A PDF's text layer and form values, by PDFium."""
+"""A PDF's text layer, tables, form values and comments, by LiteParse. Its OCR stays off."""
 
-import ctypes
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 
-import pypdfium2 as pdfium
-from pypdfium2 import raw
+from liteparse import LiteParse, ParseError
+from liteparse.types import LayoutBlock, LayoutCell, ParsedPage, WordBox
 
-from .document import Document, Unreadable
+from .document import OCR, Document, Unreadable
+from .hyphens import line_breaks, rejoined
+from .text import HEAD
+from .typography import raised, table
 
 STAMP_LENGTH = 100  # a scanner may add this many characters to a page, such as its name and a number
+LOGO_SHARE = 0.03  # of a page; a larger picture may hold something to read
 MAX_PAGES_NAMED = 30
+
+_SCAN = f"not read; {OCR}"
+_PICTURE = "read without pictures, whose text needs OCR first"
+_FONT = "perhaps misread, since a font does not say which letters it draws"
+_SCRIPT = "perhaps misread, since a PDF may hold Arabic and Indic letters out of order"
+_SHAPED = re.compile("[\u0620-\u06d3\u0900-\u0dff\ufb50-\ufdff\ufe70-\ufefc]{2}")
+_MARKUP = re.compile(r"\\([\\*_`#>+.)|~\[\]-])|<sup>(.*?)</sup>|</?(?:u|sub)>|\*")
 
 
 def read_pdf(data: bytes) -> Document:
-    try:
-        pdf = pdfium.PdfDocument(data)
-    except pdfium.PdfiumError as error:
-        if error.err_code == raw.FPDF_ERR_PASSWORD:
-            raise Unreadable("the PDF needs a password; save a copy without one") from None
-        raise
-    pdf.init_forms()
-    pages, scans = [], []
-    for number, page in enumerate(pdf, 1):
-        # PDFium puts U+0002 for the hyphen of a word that it has joined across lines.
-        text = page.get_textpage().get_text_bounded().replace("\r\n", "\n").replace("\x02", "").strip()
-        if _is_scan(page, text):
-            scans.append(str(number))
-        pages.append("\n".join(filter(None, [text, *_entries(pdf, page)])))
-        page.close()
+    # LiteParse would hand any other format to LibreOffice.
+    if (start := data.find(b"%PDF-", 0, HEAD)) < 0:
+        raise Unreadable("the file cannot be read as PDF: it does not start as one")
+    pages, breaks = [], []
+    doubts = defaultdict[str, list[int]](list)
+    for page in _pages(data[start:]):
+        text = "\n\n".join(filter(None, (_block(page, block) for block in page.blocks or ())))
+        if doubt := _doubt(page, text):
+            doubts[doubt].append(page.page_num)
+        pages.append("\n\n".join(filter(None, [text, "\n".join(_entries(page))])))
+        breaks.append(line_breaks([item.text for item in page.text_items]))
     if not any(pages):
         raise Unreadable("the PDF has no text; a scan needs OCR first")
-    named = ", ".join(scans[:MAX_PAGES_NAMED]) + (", …" if scans[MAX_PAGES_NAMED:] else "")
-    which = f"page {named} of {len(pages)} was" if len(scans) == 1 else f"pages {named} of {len(pages)} were"
-    unread = f"{which} not read; a scan or a picture needs OCR first" if scans else ""
-    return Document("\n\n".join(filter(None, pages)), unread)
+    unread = "; ".join(f"{_named(numbers, len(pages))} {doubt}" for doubt, numbers in doubts.items())
+    return Document("\n\n".join(filter(None, rejoined(pages, breaks))), unread)
 
 
-def _is_scan(page: Any, text: str) -> bool:
-    if len(text) > STAMP_LENGTH:
-        return False
-    boxes = [image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
-    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
-    return bool(covered > page.get_width() * page.get_height() / 2 if text else boxes)
+def _pages(data: bytes) -> Iterator[ParsedPage]:
+    parser = LiteParse(
+        ocr_enabled=False,
+        quiet=True,
+        max_pages=2**31 - 1,  # by default it stops at 1,000 without a word
+        output_format="markdown",
+        image_mode="off",
+        extract_links=False,
+        keep_headers_footers=True,
+        preserve_very_small_text=True,
+        extract_blocks=True,
+        emit_word_boxes=True,
+        extract_annotations=True,
+        extract_form_fields=True,
+        include_complexity=True,
+    )
+    try:
+        for batch in parser.parse_batches(data):
+            yield from batch.result.pages
+    except ParseError as error:
+        if "password" in str(error):
+            raise Unreadable("the PDF needs a password; save a copy without one") from None
+        raise
 
 
-def _entries(pdf: Any, page: Any) -> Iterator[str]:
+def _block(page: ParsedPage, block: LayoutBlock) -> str:
+    if block.kind == "table":
+        words = pairwise(word for item in page.text_items for word in item.words)
+        raised_words = [(base, word) for base, word in words if _is_raised(word, base)]
+        rows = [
+            [_cell(cell, raised_words) for cell in row] for row in [block.header, *(block.rows or ())] if row
+        ]
+        return table(rows[0], rows[1:]) if rows else ""
+    if lines := "\n".join(block.lines or ()).rstrip():
+        return f"```\n{lines}\n```"
+    text = _plain(block.text or "")
+    if block.kind == "heading":
+        return f"{'#' * (block.level or 1)} {text}"
+    return f"{block.marker if block.ordered else '-'} {text}" if block.kind == "list_item" else text
+
+
+def _plain(markdown: str) -> str:
+    """Without emphasis and escapes, which would split the words that a search must match."""
+    return _MARKUP.sub(lambda mark: mark[1] or raised(_plain(mark[2] or "")), markdown)
+
+
+def _cell(cell: LayoutCell, raised_words: list[tuple[WordBox, WordBox]]) -> str:
+    """LiteParse marks raised text only outside tables, so here the words' boxes tell."""
+    text, box = cell.text, cell.bbox
+    for base, word in raised_words:
+        x, y = base.x + base.width / 2, base.y + base.height / 2
+        if box and 0 <= x - box.x <= box.width and 0 <= y - box.y <= box.height:
+            for gap in ("", " "):
+                text = text.replace(base.text + gap + word.text, base.text + raised(word.text), 1)
+    return text
+
+
+def _is_raised(word: WordBox, before: WordBox) -> bool:
+    rise = (before.y + before.height) - (word.y + word.height)
+    gap = word.x - (before.x + before.width)
+    return word.height < 0.85 * before.height and 0.2 < rise / before.height < 1 and abs(gap) < word.height
+
+
+def _entries(page: ParsedPage) -> Iterator[str]:
     """What was typed into the page's fields or onto it, which is no part of its text layer."""
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        note = raw.FPDFPage_GetAnnot(page, index)
-        kind, form = raw.FPDFAnnot_GetSubtype(note), pdf.formenv
-        if kind == raw.FPDF_ANNOT_FREETEXT:
-            yield _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
-        elif kind == raw.FPDF_ANNOT_WIDGET and form:
-            value = _string(raw.FPDFAnnot_GetFormFieldValue, form, note)
-            field = raw.FPDFAnnot_GetFormFieldType(form, note)
-            is_button = field in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
-            if value and (not is_button or raw.FPDFAnnot_IsChecked(form, note)):
-                label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, note)
-                yield f"{label or _string(raw.FPDFAnnot_GetFormFieldName, form, note)}: {value}"
-        raw.FPDFPage_CloseAnnot(note)
+    for field in page.form_fields or ():
+        if field.checked is not False and (value := ", ".join(field.selected_options) or field.value):
+            yield f"{field.alternate_name or field.name}: {value}"
+    for note in page.annotations or ():
+        if note.contents and note.subtype not in ("link", "popup", "widget"):
+            yield note.contents if note.subtype == "freetext" else f"Comment: {note.contents}"
 
 
-def _string(getter: Callable[..., int], *arguments: object) -> str:
-    size = getter(*arguments, None, 0)
-    buffer = ctypes.create_string_buffer(size)
-    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
-    return buffer.raw.decode("utf-16-le", "replace").rstrip("\0").replace("\r\n", "\n").replace("\r", "\n")
+def _doubt(page: ParsedPage, text: str) -> str:
+    """The gravest reason to think that a person would read more on the page, or something else."""
+    signs = page.complexity
+    assert signs and signs.layout
+    is_drawn = signs.image_block_count or signs.layout.figure_count
+    is_covered = signs.full_page_image or signs.image_coverage > 0.5
+    if (is_covered and len(text) <= STAMP_LENGTH) or (is_drawn and not text):
+        return _SCAN
+    if _SHAPED.search(text):
+        return _SCRIPT
+    if signs.is_garbled:
+        return _FONT
+    is_backdrop = signs.full_page_image and "invisible-text-layer" not in signs.reasons
+    return _PICTURE if is_backdrop or signs.largest_image_coverage > LOGO_SHARE else ""
+
+
+def _named(numbers: list[int], total: int) -> str:
+    named = ", ".join(map(str, numbers[:MAX_PAGES_NAMED])) + (", …" if numbers[MAX_PAGES_NAMED:] else "")
+    return f"page {named} of {total} was" if len(numbers) == 1 else f"pages {named} of {total} were"

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from .document import Unreadable
 
 HEAD = 4096  # the bytes by which a format is known
+OLE = b"\xd0\xcf\x11\xe0"  # how the files of Outlook, and of Office before 2007, start
 READABLE = (
     "Tollway reads PDF, Word, PowerPoint, Excel, OpenDocument, RTF, EPUB, mail, HTML, "
     "and text saved as UTF-8 or UTF-16"
@@ -41,7 +42,7 @@ def form_of(data: bytes, name: str) -> str:
     if head.startswith("{\\rtf"):
         return "rtf"
     if "\0" in head:
-        return "pdf" if suffix == ".pdf" else "binary"
+        return "pdf" if suffix == ".pdf" and "%PDF-" in head else "binary"
     # Markdown and templates often start with an element.
     if _PAGE.match(head) or (not suffix and _FRAGMENT.match(head)):
         return "html"
@@ -77,6 +78,8 @@ def read_notebook(data: bytes) -> str:
         parts.append(f"```\n{source}\n```" if cell["cell_type"] == "code" else source)
         for output in cell.get("outputs", ()):
             parts.append("".join(output.get("text") or output.get("data", {}).get("text/plain", "")))
+            if "ename" in output:
+                parts.append(f"{output['ename']}: {output.get('evalue', '')}")
     return without_data_urls("\n\n".join(filter(None, parts)))
 
 
