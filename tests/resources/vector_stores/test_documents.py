@@ -105,6 +105,13 @@ def test_the_bytes_say_what_a_file_named_pdf_is():
         read(b"Not found", "a.pdf")
 
 
+def test_a_line_that_runs_up_the_margin_of_a_pdf_is_read():
+    stamp = ") Tj /F1 20 Tf 0 1 -1 0 30 560 Tm (Received 30 September) Tj ("
+    lines = [f"Line {number} of a report that fills much of the width of its page." for number in range(30)]
+    text = read(pdf([*lines, stamp]), "a.pdf").text
+    assert text.count("Received 30 September") == 1 and text.count("of a report") == 30
+
+
 def test_a_pdf_keeps_the_signs_that_markdown_escapes():
     assert (
         read(pdf([r"2 * 3 in C:\\a\\*.txt, _x_ and a|b"]), "a.pdf").text

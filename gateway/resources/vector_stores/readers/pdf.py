@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from unicodedata import normalize
 
 from liteparse import LiteParse, ParseError
 from liteparse.types import LayoutBlock, LayoutCell, ParsedPage, WordBox
@@ -19,9 +20,10 @@ MAX_PAGES_NAMED = 30
 
 _SCAN = f"not read; {OCR}"
 _PICTURE = "read without pictures, whose text needs OCR first"
-_FONT = "perhaps misread, since a font does not say which letters it draws"
+_FONT = "perhaps misread, since some characters could not be made out"
 _SCRIPT = "perhaps misread, since a PDF may hold Arabic and Indic letters out of order"
 _SHAPED = re.compile("[\u0620-\u06d3\u0900-\u0dff\ufb50-\ufdff\ufe70-\ufefc]{2}")
+_HALF_FRACTION = re.compile(r"(?<!\w)⁄")  # LiteParse drops a numerator that overlaps its slash
 _MARKUP = re.compile(r"\\([\\*_`#>+.)|~\[\]-])|<sup>(.*?)</sup>|</?(?:u|sub)>|\*")
 
 
@@ -33,6 +35,7 @@ def read_pdf(data: bytes) -> Document:
     doubts = defaultdict[str, list[int]](list)
     for page in _pages(data[start:]):
         text = "\n\n".join(filter(None, (_block(page, block) for block in page.blocks or ())))
+        text = "\n\n".join(filter(None, [text, *_left_out(page, text)]))
         if doubt := _doubt(page, text):
             doubts[doubt].append(page.page_num)
         pages.append("\n\n".join(filter(None, [text, "\n".join(_entries(page))])))
@@ -106,6 +109,18 @@ def _is_raised(word: WordBox, before: WordBox) -> bool:
     return word.height < 0.85 * before.height and 0.2 < rise / before.height < 1 and abs(gap) < word.height
 
 
+def _left_out(page: ParsedPage, text: str) -> list[str]:
+    """What the layout has no place for, such as a line that runs up the margin."""
+    placed = {index for block in page.blocks or () for index in block.text_item_indices}
+    items = [item.text.strip() for index, item in enumerate(page.text_items) if index not in placed]
+    letters = _letters(text) if items else ""
+    return [item for item in items if _letters(item) not in letters]
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W+", "", normalize("NFKC", text))
+
+
 def _entries(page: ParsedPage) -> Iterator[str]:
     """What was typed into the page's fields or onto it, which is no part of its text layer."""
     for field in page.form_fields or ():
@@ -126,7 +141,7 @@ def _doubt(page: ParsedPage, text: str) -> str:
         return _SCAN
     if _SHAPED.search(text):
         return _SCRIPT
-    if signs.is_garbled:
+    if signs.is_garbled or _HALF_FRACTION.search(text):
         return _FONT
     is_backdrop = signs.full_page_image and "invisible-text-layer" not in signs.reasons
     return _PICTURE if is_backdrop or signs.largest_image_coverage > LOGO_SHARE else ""
