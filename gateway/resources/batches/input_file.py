@@ -40,7 +40,7 @@ async def pages(file: IO[bytes]) -> AsyncIterator[list[Line]]:
 
 
 class InputValidator:
-    """Checks each line's form, URL and custom id. A bad body fails only its own line, later."""
+    """Checks each line's form, URL, custom id and `stream`. Any other bad body fails only its line."""
 
     def __init__(self, job: BatchJob, batch: Batch) -> None:
         self._job = job
@@ -91,6 +91,9 @@ class InputValidator:
         if route_of(record["url"]) != route_of(endpoint):
             cause = f"url: must be the batch's endpoint, {endpoint}"
             raise BadLine(line.number, cause, code="url_mismatch", param="url")
+        if record["body"].get("stream") is True:
+            cause = "body.stream: streaming is not supported in a batch, whose answers go into a file"
+            raise BadLine(line.number, cause, code="streaming_unsupported", param="body.stream")
         if len(self._models) < 2:
             model = record["body"].get("model")
             self._models.add(model[:200] if isinstance(model, str) else None)

@@ -125,15 +125,21 @@ def test_a_bad_body_fails_its_own_line_with_the_live_routes_refusal(serve):
     deep = json.loads("[" * 120 + "]" * 120)
     bad = [request("a", temperature="hot"), request("b", model="n"), request("c", unknown=deep)]
     bad.append(request("d", messages=[{"role": "user", "content": "bin " * 5000}]))
-    batch = run(customer, [*bad, request("streamed", stream=True), request("good")])
-    assert (batch.status, counts(batch), batch.model) == ("completed", (6, 1, 5), None)
+    batch = run(customer, [*bad, request("good", stream=False)])
+    assert (batch.status, counts(batch), batch.model) == ("completed", (5, 1, 4), None)
 
-    *refused, streamed = (result["response"] for result in results(customer, batch.error_file_id))
+    refused = [result["response"] for result in results(customer, batch.error_file_id)]
     live = [customer.http.post(line["url"], json=line["body"]) for line in bad]
     assert [each["status_code"] for each in refused] == [400] * 4
     assert [each["body"] for each in refused[:3]] == [each.json() for each in live[:3]]
     assert refused[3]["body"]["error"]["code"] == live[3].json()["error"]["code"] == "CONTEXT_LENGTH_EXCEEDED"
-    assert (streamed["status_code"], streamed["body"]["error"]["param"]) == (400, "stream")
+
+
+def test_a_line_that_asks_for_a_stream_fails_the_batch_before_anything_is_spent(gateway, upstream):
+    batch = run(gateway, [request("good"), request("streamed", stream=True)])
+    [error] = batch.errors.data
+    assert (batch.status, upstream.requests) == ("failed", [])
+    assert (error.code, error.line, error.param) == ("streaming_unsupported", 2, "body.stream")
 
 
 def test_creating_needs_a_batch_file_and_a_known_endpoint(gateway):
