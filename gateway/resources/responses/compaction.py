@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import cast
 
 from ....generated.models import CompactedResponse, CompactRequest, ResponsesRequest
-from ...conversation import Media, Message, Part, Text, ToolCall, ToolResult
+from ...conversation import Json, Media, Message, Part, Text, ToolCall, ToolResult
 from ...dialects.responses import summaries
 from ...dialects.responses.caller_answer import write_usage
 from ...dialects.responses.caller_request import input_items, read_request
@@ -26,6 +26,9 @@ _INSTRUCTIONS = (
     "every fact, name, number and decision; what tools found; and what is still to be done."
 )
 _REQUEST = "\n\n[End of transcript] Write the summary now, and nothing else."
+# The user's words that stay. A byte for each token of the window fills about a quarter of it.
+_KEPT_BYTES = 80_000
+_MESSAGE_BYTES = 16  # for a message's framing
 _SETTINGS = (
     "model",
     "instructions",
@@ -49,7 +52,7 @@ async def open_compaction(storage: Storage, given: CompactRequest) -> "Compactio
 
 
 class Compaction:
-    """System messages and calls that still await their results are kept as they are."""
+    """Writes the summary. System messages, the user's latest words and unanswered calls stay beside it."""
 
     def __init__(self, storage: Storage, body: ResponsesRequest, items: list[Item]) -> None:
         self._storage = storage
@@ -59,7 +62,10 @@ class Compaction:
         if not said:
             raise BadRequest("input must hold at least one message", param="input")
         system = [part for message in said if message.role == "system" for part in message.parts]
-        self._system = list(dict.fromkeys(part.text for part in system if isinstance(part, Text)))
+        self._said = list(_said(items))
+        shown_again = {text for role, texts in self._said if role != "user" for text in texts}
+        texts = (part.text for part in system if isinstance(part, Text) and part.text not in shown_again)
+        self._system = list(dict.fromkeys(texts))  # those that an earlier compaction item held
         self._transcript = _joined([part for message in request.messages for part in _as_text(message)])
         prompt = Message("user", _joined([*self._transcript, Text(_REQUEST)]))
         messages = [Message("system", [Text(_INSTRUCTIONS)]), prompt]
@@ -69,21 +75,46 @@ class Compaction:
         answer = await whole_answer(generate(scope, model, self.request, hooks=[Attachments(self._storage)]))
         choice = answer.choices[0]
         summary = "".join(part.text for part in choice.parts if isinstance(part, Text)).strip()
+        room = min(model.preferred.window.size or _KEPT_BYTES, _KEPT_BYTES)
         if not summary or choice.has_refusal or choice.finish == "content_filter":
             # Nothing is made shorter, but nothing is lost.
+            room = 0
             summary = "".join(part.text for part in self._transcript if isinstance(part, Text)).strip()
         token = summaries.pack(summaries.Summary(self._system, summary))
-        pending = [shown(with_id(item, answer.id, place)) for place, item in enumerate(self._pending, 1)]
+        compaction: Item = {"type": "compaction", "id": f"cmp_{answer.id}_0", "encrypted_content": token}
+        kept = _kept(self._said, room)
+        items = [shown(with_id(item, answer.id, at)) for at, item in enumerate([*kept, *self._pending], 1)]
         return {
             "id": ID_PREFIX + answer.id,
             "object": "response.compaction",
             "created_at": answer.created,
-            "output": [
-                {"type": "compaction", "id": f"cmp_{answer.id}_0", "encrypted_content": token},
-                *pending,
-            ],
+            "output": [*items[: len(kept)], compaction, *items[len(kept) :]],
             "usage": write_usage(answer.usage),
         }
+
+
+def _said(items: Sequence[Item]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The role and the texts of each message that is not the model's, and of a system message once."""
+    seen = set()
+    for item in items:
+        if type_of(item) == "message" and item.get("role") != "assistant":
+            message = cast(Json, shown(item))
+            texts = tuple(part["text"] for part in message["content"] if part.get("type") == "input_text")
+            if texts and (message["role"] == "user" or texts not in seen):
+                yield message["role"], texts
+            if message["role"] != "user":
+                seen.add(texts)
+
+
+def _kept(said: Sequence[tuple[str, tuple[str, ...]]], room: int) -> list[Item]:
+    """All system messages, and the latest of the user's that fit in `room` bytes."""
+    kept = []
+    for role, texts in reversed(said):
+        size = _MESSAGE_BYTES + sum(len(text[: room + 1].encode()) for text in texts) if role == "user" else 0
+        if size <= room:
+            room -= size
+            kept.append({"role": role, "content": [{"type": "input_text", "text": text} for text in texts]})
+    return cast(list[Item], kept[::-1])
 
 
 def _first_pending(items: Sequence[Item]) -> int:

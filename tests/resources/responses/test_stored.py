@@ -12,6 +12,7 @@ import pytest
 from support.gateway import config_for, eventually
 from support.responses import STOCK, both_ways, respond, result
 from support.upstream import Call, Reply
+from tollway.gateway.dialects.responses import summaries
 from tollway.gateway.store.connections import unavailable
 from tollway.gateway.store.database import Store
 
@@ -184,13 +185,43 @@ def test_a_compacted_conversation_goes_on_from_its_summary(gateway, upstream):
     upstream.will(Reply("", calls=[Call("stock", {"bin": "A"}, "c1")]), Reply("Ann asks about bin A."))
     items = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": "I am Ann. A?"}]
     first = respond(gateway, input=items, tools=[STOCK], store=True)
-    raw = gateway.openai.responses.with_raw_response.compact(model="m", previous_response_id=first.id)
+    raw = gateway.http.post("/v1/responses/compact", json={"model": "m", "previous_response_id": first.id})
     assert "I am Ann. A?" in sent(upstream)[-1][1]
     assert float(raw.headers["x-response-cost"]) > 0
-    respond(gateway, input=[*(item.to_dict() for item in raw.parse().output), result("c1", "7")])
-    system, summary, call, answer = sent(upstream)
+    output = raw.json()["output"]
+    kinds = [item.get("role", item["type"]) for item in output]
+    assert kinds == ["developer", "user", "compaction", "function_call"]
+    respond(gateway, input=[*output, result("c1", "7")])
+    system, *said, call, answer = sent(upstream)
     assert (system, call[0], answer) == (("system", "Be brief."), "assistant", ("tool", "7"))
-    assert summary[1].endswith("Ann asks about bin A.")
+    assert said[0][1].startswith("I am Ann. A?")
+    assert said[-1][1].endswith("Ann asks about bin A.")
+
+
+def compacted(customer, items):
+    output = customer.http.post("/v1/responses/compact", json={"model": "m", "input": items}).json()["output"]
+    return output, [part["text"] for item in output[:-1] for part in item["content"]]
+
+
+def test_compaction_keeps_the_latest_user_messages_that_leave_room(serve):
+    customer, questions = serve(context_window=2000), [f"{turn} " + "bins " * 120 for turn in range(5)]
+    items = [{"role": "system", "content": "Be brief."}]
+    for question in (*questions, "pasted " * 400):
+        items += [{"role": "user", "content": question}, {"role": "assistant", "content": "Done"}]
+    output, texts = compacted(customer, items)
+    assert texts == ["Be brief.", *questions[2:]]
+    again, texts = compacted(customer, [items[0], *output, {"role": "user", "content": "More?"}])
+    assert texts == ["Be brief.", *questions[2:], "More?"]
+    assert [item["type"] for item in again].count("compaction") == 1
+
+
+def test_system_messages_in_an_earlier_compaction_item_outlast_the_next(gateway, upstream):
+    earlier = {
+        "type": "compaction",
+        "encrypted_content": summaries.pack(summaries.Summary(["Be brief."], "A.")),
+    }
+    respond(gateway, input=compacted(gateway, [earlier])[0])
+    assert sent(upstream)[0] == ("system", "Be brief.")
 
 
 def test_a_model_that_writes_no_summary_loses_nothing(gateway, upstream):
