@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 Json = dict[str, Any]
@@ -40,6 +41,8 @@ def problems(document: Json) -> list[str]:
         if not schema.get("description"):
             found.append(f"schema {name} needs a description")
         found += [f"{name}{place} is an object without a name" for place in _nameless_objects(schema)]
+    found += _bad_deprecations(document["paths"], "paths")
+    found += _bad_deprecations(schemas, "schemas")
     return found + [
         f"{target} does not exist" for target in sorted(set(_broken_references(document, document)))
     ]
@@ -97,6 +100,33 @@ def _nameless_objects(node: Any, place: str = "") -> Iterator[str]:
     for step, child in children.items():
         if isinstance(child, dict):
             yield from _nameless_objects(child, place + step)
+
+
+def _bad_deprecations(node: Any, place: str) -> Iterator[str]:
+    """The headers need a day, and other tools read only `deprecated`."""
+    if isinstance(node, dict):
+        days = {key: node[key] for key in ("x-deprecated-at", "x-sunset-at") if key in node}
+        if wrong := [key for key, day in days.items() if not _is_day(day)]:
+            yield f"{place}: {wrong[0]} must be a day such as 2027-01-31"
+        elif node.get("deprecated") is True and "x-deprecated-at" not in days:
+            yield f"{place} is deprecated, and needs x-deprecated-at"
+        elif days and node.get("deprecated") is not True:
+            yield f"{place} has a day of deprecation or sunset, and needs deprecated: true"
+        elif list(days.values()) != sorted(days.values()):
+            yield f"{place}: x-sunset-at is before x-deprecated-at"
+        for name in node.get("required", ()) if "properties" in node else ():
+            if "x-sunset-at" in node["properties"].get(name, {}):
+                yield f"{place}.{name} is required, so it cannot have a sunset"
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _bad_deprecations(child, place if key == "properties" else f"{place}.{key}")
+
+
+def _is_day(text: Any) -> bool:
+    try:
+        return bool(date.fromisoformat(text).isoformat() == text)
+    except (TypeError, ValueError):
+        return False
 
 
 def _broken_references(document: Json, node: Any) -> Iterator[str]:

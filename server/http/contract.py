@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qsl
 
 import orjson
@@ -14,36 +12,18 @@ import orjson
 from ...gateway.billing.rate_limits import Policy
 from ...gateway.conversation import Json
 from ...gateway.limits.json_text import JsonLimits
-from ...handlers.call import Notice
-from . import multipart
+from . import deprecations, multipart
 from .unknown_names import ClosedValidator, refuse_unknown
 from .validation import Validator
 
 ROOT = Path(__file__).parents[2]
 URL_ENCODED = "application/x-www-form-urlencoded"
 PAGE_FORM_BYTES = 16 * 1024
-_EACH = "[]"  # a step of a field's path, through every item of an array
 
 
 def read_json(name: str) -> Json:
     document: Json = orjson.loads((ROOT / name).read_text(encoding="utf-8-sig"))
     return document
-
-
-@dataclass(frozen=True, slots=True)
-class DeprecatedField:
-    """A deprecated field or parameter, by its path from the root of the request."""
-
-    path: tuple[str, ...]
-    notice: Notice
-
-    def is_in(self, value: Any, depth: int = 0) -> bool:
-        if depth == len(self.path):
-            return True
-        step = self.path[depth]
-        if step == _EACH:
-            return isinstance(value, list) and any(self.is_in(item, depth + 1) for item in value)
-        return isinstance(value, dict) and step in value and self.is_in(value[step], depth + 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +47,7 @@ class Operation:
         self.takes_metrics_key: bool = spec.get("x-takes-metrics-key", False)
         self.takes_scim_token: bool = spec.get("x-takes-scim-token", False)
         self.roles: list[str] = spec.get("x-roles", [])
-        self.notice = _notice(spec)
+        self.deprecation = list(deprecations.of_operation(spec))
 
         known = document["components"]["securitySchemes"]
         schemes = [known[name] for option in (document | spec)["security"] for name in option]
@@ -99,9 +79,7 @@ class Operation:
         self.is_by_team = "team" in self._query
         required = [each["name"] for each in query if each.get("required")]
         self._query_validator = Validator({"properties": self._query, "required": required}, document)
-        self.deprecated_parameters = [
-            DeprecatedField((each["name"],), notice) for each in query if (notice := _notice(each))
-        ]
+        self.deprecated_parameters = deprecations.of_parameters(query)
 
         bodies = {
             kind: each["schema"] for kind, each in spec.get("requestBody", {}).get("content", {}).items()
@@ -122,7 +100,7 @@ class Operation:
         encoded = bodies.get(URL_ENCODED)
         self.page_form = multipart.FormReader(encoded, document) if encoded else None
         either = {"anyOf": list(bodies.values())}
-        self.deprecated_fields = list(dict.fromkeys(_deprecated_fields(either, document, (), ())))
+        self.deprecated_fields = deprecations.of_fields(either, document)
         self._fields = {"model", *_field_names(either, document)} if self.is_paid else set()
         if self.dialect == "gemini":  # Google's JSON takes snake_case too
             self._fields |= {re.sub("(?=[A-Z])", "_", name).lower() for name in self._fields}
@@ -197,32 +175,9 @@ def _cookie(schemes: Iterable[Json]) -> Cookie | None:
     return None
 
 
-def _notice(node: Json) -> Notice | None:
-    days = [node.get(mark) for mark in ("x-deprecated-at", "x-sunset-at")]
-    if not any(days):
-        return None
-    return Notice(*(day and datetime.fromisoformat(day).replace(tzinfo=UTC) for day in days))
-
-
 def _field_names(schema: Json, document: Json) -> Iterator[str]:
     yield from schema.get("properties", ())
     if name := schema.get("$ref", "").rpartition("/")[2]:
         yield from _field_names(document["components"]["schemas"][name], document)
     for alternative in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
         yield from _field_names(alternative, document)
-
-
-def _deprecated_fields(
-    schema: Json, document: Json, path: tuple[str, ...], inside: tuple[str, ...]
-) -> Iterator[DeprecatedField]:
-    if notice := _notice(schema):
-        yield DeprecatedField(path, notice)
-    if (name := schema.get("$ref", "").rpartition("/")[2]) and name not in inside:
-        yield from _deprecated_fields(
-            document["components"]["schemas"][name], document, path, (*inside, name)
-        )
-    for alternative in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        yield from _deprecated_fields(alternative, document, path, inside)
-    for step, child in (schema.get("properties", {}) | {_EACH: schema.get("items")}).items():
-        if isinstance(child, dict):
-            yield from _deprecated_fields(child, document, (*path, step), inside)

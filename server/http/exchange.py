@@ -20,7 +20,7 @@ from ...gateway.limits.json_text import dump_answer
 from ...gateway.scope import LARGE
 from ...handlers.call import Call, Content, Download, Redirect, Stream
 from ...handlers.console._pages import refusal_page
-from . import access, cors, headers
+from . import access, cors, deprecations, headers
 from .body import BodyReader
 from .contract import Operation
 from .pages import page_asked_for, sends_form
@@ -53,11 +53,10 @@ class Exchange:
         call = self.call
         if "origin" in call.headers and operation.is_for_customers:
             call.reply_headers |= cors.for_answer(call.deployment, operation, call.headers["origin"])
-        if operation.notice:
-            call.notices.append(operation.notice)
         if operation.is_page:
             call.reply_headers |= headers.FOR_PAGES
             self._wants_page = "text/html" in call.headers.get("accept", "")
+        deprecations.check(operation.deprecation, {}, call.notices)
         if operation.is_keyed or operation.cookie:
             await access.authenticate(call, operation, self._scope["query_string"])
         if key := getattr(call, "key", None):  # the metrics key has no team
@@ -100,14 +99,13 @@ class Exchange:
         call.parameters = operation.read_query(self._scope["query_string"]) | self._scope["path_params"]
         if call.person and operation.is_keyed:
             await access.check_role(call, operation)
-        call.notices += [
-            field.notice for field in operation.deprecated_parameters if field.is_in(call.parameters)
-        ]
+        deprecations.check(operation.deprecated_parameters, call.parameters, call.notices)
         with ExitStack() as cleanup:
             cleanup.callback(call.share.release)
             if operation.body or operation.form:
                 await BodyReader(call, operation, self._receive).read(cleanup)
-                call.notices += [each.notice for each in operation.deprecated_fields if each.is_in(call.body)]
+            if operation.deprecated_fields:
+                deprecations.check(operation.deprecated_fields, call.body, call.notices)
             silent_since = time.monotonic()
             match reply := await handler(call):
                 case Stream():

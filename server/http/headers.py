@@ -1,9 +1,10 @@
 """The contract's table of headers."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from email.utils import format_datetime
 from urllib.parse import quote
 
+from ...gateway import clock
 from ...gateway.billing.money import dollars
 from ...gateway.billing.ticket import Ticket
 from ...gateway.errors import Refusal
@@ -78,7 +79,7 @@ def _deprecation(notices: list[Notice]) -> dict[str, str]:
         return {}
     headers = {}
     since = min((notice.deprecated_at for notice in notices if notice.deprecated_at), default=None)
-    if since and since <= datetime.now(UTC):
+    if since and since.timestamp() <= clock.now():
         headers["deprecation"] = f"@{int(since.timestamp())}"
     if sunset := min((notice.sunset_at for notice in notices if notice.sunset_at), default=None):
         headers["sunset"] = format_datetime(sunset.astimezone(UTC), usegmt=True)

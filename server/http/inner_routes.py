@@ -12,6 +12,7 @@ from ...gateway.errors import Refusal, Unsupported
 from ...gateway.limits.json_text import read_body
 from ...gateway.scope import Scope
 from ...handlers.call import Call
+from . import deprecations
 from .contract import Operation
 from .exchange import Handler
 from .validation import Validator
@@ -51,6 +52,7 @@ class InnerRoutes:
             await call.reserve(len(text))
             assert operation.body
             await read_body(call.share, text, operation.limits, operation.body.check)
+            deprecations.check([*operation.deprecation, *operation.deprecated_fields], body, call.notices)
             if body.get("stream"):
                 raise Unsupported(
                     "stream: an answer that goes into a file cannot be streamed", param="stream"

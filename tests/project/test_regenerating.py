@@ -161,6 +161,7 @@ def body(schema, media_type="application/json"):
 
 
 INLINE = {"type": "object", "properties": {"a": {"type": "string"}}}
+DATED = {"deprecated": True, "x-deprecated-at": "2026-01-01", "x-sunset-at": "2027-01-01"}
 UNTYPED = "must refer to a named schema that has fields"
 FAULTS = {
     **{f"GET /api/health needs {key}": health(**{key: None}) for key in lint.REQUIRED_KEYS},
@@ -187,6 +188,25 @@ FAULTS = {
     "Health.additionalProperties is an object without a name": health_schema(additionalProperties=INLINE),
     "Health.anyOf[0] is an object without a name": health_schema(anyOf=[INLINE]),
     "Health.oneOf[0] is an object without a name": health_schema(oneOf=[INLINE]),
+    "paths./api/health.get is deprecated, and needs x-deprecated-at": health(deprecated=True),
+    "paths./api/health.get.parameters.0 is deprecated, and needs x-deprecated-at": health(
+        parameters=[VERBOSE | {"deprecated": True}]
+    ),
+    "schemas.Health.since is deprecated, and needs x-deprecated-at": health_schema(
+        properties={"since": {"deprecated": True}}
+    ),
+    "schemas.Health has a day of deprecation or sunset, and needs deprecated: true": health_schema(
+        **DATED | {"deprecated": None}
+    ),
+    "schemas.Health: x-sunset-at must be a day such as 2027-01-31": health_schema(
+        **DATED | {"x-sunset-at": "2027-02-30"}
+    ),
+    "schemas.Health: x-sunset-at is before x-deprecated-at": health_schema(
+        **DATED | {"x-sunset-at": "2020-01-01"}
+    ),
+    "schemas.Health.status is required, so it cannot have a sunset": health_schema(
+        properties={"status": DATED}
+    ),
     "#/components/schemas/Nope does not exist": health_schema(anyOf=[{"$ref": "#/components/schemas/Nope"}]),
 }
 
