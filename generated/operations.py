@@ -262,8 +262,13 @@ get_health: Signature[None, object, models.Health] = Signature("getHealth")
 get_readiness: Signature[None, object, models.Health] = Signature("getReadiness")
 
 
+GetOpenApiDocumentParameters = TypedDict("GetOpenApiDocumentParameters", {
+    "view": NotRequired[Literal['clients', 'exact']],
+})
+
+
 # GET /openapi.json
-get_open_api_document: Signature[None, object, models.OpenApiDocument] = Signature("getOpenApiDocument")
+get_open_api_document: Signature[None, GetOpenApiDocumentParameters, models.OpenApiDocument] = Signature("getOpenApiDocument")
 
 
 GenerateGeminiContentParameters = TypedDict("GenerateGeminiContentParameters", {

@@ -98,7 +98,7 @@ def estimate(http, **arguments):
 
 
 def assert_documented(http, path, response, method="post"):
-    document = http.get("/openapi.json").json()
+    document = http.get("/openapi.json?view=exact").json()
     described = document["paths"][path][method]["responses"][str(response.status_code)]
     schema = described["content"][response.headers["content-type"]]["schema"]
     jsonschema_rs.validate({**schema, "components": document["components"]}, response.json())

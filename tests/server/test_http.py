@@ -8,6 +8,7 @@ from datetime import date
 import httpx
 import pytest
 
+from support import batches
 from support.gateway import GENERATIONS, config_for, eventually, generation
 from support.upstream import Reply
 from tollway.gateway.errors import SetupError
@@ -269,3 +270,57 @@ def test_a_client_that_stops_reading_is_taken_to_have_left(serve, upstream, monk
 def test_a_wrong_value_under_a_name_of_digits_is_a_400(gateway, name):
     response = gateway.http.post("/v1/conversations", json={"metadata": {name: 5}})
     assert (response.status_code, response.json()["error"]["param"]) == (400, "metadata.7")
+
+
+def test_what_is_past_its_sunset_is_refused(deploy, upstream):
+    document = read_json("openapi.json")
+    mark = {"deprecated": True, "x-deprecated-at": "2020-01-01", "x-sunset-at": "2021-01-01"}
+    schemas = document["components"]["schemas"]
+    document["paths"]["/v1/model/info"]["get"] |= mark
+    document["paths"]["/api/catalog"]["get"]["parameters"][0] |= mark
+    schemas["ChatCompletionRequest"]["properties"]["seed"] |= mark
+    schemas["MessagesImageBlock"]["properties"]["cache_control"] |= mark
+    customer = deploy(config_for(upstream), document=document).customer()
+    cached = {"cache_control": {"type": "ephemeral"}}
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+
+    def send(block):
+        return customer.ask("messages", messages=[{"role": "user", "content": [block | cached]}])
+
+    for param, response in {
+        None: customer.http.get("/v1/model/info"),
+        "serving": customer.http.get("/api/catalog?serving=true"),
+        "seed": customer.ask(seed=0),
+        "messages[].content[].cache_control": send(image),
+    }.items():
+        error = refusal(response)
+        assert (error["code"], error.get("param")) == ("removed", param)
+        assert "removed on 2021-01-01" in error["message"]
+        assert notices(response)[1] == "Fri, 01 Jan 2021 00:00:00 GMT"
+    batch = batches.run(customer, [batches.request("a", seed=1)])
+    assert "removed on" in str(batches.results(customer, batch.error_file_id))
+    assert not upstream.requests
+    for response in (customer.ask(seed=None), send({"type": "text", "text": "Hi"})):
+        assert (response.status_code, notices(response)) == (200, (None, None))
+
+
+def test_the_view_for_generators_keeps_every_name_field_and_media_type(gateway):
+    def names(document):
+        found = set()
+        for name, schema in document["components"]["schemas"].items():
+            parts = [schema, *schema.get("allOf", ())]
+            found |= {name, *((name, field) for part in parts for field in part.get("properties", ()))}
+        for spec in (spec for item in document["paths"].values() for spec in item.values()):
+            for status, body in (spec["responses"] | {"request": spec.get("requestBody", {})}).items():
+                kinds = {
+                    *body.get("content", ()),
+                    *body.get("x-other-content", ()),
+                    "application/octet-stream",
+                }
+                found |= {(spec["operationId"], status, kind) for kind in kinds}
+        return found
+
+    view, exact = (gateway.http.get(f"/openapi.json{query}").json() for query in ("", "?view=exact"))
+    assert names(view) == names(exact)
+    answers = (each["paths"]["/v1/responses"]["post"]["responses"]["200"] for each in (view, exact))
+    assert [len(answer["content"]) for answer in answers] == [1, 2]
