@@ -1,10 +1,14 @@
-"""Requests, answers and stream events, independent of any dialect. Codecs translate to and from them."""
+"""Requests, answers and stream events, independent of any dialect. Codecs translate to and from them.
 
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
+Reading loses nothing: a request, and each message, keeps the JSON that it was read from. A route is *native*
+to a request if it goes to the provider whose dialect that is, and is then sent that JSON.
+"""
+
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from .errors import Refusal
+from .errors import Refusal, Unsupported
 from .trace import FieldNotes
 from .usage import Usage as Usage
 
@@ -13,6 +17,9 @@ Role = Literal["system", "user", "assistant", "tool"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Phase = Literal["commentary", "final_answer"]
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+HostedKind = Literal[
+    "web_search", "web_fetch", "code_execution", "image_generation", "mcp", "compaction", "other"
+]
 
 MAX_OUTPUT_TOKENS = 2**31 - 1
 _NO_USAGE = Usage()
@@ -47,6 +54,18 @@ class Logprob:
     alternatives: list["Logprob"] = field(default_factory=list)
 
 
+@dataclass(slots=True, frozen=True)
+class Link:
+    """A citation of a web page, for the characters of a text from `start` to `end`."""
+
+    url: str  # empty if it cites something else, which only `wire` tells
+    title: str
+    start: int
+    end: int
+    quote: str = ""
+    wire: Json | None = None  # as a native route wrote it
+
+
 @dataclass(slots=True)
 class Text:
     """Text in a message or an answer."""
@@ -56,11 +75,12 @@ class Text:
     logprobs: list[Logprob] | None = None
     phase: Phase | None = None  # of a model's text
     is_refusal: bool = False
+    links: list[Link] | None = None
 
 
 @dataclass(slots=True)
 class Media:
-    """Either base64 `data` or a `url`, which only an upstream ever fetches."""
+    """A picture, sound or document: base64 `data`, or a `url`, which only an upstream ever fetches."""
 
     kind: Literal["image", "audio", "file"]
     media_type: str | None = None
@@ -102,8 +122,18 @@ class ToolResult:
     cache: CacheMark | None = None
 
 
-Part = Text | Media | Reasoning | ToolCall | ToolResult
-OutputPart = Text | Reasoning | ToolCall
+@dataclass(slots=True)
+class Opaque:
+    """A block or item that only the request's own dialect has, such as a hosted tool's call or result."""
+
+    wire: Json
+    name: str  # its type
+    is_optional: bool = False  # another route can do without it
+
+
+Part = Text | Media | Reasoning | ToolCall | ToolResult | Opaque
+StreamedPart = Text | Reasoning | ToolCall  # the others come whole
+OutputPart = StreamedPart | Media | Opaque
 
 
 @dataclass(slots=True)
@@ -113,6 +143,9 @@ class Message:
     role: Role
     parts: list[Part]
     name: str | None = None
+    # The turns or items that it was read from, in one list that all messages from them share. It is empty for
+    # a system prompt, which has a field of its own. A copy has none, so a changed copy is written anew.
+    wire: list[Json] | None = field(default=None, init=False, compare=False, repr=False)
 
 
 @dataclass(slots=True)
@@ -124,6 +157,19 @@ class Tool:
     parameters: Json | None = None
     strict: bool | None = None
     cache: CacheMark | None = None
+
+
+@dataclass(slots=True)
+class HostedTool:
+    """A tool that neither the caller nor the model runs, or other work that a provider does in mid-answer."""
+
+    type: str  # as the dialect names it
+    param: str  # where the request has it
+    wire: Json
+    kind: HostedKind | None  # None if no provider may be asked for it
+    advice: str = "remove it"  # for a route that cannot run it
+    max_calls: int | None = None
+    is_optional: bool = False  # coding agents offer web search beside their functions, and work without it
 
 
 @dataclass(slots=True, frozen=True)
@@ -171,6 +217,29 @@ class RawPrompts:
 
 
 @dataclass(slots=True)
+class Original:
+    """What a request's `source` is, and how it was read."""
+
+    dialect: str
+    tools: list[Tool] | None = None  # those that stand in the source as its provider takes them
+    tool_choice: ToolChoice | None = None
+    refusal: Unsupported | None = None  # for every route that is not native
+
+    def needs_provider(self, param: str, reason: str) -> None:
+        """Records a field that only a native route can honour."""
+        self.refusal = self.refusal or Unsupported(f"{param} is not supported: {reason}", param=param)
+
+
+@dataclass(slots=True, frozen=True)
+class Access:
+    """What a team may do in the operator's account at a provider."""
+
+    secret: bytes = b""  # signs the ids of the objects that are made there
+    has_tools: bool = False
+    sends_unknown: bool = False  # fields and betas that the document does not know
+
+
+@dataclass(slots=True)
 class Request:
     """What a caller asks a model to generate."""
 
@@ -190,8 +259,12 @@ class Request:
     thinking: Thinking | None = None  # None leaves the model's default
     cache: CacheMark | None = None  # for the prompt as a whole
     raw: RawPrompts | None = None  # in place of `messages`
-    # The caller's whole body, from which a model's `extra_fields` are copied upstream.
-    source: Json = field(default_factory=dict)
+    source: Json = field(default_factory=dict)  # the caller's whole body
+    original: Original | None = None  # None if no provider has its dialect
+    hosted_tools: list[HostedTool] = field(default_factory=list)
+    access: Access = Access()
+    is_edited: bool = False  # the gateway changes the answer, or joins several, so it is written anew
+    is_native: bool = False  # of the route that it is written for
     shows_reasoning: bool = False  # the caller asked to read it
     marks_cache: bool = False  # the caller places cache marks itself, so none means that it wants none
     betas: tuple[str, ...] = ()  # from `anthropic-beta`
@@ -207,6 +280,17 @@ class Request:
         self.n = int(self.n)
         if self.max_tokens is not None:
             self.max_tokens = min(int(self.max_tokens), MAX_OUTPUT_TOKENS)
+
+
+def media_in(request: Request) -> Iterator[Media]:
+    for message in request.messages:
+        for part in message.parts:
+            if isinstance(part, Media):
+                yield part
+            elif isinstance(part, ToolResult):
+                for inner in part.content:
+                    if isinstance(inner, Media):
+                        yield inner
 
 
 @dataclass(slots=True)
@@ -233,6 +317,9 @@ class Answer:
     choices: list[Choice]
     usage: Usage = _NO_USAGE
     failure: Refusal | None = None  # what ended an answer of several steps, after some were paid for
+    ending: list[Json] = field(default_factory=list)  # a native route's last events, or its whole body
+    is_verbatim: bool = False  # the caller gets that route's own events and `ending`, and none from the parts
+    is_counted: bool = False  # `usage` is not what the ending reports
 
 
 # Events, as callers get them: within a choice, one part ends before the next one starts.
@@ -243,7 +330,7 @@ class PartStart:
     """A part of the answer begins."""
 
     choice: int
-    part: OutputPart  # still empty, but for a call's id and name
+    part: OutputPart  # still empty, but for a call's id and name, unless it comes whole
 
 
 @dataclass(slots=True)
@@ -251,7 +338,7 @@ class PartDelta:
     """The current part grows."""
 
     choice: int
-    part: OutputPart  # as it started
+    part: StreamedPart  # as it started
     text: str  # more text, reasoning or arguments
     logprobs: list[Logprob] | None = None
 
@@ -278,9 +365,35 @@ class AnswerEnd:
     answer: Answer
 
 
+@dataclass(slots=True)
+class Verbatim:
+    """One event of a native route, with its ids and signatures as the caller gets them."""
+
+    data: Json
+    is_ending: bool = False  # it leaves only once the answer is charged for
+    is_output: bool = False  # it shows work on a part that only comes whole
+    is_whole: bool = False  # it is the body of an answer that was not streamed
+
+
 Event = PartStart | PartDelta | PartEnd
-StreamEvent = AnswerStart | Event | AnswerEnd
+StreamEvent = AnswerStart | Event | Verbatim | AnswerEnd
 Events = AsyncGenerator[list[StreamEvent]]  # in batches: one for each read from the upstream
+
+
+def events_of(part: OutputPart, choice: int = 0) -> list[Event]:
+    """A whole part, as if it had been streamed."""
+    if isinstance(part, Media | Opaque):
+        return [PartStart(choice, part), PartEnd(choice, part)]
+    if isinstance(part, ToolCall):
+        call = replace(part, arguments="")
+        return [PartStart(choice, call), PartDelta(choice, call, part.arguments), PartEnd(choice, part)]
+    empty = (
+        replace(part, text="", logprobs=None, links=None)
+        if isinstance(part, Text)
+        else replace(part, text="")
+    )
+    growth = [PartDelta(choice, empty, part.text, getattr(part, "logprobs", None))] if part.text else []
+    return [PartStart(choice, empty), *growth, PartEnd(choice, part)]
 
 
 # Fragments, as upstreams give them: in any order. The assembler makes events of them.
@@ -318,6 +431,14 @@ class CallFragment:
 
 
 @dataclass(slots=True)
+class WholeFragment:
+    """A part that comes whole; or a link, whose place is counted in all of the choice's text."""
+
+    choice: int
+    part: Media | Opaque | Link
+
+
+@dataclass(slots=True)
 class Finish:
     """Why a choice ended."""
 
@@ -328,4 +449,4 @@ class Finish:
 
 
 # Each Usage is a running total, and replaces the one before.
-Fragment = TextFragment | ReasoningFragment | CallFragment | Finish | Usage
+Fragment = TextFragment | ReasoningFragment | CallFragment | WholeFragment | Finish | Usage | Verbatim

@@ -21,6 +21,7 @@ from .store.blobs import Blobs, blobs_for
 from .store.changes import Changes
 from .store.database import Store
 from .store.replicas import Replicas
+from .store.shared_secrets import shared_secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Deployment:
     limiter: Limiter
     auth: Auth
     shop: Shop
+    secret: bytes  # signs what callers are given to send back
     changes: Changes = field(default_factory=Changes)
     running_jobs: set[str] = field(default_factory=set)  # the ids of their objects
 
@@ -101,4 +103,5 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
                 limiter,
                 Auth(config.auth),
                 Shop(config),
+                await store.write(shared_secret, "signing"),
             )

@@ -57,11 +57,19 @@ RATES = {
     "image_output": RateKind("image output tokens", "image_output_tokens", "output", ("output",)),
     "video_input": RateKind("video input tokens", "video_input_tokens", "prompt", ("input",)),
     "video_output": RateKind("video output tokens", "video_output_tokens", "output", ("output",)),
+    "per_web_search": RateKind("web searches", "web_searches", per=1, singular="web search"),
+    "per_code_execution": RateKind("code executions", "code_executions", per=1, singular="code execution"),
     REPORTED_COST: RateKind(
         "picodollars of reported cost", "reported_picodollars", per=10**12, singular="dollar of reported cost"
     ),
 }
 
+# The rate of one call of a provider's own tool, by its kind. The other kinds cost only their tokens.
+TOOL_RATES = {
+    "web_search": "per_web_search",
+    "code_execution": "per_code_execution",
+    "image_generation": "per_image",
+}
 SETTABLE_RATES = tuple(name for name in RATES if name != REPORTED_COST)  # that one comes with a list price
 TOKEN_RATES = tuple(name for name, kind in RATES.items() if kind.side)
 PROMPT_RATES = tuple(name for name, kind in RATES.items() if kind.side in ("prompt", "cached"))
@@ -82,7 +90,7 @@ class TaskRates:
 
 
 TASK_RATES = {
-    "chat": TaskRates((*TOKEN_RATES, "training"), (("input", "output"),)),
+    "chat": TaskRates((*TOKEN_RATES, *TOOL_RATES.values(), "training"), (("input", "output"),)),
     "embedding": TaskRates(("input",), (("input",),)),
     "rerank": TaskRates(("input", "per_search"), (("input",), ("per_search",))),
     "moderation": TaskRates(("input",), (("input",),)),

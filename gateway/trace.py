@@ -15,6 +15,7 @@ class FieldNotes:
 
     dropped: tuple[str, ...] = ()  # known ones that it is not sent
     passed: tuple[str, ...] = ()  # unknown ones that it is sent
+    omitted_tools: tuple[str, ...] = ()  # for `X-Omitted-Tools`
 
     def drop(self, *fields: str) -> None:
         self.dropped += fields

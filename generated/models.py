@@ -554,7 +554,7 @@ class MessagesRedactedThinkingBlock(TypedDict):
 
 class MessagesHostedBlock(TypedDict):
     """
-    A block that only Anthropic's hosted features make or read. It is refused by name.
+    A block of one of Anthropic's hosted features. Another provider's model does without a search's blocks, and refuses the rest.
     """
 
     type: Literal[
@@ -645,6 +645,8 @@ class AnthropicTool(TypedDict):
     strict: NotRequired[bool | None]
     allowed_callers: NotRequired[list[str]]
     cache_control: NotRequired[MessagesCacheControl | None]
+    defer_loading: NotRequired[bool | None]
+    eager_input_streaming: NotRequired[bool | None]
 
 
 class MessagesHostedTool(TypedDict):
@@ -662,6 +664,19 @@ class MessagesHostedTool(TypedDict):
     input_examples: NotRequired[list[dict[str, Any]]]
     allowed_callers: NotRequired[list[str]]
     cache_control: NotRequired[MessagesCacheControl | None]
+    defer_loading: NotRequired[bool | None]
+    max_uses: NotRequired[int | None]
+    allowed_domains: NotRequired[list[Any] | None]
+    blocked_domains: NotRequired[list[Any] | None]
+    user_location: NotRequired[dict[str, Any] | None]
+    max_content_tokens: NotRequired[int | None]
+    citations: NotRequired[dict[str, Any] | None]
+    url_sources: NotRequired[Any]
+    use_cache: NotRequired[bool | None]
+    response_inclusion: NotRequired[str | None]
+    display_number: NotRequired[int | None]
+    mcp_server_name: NotRequired[str | None]
+    default_config: NotRequired[dict[str, Any] | None]
 
 
 class MessagesToolChoice(TypedDict):
@@ -902,7 +917,7 @@ class ResponsesSearchTool(TypedDict):
 
 class ResponsesHostedTool(TypedDict):
     """
-    A tool that a provider would run. Web search beside the caller's own tools is left out, and named in `X-Omitted-Tools`. Any other is refused.
+    A tool that runs at the provider, where that is OpenAI.
     """
 
     type: Literal[
@@ -917,6 +932,22 @@ class ResponsesHostedTool(TypedDict):
         'programmatic_tool_calling',
         'video_read',
     ]
+    search_context_size: NotRequired[str | None]
+    user_location: NotRequired[dict[str, Any] | None]
+    filters: NotRequired[dict[str, Any] | None]
+    external_web_access: NotRequired[bool | None]
+    search_content_types: NotRequired[list[Any] | None]
+    image_settings: NotRequired[dict[str, Any] | None]
+    server_label: NotRequired[str | None]
+    server_url: NotRequired[str | None]
+    server_description: NotRequired[str | None]
+    connector_id: NotRequired[str | None]
+    authorization: NotRequired[str | None]
+    headers: NotRequired[dict[str, Any] | None]
+    allowed_tools: NotRequired[Any]
+    require_approval: NotRequired[Any]
+    container: NotRequired[Any]
+    partial_images: NotRequired[int | None]
 
 
 class ResponsesBuiltInTool(TypedDict):
@@ -1149,9 +1180,9 @@ class ResponsesItemReference(TypedDict):
     id: str
 
 
-class ResponsesUnsupportedItem(TypedDict):
+class ResponsesHostedItem(TypedDict):
     """
-    An item of a hosted or built-in tool or of a feature that is not served, or a reference or compaction that lacks its fields. It is refused.
+    An item of one of OpenAI's hosted features. Another provider's model does without a search's items, and refuses the rest.
     """
 
     type: Literal[
@@ -1481,6 +1512,7 @@ class GeminiCallingConfig(TypedDict):
         | None
     ]
     allowedFunctionNames: NotRequired[list[str] | None]
+    streamFunctionCallArguments: NotRequired[bool | None]
 
 
 class GeminiSafetySetting(TypedDict):
@@ -1536,6 +1568,8 @@ class GeminiAnswerPart(TypedDict):
     thought: NotRequired[bool]
     functionCall: NotRequired[GeminiFunctionCall]
     thoughtSignature: NotRequired[str]
+    inlineData: NotRequired[GeminiBlob]
+    fileData: NotRequired[GeminiFileData]
 
 
 class GeminiLogprob(TypedDict):
@@ -1554,25 +1588,6 @@ class GeminiModalityTokens(TypedDict):
 
     modality: str
     tokenCount: int
-
-
-class GeminiUsage(TypedDict):
-    """
-    The tokens that were charged.
-    """
-
-    promptTokenCount: int
-    cachedContentTokenCount: NotRequired[int]
-    cacheWriteTokenCount: NotRequired[int]
-    candidatesTokenCount: int
-    thoughtsTokenCount: NotRequired[int]
-    totalTokenCount: int
-    cacheWrite1hTokenCount: NotRequired[int]
-    promptTokensDetails: NotRequired[list[GeminiModalityTokens]]
-    cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
-    candidatesTokensDetails: NotRequired[list[GeminiModalityTokens]]
-    serviceTier: NotRequired[str]
-    reportedCost: NotRequired[str]
 
 
 class GeminiStreamEvent(TypedDict):
@@ -4158,6 +4173,25 @@ class AskStreamEvent(TypedDict):
     data: str
 
 
+class ServerToolUse(TypedDict):
+    """
+    The calls of hosted tools that are charged for.
+    """
+
+    web_search_requests: NotRequired[int]
+    web_fetch_requests: NotRequired[int]
+    code_execution_requests: NotRequired[int]
+    image_generation_requests: NotRequired[int]
+
+
+class ChatAudioUrl(TypedDict):
+    """
+    Where a recording is.
+    """
+
+    url: str
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -4367,6 +4401,7 @@ class Usage(TypedDict):
     prompt_tokens_details: NotRequired[ChatPromptDetails]
     completion_tokens_details: NotRequired[ChatCompletionDetails]
     reported_cost: NotRequired[str]
+    server_tool_use: NotRequired[ServerToolUse]
 
 
 class ChatCallDelta(TypedDict):
@@ -4457,6 +4492,7 @@ class MessagesOutputConfig(TypedDict):
 
     effort: NotRequired[Literal['low', 'medium', 'high', 'xhigh', 'max'] | None]
     format: NotRequired[MessagesOutputFormat | None]
+    task_budget: NotRequired[dict[str, Any] | None]
 
 
 class MessagesContextManagement(TypedDict):
@@ -4468,7 +4504,11 @@ class MessagesContextManagement(TypedDict):
 
 
 MessagesAnswerBlock: TypeAlias = (
-    MessagesTextBlock | MessagesToolUseBlock | MessagesThinkingBlock
+    MessagesTextBlock
+    | MessagesToolUseBlock
+    | MessagesThinkingBlock
+    | MessagesRedactedThinkingBlock
+    | MessagesHostedBlock
 )
 
 
@@ -4487,6 +4527,7 @@ class MessagesUsage(TypedDict):
     service_tier: NotRequired[str]
     speed: NotRequired[str]
     reported_cost: NotRequired[str]
+    server_tool_use: NotRequired[ServerToolUse]
 
 
 class MessagesBlockStartEvent(TypedDict):
@@ -4630,14 +4671,20 @@ class ResponsesUsage(TypedDict):
     output_tokens_details: NotRequired[ResponsesOutputDetails]
     total_tokens: int
     reported_cost: NotRequired[str]
+    server_tool_use: NotRequired[ServerToolUse]
 
 
 class GeminiTool(TypedDict):
     """
-    Functions. Any other field names a hosted tool, which is left out and named in `X-Omitted-Tools`.
+    Functions. Any other field names a hosted tool.
     """
 
     functionDeclarations: NotRequired[list[GeminiFunction] | None]
+    googleSearch: NotRequired[dict[str, Any] | None]
+    googleSearchRetrieval: NotRequired[dict[str, Any] | None]
+    urlContext: NotRequired[dict[str, Any] | None]
+    codeExecution: NotRequired[dict[str, Any] | None]
+    computerUse: NotRequired[dict[str, Any] | None]
 
 
 class GeminiToolConfig(TypedDict):
@@ -4646,6 +4693,8 @@ class GeminiToolConfig(TypedDict):
     """
 
     functionCallingConfig: NotRequired[GeminiCallingConfig | None]
+    retrievalConfig: NotRequired[dict[str, Any] | None]
+    includeServerSideToolInvocations: NotRequired[bool | None]
 
 
 class GeminiResponseFormat(TypedDict):
@@ -4674,6 +4723,26 @@ class GeminiAlternatives(TypedDict):
     """
 
     candidates: list[GeminiLogprob]
+
+
+class GeminiUsage(TypedDict):
+    """
+    The tokens that were charged.
+    """
+
+    promptTokenCount: int
+    cachedContentTokenCount: NotRequired[int]
+    cacheWriteTokenCount: NotRequired[int]
+    candidatesTokenCount: int
+    thoughtsTokenCount: NotRequired[int]
+    totalTokenCount: int
+    cacheWrite1hTokenCount: NotRequired[int]
+    promptTokensDetails: NotRequired[list[GeminiModalityTokens]]
+    cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
+    candidatesTokensDetails: NotRequired[list[GeminiModalityTokens]]
+    serviceTier: NotRequired[str]
+    reportedCost: NotRequired[str]
+    serverToolUse: NotRequired[ServerToolUse]
 
 
 class GeminiTokenCount(TokenCount):
@@ -5549,6 +5618,15 @@ class AskMessage(TypedDict):
     item: NotRequired[AskItem]
 
 
+class ChatAudioUrlPart(TypedDict):
+    """
+    A recording, as vLLM and SGLang take it.
+    """
+
+    type: Literal['audio_url']
+    audio_url: ChatAudioUrl
+
+
 class ModelList(TypedDict):
     """
     The models that serve now, in one page.
@@ -5594,7 +5672,12 @@ class ChatLooseCallMessage(TypedDict):
 
 
 ChatContentPart: TypeAlias = (
-    ChatTextPart | ChatImagePart | ChatAudioPart | ChatFilePart | ChatRefusalPart
+    ChatTextPart
+    | ChatImagePart
+    | ChatAudioPart
+    | ChatFilePart
+    | ChatRefusalPart
+    | ChatAudioUrlPart
 )
 
 
@@ -5645,6 +5728,9 @@ class ChatDelta(TypedDict):
     tool_calls: NotRequired[list[ChatCallDelta]]
     function_call: NotRequired[ChatFunctionDelta]
     refusal: NotRequired[str]
+    images: NotRequired[list[ChatImagePart] | None]
+    annotations: NotRequired[list[dict[str, Any]] | None]
+    audio: NotRequired[dict[str, Any] | None]
 
 
 class MessagesDocumentBlock(TypedDict):
@@ -6116,6 +6202,8 @@ class ChatMessage(TypedDict):
     reasoning: NotRequired[str | None]
     reasoning_details: NotRequired[list[ChatReasoningDetail] | None]
     audio: NotRequired[dict[str, Any] | None]
+    images: NotRequired[list[ChatImagePart] | None]
+    annotations: NotRequired[list[dict[str, Any]] | None]
 
 
 class ChatCustomTool(TypedDict):
@@ -6218,6 +6306,7 @@ class GeminiCandidate(TypedDict):
     finishReason: NotRequired[Literal['STOP', 'MAX_TOKENS', 'SAFETY']]
     finishMessage: NotRequired[str]
     logprobsResult: NotRequired[GeminiLogprobs]
+    groundingMetadata: NotRequired[dict[str, Any]]
 
 
 class GeminiError(TypedDict):
@@ -6473,6 +6562,7 @@ ResponsesOutputItem: TypeAlias = (
     | ResponsesReasoningItem
     | ResponsesBuiltInCall
     | ResponsesFileSearchCall
+    | ResponsesHostedItem
 )
 
 
@@ -6871,6 +6961,12 @@ class MessagesPrompt(TypedDict):
     billing_policy: NotRequired[dict[str, Any] | None]
     resumption: NotRequired[dict[str, Any] | None]
     thread: NotRequired[dict[str, Any] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    service_tier: NotRequired[str | None]
+    speed: NotRequired[str | None]
+    safeguards: NotRequired[list[Any] | None]
+    diagnostics: NotRequired[dict[str, Any] | None]
+    server_timeout_minutes: NotRequired[float | None]
 
 
 class MessagesRequest(MessagesPrompt):
@@ -6970,7 +7066,7 @@ ResponsesInputItem: TypeAlias = Union[
     ResponsesSearchCall,
     "ResponsesSearchOutput",
     "ResponsesAdditionalTools",
-    ResponsesUnsupportedItem,
+    ResponsesHostedItem,
     ResponsesCompactionItem,
     ResponsesItemReference,
 ]
@@ -7128,7 +7224,7 @@ class ConversationItemsRequest(TypedDict):
 
 class GeminiPrompt(TypedDict):
     """
-    What generating and counting share. In every object of this dialect a field may also be spelt in snake_case. `serviceTier` may name a tier that the model's `pricing` lists. `labels` and `cacheControl` are hints, accepted and not forwarded.
+    What generating and counting share. In every object of this dialect a field may also be spelt in snake_case.
     """
 
     systemInstruction: NotRequired[GeminiContent | None]
@@ -7141,6 +7237,8 @@ class GeminiPrompt(TypedDict):
     store: NotRequired[bool | None]
     modelArmorConfig: NotRequired[dict[str, Any] | None]
     outputConfig: NotRequired[dict[str, Any] | None]
+    serviceTier: NotRequired[str | None]
+    labels: NotRequired[dict[str, Any] | None]
 
 
 class GeminiContent(TypedDict):
@@ -7177,6 +7275,7 @@ class GeminiPart(TypedDict):
     toolResponse: NotRequired[dict[str, Any] | None]
     speechMetadata: NotRequired[dict[str, Any] | None]
     audioTranscription: NotRequired[dict[str, Any] | None]
+    partMetadata: NotRequired[dict[str, Any] | None]
 
 
 class GeminiFunctionResponse(TypedDict):

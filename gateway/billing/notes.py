@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import cast
 
 from ..errors import Refusal
+from ..field_names import loggable
 from ..store.rows import NO_LABELS, Entry, Labels, LoweredBy
 from ..trace import FieldNotes, Trace
 from .claim import Claim
-from .field_names import loggable
 from .holds import Grant
 
 

@@ -74,6 +74,7 @@ class UpstreamConfig(Section):
     max_concurrency: Positive | None = None  # calls that each worker runs on it at once; others queue
     probe: StrictBool = True  # whether the gateway may check its health with requests of its own
     free_cache_hits: StrictBool = False  # it answers from a cache of its own, and reports zero usage for that
+    forward_unknown: StrictBool = True  # whether it gets unknown fields and betas of its own dialect
     connect_timeout: Seconds = 10  # seconds to connect
     first_token_timeout: Seconds = 600  # seconds to the first output, or to a whole answer
     silence_timeout: Seconds = 300  # seconds between outputs

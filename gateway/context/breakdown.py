@@ -44,7 +44,7 @@ def without_images(request: Request) -> Request:
 
 
 def without_tools(request: Request) -> Request:
-    return replace(request, tools=[], tool_choice=None, parallel_tool_calls=None)
+    return replace(request, tools=[], hosted_tools=[], tool_choice=None, parallel_tool_calls=None)
 
 
 def skeleton_of(request: Request) -> Request:

@@ -7,9 +7,8 @@ from typing import Literal
 
 import orjson
 
-from ..conversation import Json, Media, RawPrompts, Request, ToolCall
+from ..conversation import Json, Media, RawPrompts, Request, ToolCall, media_in
 from ..limits.limiter import HEAVY, Share
-from ..upstreams.adapt import media_in
 from ..upstreams.route import Prompt, Route
 from .agreement import Agreement, Statistics, shape_of
 from .breakdown import Breakdown, skeleton_of, without_images, without_tools

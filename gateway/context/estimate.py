@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from ..conversation import Reasoning, Request, Text, ToolCall, ToolResult
+from ..conversation import Opaque, Reasoning, Request, Text, ToolCall, ToolResult
 from ..limits.json_text import json_as_text
 from .calibration import Features, Rate
 from .vocabulary import TextCounter
@@ -67,6 +67,8 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
             elif isinstance(part, Reasoning):
                 thoughts.append(part.text)
                 sealed += len(orjson.dumps(part.seal.data)) if part.seal else 0
+            elif isinstance(part, Opaque):
+                sealed += len(orjson.dumps(part.wire))  # most of it is encrypted, or a picture
     for tool in request.tools:
         texts += [tool.name, tool.description or "", json_as_text(tool.parameters or {})]
     if request.output_format and request.output_format.schema:

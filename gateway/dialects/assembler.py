@@ -12,7 +12,10 @@ from ..conversation import (
     Event,
     Finish,
     Fragment,
+    Link,
     Logprob,
+    Media,
+    Opaque,
     OutputPart,
     PartDelta,
     PartEnd,
@@ -20,10 +23,13 @@ from ..conversation import (
     Reasoning,
     ReasoningFragment,
     Seal,
+    StreamedPart,
     Text,
     TextFragment,
     ToolCall,
     Usage,
+    Verbatim,
+    WholeFragment,
 )
 from ..errors import UpstreamFault
 from .codec import UnusableAnswer
@@ -39,6 +45,7 @@ class _Draft:
     pieces: list[str] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
     seal: Seal | None = None
+    links: list[Link] = field(default_factory=list)
     phase: str | None = None
     is_refusal: bool = False
     ended: bool = False
@@ -49,13 +56,19 @@ class _Draft:
     named_again: bool = False  # the last piece was only a name, which may open another call
     said_empty: bool = False  # it began with "{}", which some engines put before the real arguments
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
     def whole(self) -> OutputPart:
         text = "".join(self.pieces)
         if isinstance(self.part, Text):
-            return Text(text, None, self.logprobs or None, self.part.phase, self.is_refusal)
+            return Text(
+                text, None, self.logprobs or None, self.part.phase, self.is_refusal, self.links or None
+            )
         if isinstance(self.part, Reasoning):
             return Reasoning(text, self.seal)
-        return replace(self.part, arguments=text)
+        return replace(self.part, arguments=text) if isinstance(self.part, ToolCall) else self.part
 
     def has_whole_arguments(self) -> bool:
         last = next((piece for piece in reversed(self.pieces) if not piece.isspace()), "")
@@ -162,6 +175,23 @@ class _ChoiceAssembler:
         else:
             self._extend(draft, fragment.arguments, None, events)
 
+    def whole_part(self, part: Media | Opaque, events: list[Event]) -> None:
+        if self._begin(part, events) is self.live:
+            self._end(events)
+
+    def link(self, link: Link) -> None:
+        """It goes with the text in which it starts, or the last. No stream shows it after that ends."""
+        texts: list[Text | _Draft] = [part for part in self.choice.parts if isinstance(part, Text)]
+        texts += [draft for draft in (self.live, *self.waiting) if draft and isinstance(draft.part, Text)]
+        before = 0
+        for text in texts:
+            size = len(text.text) if isinstance(text, Text) else text.size
+            if link.start < before + size or text is texts[-1]:
+                text.links = text.links or []
+                text.links.append(replace(link, start=link.start - before, end=link.end - before))
+                return
+            before += size
+
     def close(self, events: list[Event]) -> None:
         self._end(events)
         for draft in self.waiting:
@@ -173,7 +203,7 @@ class _ChoiceAssembler:
                 if not draft.pieces:
                     continue
             self.live = draft
-            if draft.pieces:
+            if draft.pieces and isinstance(draft.part, StreamedPart):
                 events.append(PartStart(self.index, draft.part))
                 events.append(
                     PartDelta(self.index, draft.part, "".join(draft.pieces), draft.logprobs or None)
@@ -228,7 +258,7 @@ class _ChoiceAssembler:
         if draft is self.live:
             if not draft.pieces:  # only now, because a call's name may come in pieces too
                 events.append(PartStart(self.index, draft.part))
-            events.append(PartDelta(self.index, draft.part, text, logprobs))
+            events.append(PartDelta(self.index, draft.part, text, logprobs))  # type: ignore[arg-type]
         draft.pieces.append(text)
         if logprobs:
             draft.logprobs += logprobs
@@ -257,6 +287,7 @@ class Assembler:
     def __init__(self, answer: Answer, tool_names: dict[str, str] | None = None) -> None:
         self.answer = answer
         self.reported: Usage | None = None
+        self.verbatim: list[Verbatim] = []  # those that have not been taken yet
         self._size = 0
         self._choices = [
             _ChoiceAssembler(index, choice, tool_names or {}) for index, choice in enumerate(answer.choices)
@@ -269,6 +300,12 @@ class Assembler:
                 if fragment.total or not self.reported:  # some engines pad other chunks with zeros
                     self.reported = self.answer.usage = fragment
                 continue
+            if isinstance(fragment, Verbatim):
+                if fragment.is_ending:
+                    self.answer.ending.append(fragment.data)
+                else:
+                    self.verbatim.append(fragment)
+                continue
             if not 0 <= fragment.choice < len(self._choices):
                 raise UpstreamFault("the model sent a choice that was not asked for")
             assembler = self._choices[fragment.choice]
@@ -280,6 +317,12 @@ class Assembler:
             elif isinstance(fragment, CallFragment):
                 self._size += len(fragment.arguments)
                 assembler.call(fragment, events)
+            elif isinstance(fragment, WholeFragment):
+                if isinstance(part := fragment.part, Link):
+                    assembler.link(part)
+                else:
+                    self._size += len(part.data or "" if isinstance(part, Media) else orjson.dumps(part.wire))
+                    assembler.whole_part(part, events)
             else:
                 self._size += len(fragment.text)
                 assembler.text(fragment, events)
@@ -294,6 +337,8 @@ class Assembler:
     def close(self, *, cut: bool = False, is_malformed: bool = False) -> list[Event]:
         """Ends the answer. Unless we `cut` it ourselves, every choice needs the upstream's own finish."""
         choices = self.answer.choices
+        if cut:
+            self.answer.ending = []
         if not cut and choices[0].finish:
             # An engine that ignores `n` has still answered, and charged.
             while not (choices[-1].finish or self._choices[-1].begun):

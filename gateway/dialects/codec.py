@@ -1,7 +1,7 @@
 """What each dialect implements: a codec for callers, and one for upstreams."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 from urllib.parse import quote
@@ -25,6 +25,10 @@ class StreamWriter(ABC):
     def frame(self, event: Event) -> bytes:
         """What the caller sees of one event, which may be nothing."""
 
+    def forward(self, data: Json) -> bytes:
+        """An event of a native route. A verbatim answer has these in place of the others."""
+        raise NotImplementedError("no provider has this dialect")
+
     @abstractmethod
     def closing(self, answer: Answer) -> bytes:
         """Finish reasons, usage and the end of the stream."""
@@ -41,7 +45,6 @@ class CallerCodec(StreamWriter):
     """
 
     request: Request
-    omitted_tools: Sequence[str] = ()  # hosted tools, which were left out
     stream_type = "text/event-stream"
     keep_alive = KEEP_ALIVE
 
@@ -86,6 +89,7 @@ class Quirks:
     seed_field: str = "seed"
     json_schema: bool = True  # else it is asked for any JSON object, and the schema goes in the prompt
     stream_options: bool = True  # else it reports a stream's usage unasked
+    answers_with_images: bool = False  # and takes them back, as a message's `images`
     cache_marks: bool = False  # takes `cache_control` on content parts
     running_usage: Literal["usage", "timings"] | None = None  # the field in which each chunk can report usage
 
@@ -134,12 +138,12 @@ class UnusableAnswer(UpstreamFault):
 
 
 class UndeliverableContent(UnusableAnswer):
-    """The answer has a picture, a sound or the like, which the conversation model cannot hold."""
+    """The answer has something that was not asked for, and that no dialect has a place for."""
 
     final = True  # the operator would pay for each further try
 
     def __init__(self) -> None:
-        super().__init__("the model answered with content other than text, which this API cannot deliver")
+        super().__init__("the model answered with a kind of content that this API cannot deliver")
 
 
 class UpstreamCodec(ABC):

@@ -7,11 +7,15 @@ from typing import Any, Literal, get_args
 
 import orjson
 
-from ..conversation import CacheMark, Effort, Json, Media, Phase, Thinking
+from ..conversation import CacheMark, Effort, Json, Media, Phase, Text, Thinking
 from ..errors import BadRequest, Unsupported
 from ..limits.json_text import loads
 
 PHASES: dict[str | None, Phase] = {phase: phase for phase in get_args(Phase)}
+CUSTOM_OPENING, CUSTOM_CLOSING = (
+    '{"input":"',
+    '"}',
+)  # the arguments of the function that a custom tool becomes
 _PDF_START, _ZIP_START = "JVBERi", "UEsDB"  # in base64
 _SURELY_SHALLOW = 400  # characters of JSON, of which a level takes two
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
@@ -59,6 +63,11 @@ def media_url(media: Media) -> str:
     return f"data:{media.media_type or 'application/octet-stream'};base64,{media.data}"
 
 
+def media_as_text(media: Media) -> Text:
+    """A model's picture or sound, as Markdown, for a dialect whose answers have no place for one."""
+    return Text(f"{'!' * (media.kind == 'image')}[{media.text or media.kind}]({media_url(media)})")
+
+
 def arguments_object(arguments: str) -> Json:
     """A call's arguments, for dialects that demand an object. What is not one is kept under a key."""
     try:
@@ -68,6 +77,11 @@ def arguments_object(arguments: str) -> Json:
     except (ValueError, orjson.JSONEncodeError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}
+
+
+def escaped(text: str) -> str:
+    """A piece of a custom tool's input, as it stands between CUSTOM_OPENING and CUSTOM_CLOSING."""
+    return orjson.dumps(text).decode()[1:-1]
 
 
 def set_fields(body: Mapping[str, Any], *names: str) -> Json:

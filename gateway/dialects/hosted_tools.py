@@ -1,21 +1,28 @@
-"""What becomes of a tool that only a provider could run."""
+"""How many calls of a provider's own tools one request may make, and what each can add to the prompt."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from ..errors import Unsupported
+from ..conversation import HostedTool
 
-_WEB_SEARCH = ("web_search", "googleSearch", "enterpriseWebSearch")
+USUAL_CALLS = 10  # of a tool for which the request sets no limit
+TOKENS_OF_A_CALL = 20_000  # held for its result
 
 
-def omit_or_refuse(hosted: Mapping[str, str], *, has_functions: bool) -> list[str]:
-    """Takes tools' types by their places in the request, and gives those that are left out.
+def most_calls(tool: HostedTool) -> int:
+    return USUAL_CALLS if tool.max_calls is None else tool.max_calls
 
-    Coding agents offer web search beside their functions, whatever the model, and work without it.
-    """
-    for param, kind in hosted.items():
-        if not kind.startswith(_WEB_SEARCH):
-            raise Unsupported(f"{param}: the tool {kind[:100]} is not supported; remove it", param=param)
-        if not has_functions:
-            message = f"{param}: the tool {kind[:100]} is not supported: the gateway does not search the web"
-            raise Unsupported(message, param=param)
-    return list(dict.fromkeys(hosted.values()))
+
+def whole_number(holder: Mapping[str, Any], name: str) -> int | None:
+    """A limit in a tool's definition, which the document does not describe."""
+    value = holder.get(name)
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else None
+
+
+def most_tokens(tools: list[HostedTool], prompt_tokens: int, *, rereads: bool) -> int:
+    """What is held beside the prompt. A provider that `rereads` bills the prompt again after each call."""
+    again = prompt_tokens if rereads else 0
+    return sum(
+        most_calls(tool) * (again + max(TOKENS_OF_A_CALL, whole_number(tool.wire, "max_content_tokens") or 0))
+        for tool in tools
+    )

@@ -33,3 +33,10 @@ def unpack(token: str | None) -> Reasoning | None:
         case [str(text), None, None]:
             return Reasoning(text)
     return None
+
+
+def read(token: str | None, text: str) -> Reasoning:
+    """A token with the readable text that came beside it, which stands in if the token holds none."""
+    reasoning = unpack(token) or Reasoning("")
+    reasoning.text = reasoning.text or text
+    return reasoning

@@ -1,6 +1,7 @@
 """What every dialect's usage shares: checking a report against itself, and naming the shares of a total."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -123,8 +124,17 @@ def output_details(usage: Usage) -> Any:
     return {f"{modality}_tokens": tokens for modality, tokens in modalities_of(usage, "{}_output").items()}
 
 
-def cost_field(usage: Usage, name: str = "reported_cost") -> Any:
-    """Not called `cost`, which clients take for the charge itself."""
-    if usage.billed_cost is None:
-        return {}
-    return {name: f"{(Decimal(usage.billed_cost) / RATES[REPORTED_COST].per).normalize():f}"}
+def with_calls(usage: Usage, calls: Mapping[str, int]) -> Usage:
+    """`calls` are those of the provider's own tools, by their kind."""
+    made = {kind: number for kind, number in calls.items() if number}
+    return replace(usage, calls=made) if made else usage
+
+
+def fee_fields(usage: Usage, cost_name: str = "reported_cost", calls_name: str = "server_tool_use") -> Any:
+    """What is charged for beside tokens. None is called `cost`, which clients take for the charge itself."""
+    fields: Json = {}
+    if usage.billed_cost is not None:
+        fields[cost_name] = f"{(Decimal(usage.billed_cost) / RATES[REPORTED_COST].per).normalize():f}"
+    if usage.calls:
+        fields[calls_name] = {f"{kind}_requests": number for kind, number in usage.calls.items()}
+    return fields

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 
-from ..conversation import Answer, AnswerEnd, Events, Request
-from ..errors import ContextOverflow
+from ..billing.standing import is_trial
+from ..conversation import Access, Answer, AnswerEnd, Events, Request
+from ..errors import ContextOverflow, Unsupported
 from ..models.catalog import Model
 from ..pipeline.pipeline import perform, perform_stream
 from ..scope import Scope
@@ -30,7 +31,7 @@ def generate(
     A refusal is raised, even after the first events. From the outside in: the hooks, the truncation of
     `request`, the loop over `tools`, and the paid path.
     """
-    request.team_id = scope.key.team.id
+    identify(scope, request)
 
     def answer(request: Request) -> Events:
         if tools is None:
@@ -55,7 +56,30 @@ def generate(
         return truncated(truncation) if truncation else answer(request)
 
     hooks = [*(tools.hooks if tools else ()), *hooks]
+    request.is_edited = tools is not None or any(hook.edits for hook in hooks)
     return hooked(scope, model, request, hooks, start) if hooks else start()
+
+
+def identify(scope: Scope, request: Request) -> None:
+    """Says whose it is, for the accounts at providers that all teams share."""
+    team, deployment = scope.key.team, scope.deployment
+    request.team_id = team.id
+    if request.original:
+        has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
+        request.access = Access(deployment.secret, not is_trial(team), not has_strangers)
+
+
+async def check_carried(scope: Scope, model: Model, request: Request) -> None:
+    """Raises if none of the model's routes can carry the request. For work that is done later."""
+    identify(scope, request)
+    refusals = []
+    for destination in model.destinations:
+        try:
+            await scope.share.run_if_heavy(destination.route.prepare, request)
+            return
+        except Unsupported as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 async def whole_answer(events: Events) -> Answer:

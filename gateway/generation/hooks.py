@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 
 from ..conversation import (
     Answer,
@@ -12,13 +11,11 @@ from ..conversation import (
     Event,
     Events,
     OutputPart,
-    PartDelta,
     PartEnd,
-    PartStart,
     Request,
     StreamEvent,
-    Text,
-    ToolCall,
+    Verbatim,
+    events_of,
 )
 from ..models.catalog import Model
 from ..scope import Scope
@@ -27,8 +24,16 @@ from ..scope import Scope
 class Hook:
     """Each method may refuse by raising. It is the same whether the answer is streamed or whole."""
 
+    @property
+    def edits(self) -> bool:
+        """Whether it sees events. The answer is then written from its parts, whatever the route."""
+        return type(self).on_event is not Hook.on_event
+
     async def before(self, scope: Scope, model: Model, request: Request) -> None:
-        """May change the request's parts in place. Nothing has been counted or held yet."""
+        """May change the request in place. Nothing has been counted or held yet.
+
+        A native route is sent `source` and each message's `wire`, so a change of text must be made there too.
+        """
 
     def on_event(self, event: Event) -> list[Event]:
         """The events to give in its place. The answer's parts are those that end in them."""
@@ -47,7 +52,7 @@ async def hooked(
 ) -> Events:
     for hook in hooks:
         await hook.before(scope, model, request)
-    changers = [hook for hook in hooks if type(hook).on_event is not Hook.on_event]
+    changers = [hook for hook in hooks if hook.edits]
     editor = _Editor(changers) if changers else None
     async with aclosing(start()) as batches:
         async for batch in batches:
@@ -75,7 +80,7 @@ class _Editor:
                     if not self._has_seen_parts:
                         self._pass([each for part in choice.parts for each in events_of(part, index)])
                     choice.parts = self._parts[index]
-            if isinstance(event, AnswerStart | AnswerEnd):
+            if isinstance(event, AnswerStart | AnswerEnd | Verbatim):
                 edited.append(event)
             else:
                 self._has_seen_parts = True
@@ -89,13 +94,3 @@ class _Editor:
             if isinstance(event, PartEnd):
                 self._parts[event.choice].append(event.part)
         return events
-
-
-def events_of(part: OutputPart, choice: int = 0) -> list[Event]:
-    """A whole part, as if it had been streamed."""
-    if isinstance(part, ToolCall):
-        call = replace(part, arguments="")
-        return [PartStart(choice, call), PartDelta(choice, call, part.arguments), PartEnd(choice, part)]
-    empty = replace(part, text="", logprobs=None) if isinstance(part, Text) else replace(part, text="")
-    growth = [PartDelta(choice, empty, part.text, getattr(part, "logprobs", None))] if part.text else []
-    return [PartStart(choice, empty), *growth, PartEnd(choice, part)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from ..context.truncation import longest_fit, prompt_room
-from ..conversation import Media, Message, Part, Request, ToolCall, ToolResult
+from ..conversation import Media, Message, Opaque, Part, Request, ToolCall, ToolResult
 from ..models.catalog import Model
 from ..scope import Scope
 
@@ -91,4 +91,4 @@ def _weight(part: Part) -> int:
         return MESSAGE_WEIGHT + sum(map(_weight, part.content))
     if isinstance(part, ToolCall):
         return MESSAGE_WEIGHT + len(part.name) + len(part.arguments)
-    return MEDIA_WEIGHT if isinstance(part, Media) else len(part.text)
+    return MEDIA_WEIGHT if isinstance(part, Media | Opaque) else len(part.text)

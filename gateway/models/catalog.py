@@ -40,6 +40,9 @@ class Destination:
     costs: Schedule | None = None  # its provider's list price
     load: Load = field(default_factory=lambda: Load(b""))
 
+    def __post_init__(self) -> None:
+        self.route.rate_names = lambda: rates.published if (rates := self.model.rates) else ()
+
     @property
     def serving(self) -> bool:
         return self.weight != 0 and not self.route.health.is_down

@@ -33,10 +33,13 @@ _RATE_NAMES = {
     "input_video_mtok": "video_input",
     "output_video_mtok": "video_output",
     "input_mchars": "per_million_characters",
+    "web_searches_kcount": "per_web_search",
+    "code_executions_kcount": "per_code_execution",
     "audio_hours": "per_audio_minute",
     "input_audio_hours": "per_audio_minute",
 }
-_NEVER_INCURRED = ("web_searches_kcount", "storage_searches_kcount")  # hosted tools do not go upstream
+_UNITS = {"hours": 60, "kcount": 1000}  # of ours, in one of the list's
+_NEVER_INCURRED = ("storage_searches_kcount",)  # `file_search` runs on the gateway's own stores
 _RENTS_MACHINES = ("modal",)  # what runs at its addresses is the operator's own engine
 _FINE_TUNED = re.compile(r"^ft:|\.ft-")
 _REPORT_THEIR_COST = ("openrouter", "x-ai")
@@ -152,8 +155,9 @@ class Listing:
                 if value is not None:
                     steps = [step.price for step in getattr(value, "tiers", ()) if step.start <= tokens]
                     rate: Decimal = steps[-1] if steps else getattr(value, "base", value)
+                    scale = 1 if key.endswith("kcount") else self._scale  # a region's premium is on tokens
                     rates[_RATE_NAMES[key]] = dollars(
-                        picodollars(rate * self._scale) // (60 if "hours" in key else 1)
+                        picodollars(rate * scale) // _UNITS.get(key.rpartition("_")[2], 1)
                     )
             return {rate: rates[rate] for rate in RATES if rate in rates}
 

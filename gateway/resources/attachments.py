@@ -6,14 +6,14 @@ import mimetypes
 from pathlib import PurePosixPath
 from typing import IO
 
-from ..conversation import Media, Request
+from ..conversation import Media, Request, media_in
+from ..dialects.provider_ids import is_signed
 from ..errors import BadRequest, Unsupported
 from ..generation.hooks import Hook
 from ..limits.limiter import Share
 from ..models.catalog import Model
 from ..scope import Scope
 from ..store.disk import temporary_file
-from ..upstreams.adapt import media_in
 from ..upstreams.attachments import PDF, is_text, takes_file
 from .files import FILES, open_file
 from .objects import Storage
@@ -80,7 +80,7 @@ def _needs_loading(media: Media, model: Model) -> bool:
     if media.text is not None:
         return False
     if media.file_id:
-        return media.data is None
+        return media.data is None and not is_signed(media.file_id)
     return media.kind == "file" and bool(media.data) and not is_text(media) and not all(_takers(model, media))
 
 

@@ -34,6 +34,7 @@ TABLES = [
     "batch_lines",
     "alerts",
     "outages",
+    "secrets",
 ]
 _NUMBERED = ("teams", "top_ups", "keys", "payments", "requests", "users", "events")
 
@@ -55,6 +56,7 @@ def require_empty(target: Transaction) -> None:
 
 def copy_store(source: Transaction, target: Transaction) -> None:
     require_empty(target)
+    target.run("delete from secrets")  # if it has ever been served
     for table in TABLES:
         columns = _columns(source, table)
         insert = f"insert into {table} ({', '.join(columns)}) values ({', '.join('?' * len(columns))})"

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from operator import attrgetter
 
 from ..conversation import (
     Media,
     Message,
+    Opaque,
     OutputFormat,
     Part,
     Reasoning,
@@ -21,6 +22,7 @@ from ..conversation import (
 from ..dialects.content import is_client_default
 from ..errors import BadRequest, Unsupported
 from ..trace import FieldNotes
+from .provider_features import without_opaque_parts
 from .providers.profiles import Profile
 
 CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
@@ -28,17 +30,6 @@ FORCED_CALL = "tool_call_arguments"
 _FORBIDDEN_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 _NAME_LIMIT = 64
 _FIELDS_OF = attrgetter(*(field.name for field in fields(Request)))  # copies four times as fast as `replace`
-
-
-def media_in(request: Request) -> Iterator[Media]:
-    for message in request.messages:
-        for part in message.parts:
-            if isinstance(part, Media):
-                yield part
-            elif isinstance(part, ToolResult):
-                for inner in part.content:
-                    if isinstance(inner, Media):
-                        yield inner
 
 
 def check(request: Request, shown: list[Media], profile: Profile, supports: Collection[str] | None) -> None:
@@ -66,7 +57,12 @@ def check(request: Request, shown: list[Media], profile: Profile, supports: Coll
     if request.logprobs is not None and not quirks.logprobs:
         raise Unsupported(f"{lacking} logprobs", param="logprobs")
     choice = request.tool_choice
-    if choice and choice.name and all(tool.name != choice.name for tool in request.tools):
+    if (
+        choice
+        and choice.name
+        and not request.is_native
+        and all(tool.name != choice.name for tool in request.tools)
+    ):
         raise BadRequest(
             f"tool_choice names {choice.name[:100]!r}, which is not in tools", param="tool_choice"
         )
@@ -88,15 +84,51 @@ def adapt(
         _adapt_tool_choice(request, request.tool_choice, profile)
     if request.n > 1 and profile.usage_per_choice:
         request.stream = True  # only a stream reports the usage of every choice
-    request.messages = _results_after_calls(request.messages)
     parts = [part for message in request.messages for part in message.parts]
     part_types = set(map(type, parts))
+    if Opaque in part_types and not request.is_native:
+        request.messages = without_opaque_parts(request)
     if Reasoning in part_types and _issuers(parts) - {issuer}:
         request.messages = _without_foreign_seals(request.messages, issuer)
     uses_tools = request.tools or ToolCall in part_types or ToolResult in part_types
-    if uses_tools and (profile.strict_names or profile.call_id_limit):
+    if not uses_tools or (request.is_native and _is_taken_as_written(request, parts, profile)):
+        return request, {}
+    if request.is_native:
+        request.messages = [replace(message) for message in request.messages]  # so that all are written anew
+    request.messages = _results_after_calls(request.messages)
+    if profile.strict_names or profile.call_id_limit:
         return request, _rename_tools_and_calls(request, profile)
     return request, {}
+
+
+def _is_taken_as_written(request: Request, parts: list[Part], profile: Profile) -> bool:
+    """Whether a native route takes these names and ids, in this order. Another model may have made them."""
+    assert profile.native_names
+    calls = [part for part in parts if isinstance(part, ToolCall)]
+    names = {tool.name for tool in request.tools} | {call.name for call in calls}
+    if not all(map(profile.native_names.fullmatch, names)):
+        return False
+    ids = [call.id for call in calls]
+    if ids and profile.call_id_limit:
+        if (
+            max(map(len, ids)) > profile.call_id_limit
+            or not all(ids)
+            or _FORBIDDEN_CHARACTER.search("".join(ids))
+        ):
+            return False
+        if profile.protocol == "messages" and len(set(ids)) < len(ids):
+            return False
+    return profile.protocol == "responses" or _are_results_in_place(request.messages)
+
+
+def _are_results_in_place(messages: list[Message]) -> bool:
+    awaited: set[str] = set()
+    for message in messages:
+        if message.role != "tool":
+            awaited = {part.id for part in message.parts if isinstance(part, ToolCall)}
+        elif any(part.call_id not in awaited for part in message.parts if isinstance(part, ToolResult)):
+            return False
+    return True
 
 
 # The steps below set fields of that copy. They replace lists and parts, and never change them.
@@ -106,6 +138,8 @@ def _drop_unsupported_settings(request: Request, profile: Profile, supports: Col
     """`check` has already refused the sampling values that would be missed."""
     if request.sampling:
         taken = profile.quirks.sampling
+        if not request.is_internal:
+            request.notes.drop(*(name for name in request.sampling if name not in taken))
         request.sampling = {name: value for name, value in request.sampling.items() if name in taken}
     if supports is not None and "reasoning" not in supports:
         request.thinking = None  # coding agents always ask for it, whatever the model
@@ -128,14 +162,17 @@ def _issuers(parts: list[Part]) -> set[str]:
 
 
 def _without_foreign_seals(messages: list[Message], issuer: str) -> list[Message]:
-    """Reasoning that another upstream sealed goes as plain text."""
+    """Reasoning that another upstream sealed goes as plain text. A native codec checks `wire` for itself."""
 
     def unsealed(part: Part) -> Part:
         if isinstance(part, Reasoning) and part.seal and part.seal.issuer != issuer:
             return Reasoning(part.text)
         return part
 
-    return _map_parts(messages, unsealed)
+    changed = _map_parts(messages, unsealed)
+    for message, copy in zip(messages, changed, strict=True):
+        copy.wire = message.wire
+    return changed
 
 
 def _rename_tools_and_calls(request: Request, profile: Profile) -> dict[str, str]:

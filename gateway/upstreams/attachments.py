@@ -5,10 +5,10 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..conversation import Media, Message, Part, Request, Text, ToolResult
+from ..conversation import Media, Message, Part, Request, Text, ToolResult, media_in
+from ..dialects.provider_ids import is_signed
 from ..errors import BadRequest, Unsupported
 from ..limits.json_text import check_text_size
-from .adapt import media_in
 from .providers.profiles import Profile
 
 PDF = "application/pdf"
@@ -46,17 +46,24 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
 
     def shown(media: Media) -> Text | Media:
         if media.file_id and media.data is None and media.text is None:
+            if request.is_native and profile.protocol == "responses" and is_signed(media.file_id):
+                return media
             raise Unsupported("file_id is not supported here: send the file's data", param="file_id")
         if media.kind != "file" or media.url or takes_file(media, profile, supports):
             return media
+        if request.is_native and profile.protocol in ("messages", "gemini"):
+            return media  # its codec puts the text in the document's own block
         text = _decoded(media) if media.text is None and is_text(media) else media.text
         if text is None:
             return media
         name = f' name="{media.filename}"' if media.filename else ""
         return Text(f"<file{name}>\n{text}\n</file>", media.cache)
 
-    messages = [Message(each.role, list(map(readable, each.parts)), each.name) for each in request.messages]
-    return replace(request, messages=messages)
+    def with_text(message: Message) -> Message:
+        parts = list(map(readable, message.parts))
+        return message if parts == message.parts else replace(message, parts=parts)
+
+    return replace(request, messages=list(map(with_text, request.messages)))
 
 
 def _decoded(media: Media) -> str:

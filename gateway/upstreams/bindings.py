@@ -10,10 +10,12 @@ from ..dialects.completions.upstream import CompletionsUpstream
 from ..dialects.content import is_client_default
 from ..dialects.gemini import upstream_settings as gemini_settings
 from ..dialects.messages import upstream_settings as messages_settings
-from ..dialects.protocols import CODECS
+from ..dialects.native import own_turns
+from ..dialects.protocols import CODECS, NATIVE_CODECS
 from . import settings
 from .families.family import Family
 from .families.registry import overruled
+from .provider_features import needs_provider
 from .providers.profiles import Profile
 
 _ASSUMED = {"messages": messages_settings.UNKNOWN_MODEL, "gemini": gemini_settings.UNKNOWN_MODEL}
@@ -30,7 +32,13 @@ class Binding:
         self.whole_path = profile.path or codec.path
         self.stream_path = profile.stream_path or profile.path or codec.stream_path or codec.path
 
+    def is_native_to(self, request: Request) -> bool:
+        original, profile = request.original, self.profile
+        return original is not None and original.dialect == profile.protocol and bool(profile.native_names)
+
     def codec_for(self, request: Request) -> UpstreamCodec:
+        if request.is_native:
+            return NATIVE_CODECS[self.profile.protocol](self.target, request)
         if request.raw is None:
             return self.codec(self.target)
         profile = self.profile
@@ -46,9 +54,11 @@ class Binding:
             request.thinking = None  # over chat, an effort would turn its thinking on
         if self.abilities:
             settings.fit_to_model(request, self.abilities, profile)
-        if request.betas:
+        if request.betas and not (request.is_native and request.access.sends_unknown):
             settings.fit_betas(request, profile)
-        if "thinking-binding-controls" in profile.betas:
+        if "thinking-binding-controls" in profile.betas and not (
+            request.is_native and own_turns(request.messages)
+        ):
             settings.fit_bound_thinking(request, self.abilities)
         if profile.own_models and request.output_format and request.output_format.schema is None:
             settings.name_json(request)
@@ -94,7 +104,7 @@ def _binding(profile: Profile, family: Family, config: FamilyConfig, target: Tar
 
 
 def choose(bindings: Sequence[Binding], request: Request, media: list[Media]) -> Binding:
-    """Chat, unless Responses does the job where chat cannot."""
+    """The caller's own dialect; or else chat, unless Responses does the job where chat cannot."""
     if len(bindings) == 1 or request.raw:
         return bindings[0]
     chat, responses = bindings
@@ -103,12 +113,19 @@ def choose(bindings: Sequence[Binding], request: Request, media: list[Media]) ->
     if any(each.kind == "file" and each.url for each in media):
         return responses
     abilities = chat.abilities
+    # A model of no known family may be served over chat alone.
+    if responses.is_native_to(request) and (
+        needs_provider(request) or (abilities and _can_carry(responses.profile, request, media))
+    ):
+        return responses
     if abilities is None or not abilities.efforts:
         return chat
     limits_tools = bool(request.tools) and not abilities.tools_while_thinking
     is_thinking = settings.thinks(request, abilities)
     if limits_tools and is_thinking:
         return responses
+    if chat.is_native_to(request) and not _asks_for_most(request):
+        return chat
     # Chat would answer these too, but without phases, a summary, or the highest effort.
     gains = limits_tools or (is_thinking and (request.shows_reasoning or _asks_for_most(request)))
     return responses if gains and _can_carry(responses.profile, request, media) else chat

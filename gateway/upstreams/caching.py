@@ -9,7 +9,19 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TypeVar
 
-from ..conversation import CacheMark, Json, Media, Message, Part, Reasoning, Request, Text, Tool, ToolResult
+from ..conversation import (
+    CacheMark,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolResult,
+)
 from ..errors import Unsupported
 
 MOST_MARKS = 4
@@ -50,11 +62,12 @@ def options(request: Request, *, has_breakpoints: bool, has_marks: bool) -> Json
     if has_breakpoints and given.get("ttl") not in (None, _USUAL_LIFETIME):
         param = f"{OPTIONS}.ttl"
         raise Unsupported(f"{param} is not supported: only {_USUAL_LIFETIME} has a price", param=param)
-    honoured = ("mode", "ttl") if has_breakpoints else ("mode",) if has_marks else ()
+    honoured: tuple[str, ...] = ("mode", "ttl") if has_breakpoints else ("mode",) if has_marks else ()
+    honoured += ("prewarm",) * request.is_native
     known = ("mode", "ttl", "comparison_response_id")
     request.notes.drop(*(f"{OPTIONS}.{name}" for name in known if given.get(name) and name not in honoured))
     sent = {name: given[name] for name in honoured if given.get(name)}
-    return {OPTIONS: sent} if has_breakpoints and sent else {}
+    return {OPTIONS: sent} if (has_breakpoints or request.is_native) and sent else {}
 
 
 def note_lost_breakpoints(request: Request, payload: bytes) -> None:
@@ -69,7 +82,7 @@ def _marks(request: Request) -> Iterator[CacheMark]:
     for message in request.messages:
         for part in message.parts:
             items += [part, *part.content] if isinstance(part, ToolResult) else [part]
-    return (item.cache for item in items if not isinstance(item, Reasoning) and item.cache)
+    return (item.cache for item in items if not isinstance(item, Reasoning | Opaque) and item.cache)
 
 
 def _drop_marks(request: Request, excess: int) -> None:
@@ -82,7 +95,7 @@ def _drop_marks(request: Request, excess: int) -> None:
         if isinstance(item, ToolResult):
             content: list[Text | Media] = [thinned(inner) for inner in item.content]
             item = replace(item, content=content)
-        if isinstance(item, Reasoning) or not item.cache:
+        if isinstance(item, Reasoning | Opaque) or not item.cache:
             return item
         seen += 1
         return replace(item, cache=None) if 1 < seen <= 1 + excess else item
@@ -110,7 +123,9 @@ def _mark_before(messages: list[Message], end: int) -> None:
         message = messages[index]
         for place in reversed(range(len(message.parts) if message.role != "assistant" else 0)):
             part = message.parts[place]
-            if not (isinstance(part, Reasoning) or (isinstance(part, Text) and not part.text.strip())):
+            if not (
+                isinstance(part, Reasoning | Opaque) or (isinstance(part, Text) and not part.text.strip())
+            ):
                 parts = [*message.parts[:place], replace(part, cache=_MARK), *message.parts[place + 1 :]]
                 messages[index] = replace(message, parts=parts)
                 return

@@ -52,8 +52,6 @@ DEFEATS_A_HOLD = frozenset(
     # Output that no stream would show
     | {"stream", "stream_options", "background", "include_reasoning", "reasoning_format", "response_fields"}
 )
-# The document knows these, and no codec reads them.
-_HINTS = ("prediction", "verbosity")
 
 
 def extra_fields(source: Source, names: Collection[str]) -> Json:
@@ -92,14 +90,6 @@ def add_controls(body: Json, request: Request, profile: Profile, listed: Collect
             request.notes.drop(name)
     if names:
         _add_other_spellings(body, profile.controls)
-    if isinstance(reasoning := source.get("reasoning"), dict) and (context := reasoning.get("context")):
-        if profile.protocol == "responses":
-            body.setdefault("reasoning", {})["context"] = context
-        elif context != "auto":
-            request.notes.drop("reasoning.context")
-    for name in _HINTS:
-        if source.get(name) is not None and name not in body and name not in body.get("text", ()):
-            request.notes.drop(name)
 
 
 def _add_other_spellings(body: Json, controls: frozenset[str]) -> None:

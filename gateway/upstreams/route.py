@@ -5,15 +5,16 @@ import hashlib
 import logging
 import re
 import time
-from collections.abc import AsyncGenerator, Collection
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Callable, Collection
+from copy import copy
+from dataclasses import dataclass, replace
 
 import httpx
 import orjson
 
 from ..config import ModelConfig, RoutingConfig
 from ..config.family import FamilyConfig
-from ..conversation import Fragment, Json, Media, ReasoningFragment, Request, Usage
+from ..conversation import Fragment, Json, Media, ReasoningFragment, Request, Usage, Verbatim, media_in
 from ..dialects import service_tiers
 from ..dialects.codec import Target, UpstreamCodec
 from ..dialects.completions.quirks import TokenizeCall
@@ -22,7 +23,7 @@ from ..dialects.service_tiers import AskedTier, ServedTier
 from ..errors import BadRequest, Refusal
 from ..limits.limiter import Share
 from ..trace import Trace
-from . import adapt, caching, workarounds
+from . import adapt, caching, provider_features, workarounds
 from .attachments import with_files_as_text
 from .bindings import Binding, bind, choose
 from .controls import add_controls
@@ -81,6 +82,7 @@ class Route:
         self.discovered_supports: Collection[str] | None = None
         self.has_reasoned_unseen = False  # as a report of usage has shown
         self.default_tier: str | None = None  # the one that it last served when none was named
+        self.rate_names: Callable[[], Collection[str]] = tuple  # those of the model's price, as it is now
         self._public_id = public_id
         self._config = config
         self._extra_fields = [name for name in config.extra_fields if name not in service_tiers.FIELDS]
@@ -133,16 +135,17 @@ class Route:
 
         By default, it applies the workarounds that are known for the request's team.
         """
-        request, media = adapt.copy_for_route(request), list(adapt.media_in(request))
+        request, media = adapt.copy_for_route(request), list(media_in(request))
         if applied is None:
             applied = frozenset() if request.raw else self.workarounds.of(request.team_id)
         if applied:
             request = workarounds.apply_to_request(request, applied)
         binding = choose(self._bindings, request, media)
-        profile, automatic = binding.profile, self._config.prompt_caching
+        self._choose_features(request, binding, applied)
+        profile, automatic = binding.profile, self._config.prompt_caching and not request.is_native
         if media and any(each.kind == "file" or each.file_id for each in media):
             request = with_files_as_text(request, profile, self.supports)
-            media = list(adapt.media_in(request))
+            media = list(media_in(request))
         adapt.check(request, media, profile, self.supports)
         request, tool_names = adapt.adapt(request, profile, self.supports, binding.target.issuer)
         if not request.raw:
@@ -154,6 +157,8 @@ class Route:
         body |= caching.options(request, has_breakpoints=has_breakpoints, has_marks=self._caches_on_request)
         if profile.takes_cache_key and (key := caching.cache_key(request, automatic=automatic)):
             body["prompt_cache_key"] = key
+        elif request.source.get("prompt_cache_key"):
+            request.notes.drop("prompt_cache_key")
         add_controls(body, request, profile, self._extra_fields)
         body |= profile.fixed_fields
         if applied:
@@ -161,10 +166,20 @@ class Route:
         if tier := service_tiers.asked_tier(request.source):
             protocol = "completions" if request.raw else profile.protocol
             names_standard = profile.names_standard_tier and not request.raw
-            body |= service_tiers.write_tier(tier, protocol, names_standard=names_standard)
+            if not (request.is_native and tier.param == "serviceTier" and protocol == "gemini"):
+                body.pop(tier.param, None)
+                body |= service_tiers.write_tier(tier, protocol, names_standard=names_standard)
             request.notes.passed += (tier.param,)
-            if protocol == "messages" and tier.name == "fast":
+            if (
+                protocol == "messages"
+                and tier.name == "fast"
+                and service_tiers.FAST_BETA not in request.betas
+            ):
                 request.betas += (service_tiers.FAST_BETA,)
+        if request.is_native:
+            body = provider_features.without_unknown(body, request)
+        else:
+            provider_features.name_unread(request)
         has_betas = request.betas and profile.protocol == "messages"  # Converse has them in its body
         headers = {"anthropic-beta": ",".join(request.betas)} if has_betas else None
         try:
@@ -174,6 +189,18 @@ class Route:
         if not self._caches_on_request:
             caching.note_lost_breakpoints(request, payload)
         return Prompt(request, body, payload, tool_names, media, binding, headers, tier, applied)
+
+    def _choose_features(self, request: Request, binding: Binding, applied: Workarounds) -> None:
+        if original := request.original:
+            request.is_native = binding.is_native_to(request) and not (
+                applied and workarounds.forces_translation(request, applied)
+            )
+            if original.refusal and not request.is_native:
+                raise copy(original.refusal)
+            if request.is_native and not self.upstream.config.forward_unknown:
+                request.access = replace(request.access, sends_unknown=False)
+        if request.hosted_tools:
+            provider_features.choose_tools(request, self.rate_names())
 
     async def count(self, share: Share, prompt: Prompt) -> int | None:
         """The engine's own count, or None if it cannot give one now."""
@@ -321,7 +348,7 @@ def _is_output(fragment: Fragment) -> bool:
     """A stream's first usage, and the start of its thinking, come before the long wait for hidden thought."""
     if isinstance(fragment, ReasoningFragment):
         return bool(fragment.text)
-    return not isinstance(fragment, Usage)
+    return fragment.is_output if isinstance(fragment, Verbatim) else not isinstance(fragment, Usage)
 
 
 def _repaired(fragments: list[Fragment], repairs: list[Repair]) -> list[Fragment]:

@@ -11,6 +11,7 @@ from ..conversation import Effort, Message, Reasoning, Request, Text, Thinking
 from ..dialects.codec import ModelAbilities
 from ..dialects.content import effort_for, is_client_default
 from ..errors import Unsupported
+from .providers.anthropic import FEATURE_BETAS
 from .providers.profiles import Profile
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -69,9 +70,12 @@ def is_optional(request: Request, option: str, value: object) -> bool:
 
 def fit_betas(request: Request, profile: Profile) -> None:
     """Only betas that are known to leave the price alone are carried."""
-    carried = []
+    carried, known = (
+        [],
+        profile.betas | FEATURE_BETAS if request.is_native and profile.betas else profile.betas,
+    )
     for beta in request.betas:
-        if (dated := _DATED.fullmatch(beta)) and dated[1] in profile.betas:
+        if (dated := _DATED.fullmatch(beta)) and dated[1] in known:
             carried.append(beta)
         elif profile.betas:
             request.notes.drop(f"anthropic-beta:{beta}")

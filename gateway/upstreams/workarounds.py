@@ -14,6 +14,7 @@ from ..dialects.chat.turns import strictly_alternating, without_system_role
 from ..dialects.content import effort_for
 from ..errors import BadRequest, Refusal
 from ..trace import FieldNotes
+from .provider_features import needs_provider
 from .providers.profiles import Profile
 from .settings import is_optional
 
@@ -28,12 +29,14 @@ TOOLS_OVER_RESPONSES = "tools over responses"
 LOW_EFFORT_FOR_NONE = "low effort for none"
 USUAL_EFFORT = "usual effort"
 ALTERNATING_TURNS = "alternating turns"
+TRANSLATED = "translated"  # a native route has refused what the caller wrote
+TRANSLATED_WITH_BETAS = "translated, if it has betas"
 _WITHOUT_SAMPLING = "without sampling option "  # and its name
 _WITHOUT_FIELD = "without field "  # and its name in the body
 
 REMEMBERED_FOR = 600  # seconds; an organisation may be verified meanwhile, or a template replaced
 MAX_REMEMBERED_TEAMS = 1000  # by one route
-_OF_THE_TEMPLATE = frozenset({ALTERNATING_TURNS, NO_SYSTEM_ROLE})
+_FOR_ONE_TEAM = frozenset({ALTERNATING_TURNS, NO_SYSTEM_ROLE, TRANSLATED_WITH_BETAS})
 _USUAL_EFFORTS = ("low", "medium", "high")
 _EFFORT_FIELDS = ("reasoning_effort", "reasoning.effort")
 _UNRECOGNIZED = "Unrecognized request argument supplied: "
@@ -42,6 +45,13 @@ _TURN_ORDER = re.compile(
     r"|(successive|consecutive)\b.{0,40}\b(messages|roles|turns)",
     re.IGNORECASE,
 )
+_REFUSED_AS_WRITTEN = re.compile(
+    r"Extra inputs are not permitted|Unknown (parameter|name)|Unrecognized request argument|Unexpected role"
+    r"|Invalid value: '(custom|namespace)'|[Tt]ool '\w+' is not supported|'(text\.)?verbosity' does not"
+    # Reasoning that another account signed, or that was made for another prompt.
+    r"|Invalid `(signature|data)`|encrypted content .{0,200}could not be|(?i:thought[_ ]signature)"
+)
+_UNKNOWN_BETA = re.compile(r"Unexpected value.{0,1000} for the `anthropic-beta` header")
 _SYSTEM_ROLE = re.compile(r"system (role|messages?) (is |are )?not supported", re.IGNORECASE)
 
 
@@ -72,7 +82,7 @@ class KnownWorkarounds:
         return frozenset(name for name, until in (self._for_all | own).items() if now < until)
 
     def note_accepted(self, team_id: int | None, applied: Workarounds) -> None:
-        if team_id is not None and (new := (applied & _OF_THE_TEMPLATE) - self.of(team_id)):
+        if team_id is not None and (new := (applied & _FOR_ONE_TEAM) - self.of(team_id)):
             own = self._by_team.pop(team_id, {})
             self._by_team[team_id] = own | dict.fromkeys(new, time.monotonic() + REMEMBERED_FOR)
             if len(self._by_team) > MAX_REMEMBERED_TEAMS:
@@ -92,9 +102,19 @@ class KnownWorkarounds:
                     param = message.removeprefix(_UNRECOGNIZED)
                 if name := _for_parameter(request, param):
                     return frozenset({name})
+        if isinstance(refusal, BadRequest) and request.is_native and not needs_provider(request):
+            if _UNKNOWN_BETA.search(refusal.message):
+                return frozenset({TRANSLATED_WITH_BETAS})
+            if _REFUSED_AS_WRITTEN.search(refusal.message):
+                return frozenset({TRANSLATED})
         if isinstance(refusal, BadRequest) and profile.protocol == "chat":
             return _for_wording(refusal.message, profile)
         return frozenset()
+
+
+def forces_translation(request: Request, workarounds: Workarounds) -> bool:
+    is_refused = TRANSLATED in workarounds or (TRANSLATED_WITH_BETAS in workarounds and bool(request.betas))
+    return is_refused and not needs_provider(request)
 
 
 def apply_to_request(request: Request, workarounds: Workarounds) -> Request:

@@ -1,17 +1,15 @@
 """What the handlers of every dialect do once its codec has read the request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
-from urllib.parse import quote
 
-from ...gateway.conversation import Answer, Events, Request
+from ...gateway.conversation import Answer, Events, Request, media_in
 from ...gateway.dialects.codec import CallerCodec
-from ...gateway.generation.generate import generate, whole_answer
+from ...gateway.generation.generate import generate, identify, whole_answer
 from ...gateway.generation.window import Truncation
 from ...gateway.models.catalog import Model
 from ...gateway.resources.attachments import Attachments
-from ...gateway.upstreams.adapt import media_in
 from ...generated.models import TokenCount
 from ..call import Call, Stream
 from ..resources._storage import storage
@@ -19,7 +17,6 @@ from ._streams import event_stream, write_events
 
 Whole = TypeVar("Whole")
 
-MAX_OMISSIONS_HEADER = 1000
 MAX_BETAS = 64
 
 
@@ -40,24 +37,22 @@ async def generate_stream(call: Call, codec: CallerCodec) -> Stream:
 
 
 async def _events(call: Call, codec: CallerCodec) -> Events:
-    model = await model_for(call, codec.request, codec.omitted_tools)
+    model = await model_for(call, codec.request)
     hooks = [Attachments(storage(call))] if any(media_in(codec.request)) else ()
     return generate(call, model, codec.request, hooks=hooks)
 
 
-async def model_for(call: Call, request: Request, omitted_tools: Sequence[str] = ()) -> Model:
+async def model_for(call: Call, request: Request) -> Model:
     model = await call.model(request.model, "chat")
     if header := call.headers.get("anthropic-beta"):
         request.betas = tuple(dict.fromkeys(header.replace(",", " ").split()))[:MAX_BETAS]
-    if omitted_tools:
-        names = ", ".join(quote(name, safe="") for name in dict.fromkeys(omitted_tools))
-        call.reply_headers["x-omitted-tools"] = names[:MAX_OMISSIONS_HEADER].rstrip(", ")
     return model
 
 
 async def count_tokens(call: Call, request: Request, truncation: Truncation | None = None) -> TokenCount:
     model = await model_for(call, request)
     destination = model.preferred
+    identify(call, request)
     await Attachments(storage(call)).before(call, model, request)
     if truncation:
         await truncation.fit(call, model)

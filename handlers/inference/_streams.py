@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import TypeVar
 
-from ...gateway.conversation import AnswerEnd, AnswerStart, StreamEvent
+from ...gateway.conversation import AnswerEnd, AnswerStart, StreamEvent, Verbatim
 from ...gateway.dialects.codec import KEEP_ALIVE, StreamWriter
 from ...gateway.errors import Refusal
 from ..call import Stream
@@ -31,7 +31,9 @@ def event_stream(
 def write_events(writer: StreamWriter, events: list[StreamEvent]) -> bytes:
     frames = []
     for event in events:
-        if isinstance(event, AnswerStart):
+        if isinstance(event, Verbatim):
+            frames.append(writer.forward(event.data))
+        elif isinstance(event, AnswerStart):
             frames.append(writer.opening(event.answer))
         elif isinstance(event, AnswerEnd):
             frames.append(writer.closing(event.answer))

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import cast
 
 from ...gateway.conversation import Json
 from ...gateway.dialects.responses.caller_request import input_items
@@ -21,10 +22,11 @@ async def answer_message(call: Call[ResponsesRequest], memory: ConnectionMemory)
     check_event(body)
     call.unknown_fields = [name for name in call.unknown_fields if name not in EVENT_FIELDS]
     only_prepares = dict(body).get("generate") is False
+    body = cast(ResponsesRequest, {name: value for name, value in body.items() if name not in EVENT_FIELDS})
     if only_prepares:  # its input may be empty as yet, and the added message is not remembered
         body = {**body, "store": False, "input": [*input_items(body), {"role": "user", "content": "."}]}
     turn = await open_turn(storage(call), body, memory)
-    model = await model_for(call, turn.request, turn.omitted_tools)
+    model = await model_for(call, turn.request)
 
     async def events() -> AsyncGenerator[list[Json]]:
         if only_prepares:

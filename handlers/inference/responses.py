@@ -29,7 +29,7 @@ async def create_response(call: Call[ResponsesRequest]) -> Response | Stream:
     if call.memory is not None:
         return await answer_message(call, call.memory)
     turn = await open_turn(storage(call), call.body)
-    model = await model_for(call, turn.request, turn.omitted_tools)
+    model = await model_for(call, turn.request)
     if call.body.get("background"):
         queued = await turn.queue(call, model)
         return (

@@ -1,7 +1,9 @@
 """The contract's table of headers."""
 
+from collections.abc import Collection
 from datetime import UTC
 from email.utils import format_datetime
+from itertools import islice
 from urllib.parse import quote
 
 from ...gateway import clock
@@ -31,6 +33,8 @@ def for_answer(call: Call, *, streamed: bool) -> dict[str, str]:
             headers["x-granted-max-tokens"] = str(granted)
         if call.unknown_fields or ticket.trace.fields.dropped:
             headers |= _dropped(call.unknown_fields, ticket.trace.fields)
+        if omitted := ticket.trace.fields.omitted_tools:
+            headers["x-omitted-tools"] = _listed(dict.fromkeys(omitted))
         if not streamed:
             receipt = ticket.receipt
             headers["x-key-spend"] = dollars(receipt.key_spent)
@@ -55,11 +59,13 @@ def for_refusal(call: Call, refusal: Refusal) -> dict[str, str]:
 
 
 def _dropped(unknown: list[str], notes: FieldNotes) -> dict[str, str]:
-    names = list(dict.fromkeys([*notes.dropped, *(name for name in unknown if name not in notes.passed)]))
-    shown = [_header_text(name) for name in names[:MAX_DROPPED_FIELDS]]
-    if len(names) > MAX_DROPPED_FIELDS:
-        shown.append("...")
-    return {"x-dropped-fields": ", ".join(shown)} if shown else {}
+    names = dict.fromkeys([*notes.dropped, *(name for name in unknown if name not in notes.passed)])
+    return {"x-dropped-fields": _listed(names)} if names else {}
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = [_header_text(name) for name in islice(names, MAX_DROPPED_FIELDS)]
+    return ", ".join([*shown, "..."] if len(names) > MAX_DROPPED_FIELDS else shown)
 
 
 def _header_text(name: str) -> str:

@@ -1,6 +1,7 @@
 """Answers a caller in the chat dialect, whole or as chunks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any, cast
 
 import orjson
 
@@ -11,6 +12,9 @@ from ...conversation import (
     Event,
     Json,
     Logprob,
+    Media,
+    Opaque,
+    OutputPart,
     PartDelta,
     PartStart,
     Reasoning,
@@ -21,11 +25,12 @@ from ...conversation import (
 from ...errors import Refusal
 from .. import seals
 from ..codec import DONE, CallerCodec, sse
-from ..content import arguments_object
+from ..content import arguments_object, media_url
+from ..native import charged_usage
 from ..service_tiers import openai_name
-from ..usage import cost_field, input_details, output_details
+from ..usage import fee_fields, input_details, output_details
 from .caller_request import read_request
-from .caller_tools import custom_names, omitted_tools
+from .caller_tools import custom_names
 
 
 class ChatCaller(CallerCodec):
@@ -37,33 +42,50 @@ class ChatCaller(CallerCodec):
         self._uses_functions = bool(body.get("functions"))
         self._custom: Collection[str] = ()
         if tools := body.get("tools"):
-            self._custom, self.omitted_tools = custom_names(tools), omitted_tools(tools)
+            self._custom = custom_names(tools)
         # By choice, how many of each the stream has ended:
         self._calls = [0] * self.request.n
         self._seals = [0] * self.request.n
         self._call_seals: dict[int, Reasoning] = {}  # by choice: the one that belongs to its next call
+        self._images = [0] * self.request.n
         self._head = b""
 
     def whole(self, answer: Answer) -> wire.ChatCompletion:
+        if answer.is_verbatim:
+            [body] = answer.ending
+            usage = charged_usage(body.get("usage"), write_usage(answer.usage), answer)
+            return cast(wire.ChatCompletion, body | {"id": answer.id, "model": answer.model, "usage": usage})
         completion: wire.ChatCompletion = {
             "id": answer.id,
             "object": "chat.completion",
             "created": answer.created,
             "model": answer.model,
-            "choices": [self._choice(index, choice) for index, choice in enumerate(answer.choices)],
+            "choices": [self._choice(index, choice, answer) for index, choice in enumerate(answer.choices)],
             "usage": write_usage(answer.usage),
         }
         if answer.usage.service_tier:
             completion["service_tier"] = openai_name(answer.usage.service_tier)
-        return completion
+        return cast(wire.ChatCompletion, _own_fields(answer) | completion) if answer.ending else completion
 
     def opening(self, answer: Answer) -> bytes:
+        self._answer = answer
+        if answer.is_verbatim:
+            return b""
         # Every chunk starts the same way, so that is encoded once.
         self._head = sse(_chunk(answer, [])).removesuffix(b"]}\n\n")
         return b"".join(self._delta(index, {"role": "assistant"}) for index in range(self.request.n))
 
+    def forward(self, data: Json) -> bytes:
+        data["id"], data["model"] = self._answer.id, self._answer.model
+        if not data.get("object"):  # Azure's chunks that only tell of its filters lack what the SDK demands
+            data["object"], data["created"] = "chat.completion.chunk", self._answer.created
+            data["choices"] = [{"delta": {}, **choice} for choice in data.get("choices") or ()]
+        return sse(data)
+
     def frame(self, event: Event) -> bytes:
         part, index = event.part, event.choice
+        if isinstance(part, Media | Opaque):
+            return self._media_frame(index, part) if isinstance(event, PartStart) else b""
         if isinstance(part, ToolCall):
             return self._call_frame(event, part)
         if isinstance(event, PartDelta):
@@ -80,10 +102,13 @@ class ChatCaller(CallerCodec):
         return b""
 
     def closing(self, answer: Answer) -> bytes:
+        if answer.is_verbatim and any(chunk.get("choices") for chunk in answer.ending):
+            return b"".join(map(self.forward, self._own_ending(answer))) + DONE
         chunks = []
         for index, choice in enumerate(answer.choices):
             silent = all(isinstance(part, Reasoning) for part in choice.parts)
             delta: wire.ChatDelta = {"content": ""} if silent else {}
+            delta.update(_beyond_text([part for part in choice.parts if isinstance(part, Text)], answer))
             finish = self._finish(choice)
             chunks.append(_chunk(answer, [{"index": index, "delta": delta, "finish_reason": finish}]))
         if self._usage_apart:
@@ -93,10 +118,19 @@ class ChatCaller(CallerCodec):
             chunks[-1]["service_tier"] = openai_name(answer.usage.service_tier)
         return b"".join(map(sse, chunks)) + DONE
 
+    def _own_ending(self, answer: Answer) -> list[Json]:
+        """A native route's last chunks, with the usage where the caller expects it."""
+        chunks = [chunk for chunk in answer.ending if chunk.get("choices")]
+        report = next((chunk for chunk in reversed(answer.ending) if chunk.get("usage")), chunks[-1])
+        usage = {"usage": charged_usage(report.get("usage"), write_usage(answer.usage), answer)}
+        if self._usage_apart:
+            return [*chunks, report | {"choices": []} | usage]
+        return [*chunks[:-1], chunks[-1] | usage]
+
     def failure(self, refusal: Refusal) -> bytes:
         return write_failure(refusal)
 
-    def _choice(self, index: int, choice: Choice) -> wire.ChatChoice:
+    def _choice(self, index: int, choice: Choice, answer: Answer) -> wire.ChatChoice:
         texts, refusals, thoughts, calls = [], [], [], []
         logprobs: list[Logprob] = []
         details: list[wire.ChatReasoningDetail] = []
@@ -110,10 +144,11 @@ class ChatCaller(CallerCodec):
                 thoughts.append(part.text)
                 if part.seal:
                     details.append(_detail(len(details), part))
-            else:
+            elif isinstance(part, ToolCall):
                 calls.append(part)
         content = "".join(texts) if texts or not (calls or refusals) else None
         message: wire.ChatMessage = {"role": "assistant", "content": content}
+        message.update(_beyond_text(choice.parts, answer))
         if refusals:
             message["refusal"] = "".join(refusals)
         if reasoning := "".join(thoughts):
@@ -148,6 +183,13 @@ class ChatCaller(CallerCodec):
         if sealed:
             written["extra_content"] = _extra_content(sealed)
         return written
+
+    def _media_frame(self, index: int, part: Media | Opaque) -> bytes:
+        delta = _beyond_text([part], self._answer)
+        for image in delta.get("images", ()):
+            image["index"] = self._images[index]
+            self._images[index] += 1
+        return self._delta(index, delta)
 
     def _call_frame(self, event: Event, call: ToolCall) -> bytes:
         index, place = event.choice, self._calls[event.choice]
@@ -207,6 +249,31 @@ def _chunk(answer: Answer, choices: list[wire.ChatChunkChoice]) -> wire.ChatComp
     }
 
 
+def _beyond_text(parts: Sequence[OutputPart], answer: Answer) -> Any:
+    """The fields of a message, or of a delta, for citations, pictures and sound."""
+    fields: Json = {}
+    before = 0
+    for part in parts:
+        if isinstance(part, Text) and not part.is_refusal:
+            for link in part.links or ():
+                place = {"start_index": before + link.start, "end_index": before + link.end}
+                cited = {"url": link.url, "title": link.title, **place}
+                fields.setdefault("annotations", []).append({"type": "url_citation", "url_citation": cited})
+            before += len(part.text)
+        elif isinstance(part, Media) and part.kind == "audio":
+            sound = {"data": part.data, "transcript": part.text or "", "expires_at": answer.created}
+            fields["audio"] = {"id": f"audio_{answer.id}", **sound}
+        elif isinstance(part, Media):
+            images = fields.setdefault("images", [])
+            images.append({"type": "image_url", "image_url": {"url": media_url(part)}, "index": len(images)})
+    return fields
+
+
+def _own_fields(answer: Answer) -> Json:
+    """What a native route said beside the choices of an answer that is written anew."""
+    return {name: value for name, value in answer.ending[-1].items() if name not in ("obfuscation", "error")}
+
+
 def _token(logprob: Logprob) -> wire.ChatTopLogprob:
     return {"token": logprob.token, "logprob": logprob.logprob, "bytes": logprob.bytes}
 
@@ -241,7 +308,7 @@ def write_usage(usage: Usage) -> wire.Usage:
         },
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
     }
-    written.update(cost_field(usage))
+    written.update(fee_fields(usage))
     if usage.shares:
         written["prompt_tokens_details"].update(input_details(usage))
         written["completion_tokens_details"].update(output_details(usage))

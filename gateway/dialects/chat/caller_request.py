@@ -8,6 +8,7 @@ from ...conversation import (
     Json,
     Media,
     Message,
+    Original,
     OutputFormat,
     Part,
     Reasoning,
@@ -17,31 +18,51 @@ from ...conversation import (
     ToolCall,
     ToolResult,
 )
-from ...errors import BadRequest, Unsupported
+from ...errors import BadRequest
 from ...limits.json_text import json_as_text
 from .. import seals
-from ..content import file_from_base64, media_from_url, refuse_fields, set_fields
-from ..messages.blocks import as_messages, read_blocks
-from .caller_tools import cache_mark, read_tools
+from ..content import file_from_base64, media_from_url, set_fields
+from ..fields import table
+from ..messages.blocks import BLOCK_FIELDS, as_messages, read_blocks
+from .caller_tools import cache_mark, hosted_tools, is_openais, read_tools
 
 _MESSAGES_BLOCKS = frozenset(
     {"tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking"}
 )
-_REFUSED = {
-    "audio": "answers are text only",
-    "moderation": "the gateway does not moderate a completion",
+_FOR_OPENAI = {
+    "audio": "this model answers only with text",
+    "moderation": "this model's server does not moderate a completion",
 }
+_MARKS = "cache_control prompt_cache_breakpoint"
+_DEFINITION = "name description parameters input_schema strict format"
+FIELDS = table(
+    "model max_tokens max_completion_tokens n stream stop temperature top_p top_k seed frequency_penalty "
+    "presence_penalty logit_bias logprobs top_logprobs reasoning_effort response_format tool_choice "
+    "parallel_tool_calls function_call cache_control modalities prompt_cache_options "
+    "prompt_cache_key service_tier",
+    messages=table(
+        "role name tool_call_id function_call refusal reasoning_content reasoning reasoning_details images",
+        content=table(f"image_url input_audio audio_url file refusal {_MARKS}") | BLOCK_FIELDS,
+        tool_calls=table("id type index function custom extra_content"),
+    ),
+    tools=table(f"type {_DEFINITION} {_MARKS}", function=table(_DEFINITION), custom=table(_DEFINITION)),
+    functions=table(_DEFINITION),
+    stream_options=table("include_usage"),
+)
 
 
 def read_request(body: wire.ChatCompletionRequest) -> Request:
-    _refuse_unsupported(body)
+    original = Original("chat")
+    _check_settings(body, original)
     tools, tool_choice = read_tools(body)
+    if is_openais(body):
+        original.tools, original.tool_choice = tools, tool_choice
     limits = set_fields(body, "max_tokens", "max_completion_tokens").values()
     stop = body.get("stop") or []
     effort = body.get("reasoning_effort")
     return Request(
         model=body["model"],
-        messages=_messages(body["messages"]),
+        messages=_messages(body["messages"], original),
         tools=tools,
         tool_choice=tool_choice,
         parallel_tool_calls=False if body.get("functions") else body.get("parallel_tool_calls"),
@@ -56,15 +77,19 @@ def read_request(body: wire.ChatCompletionRequest) -> Request:
         cache=cache_mark(body),
         marks_cache=(body.get("prompt_cache_options") or {}).get("mode") == "explicit",
         source=cast(Json, body),
+        original=original,
+        hosted_tools=hosted_tools(body),
     )
 
 
-def read_message(message: wire.ChatMessage, param: str, function_call_id: str = "call_0") -> Message:
+def _message(message: wire.ChatMessage, param: str, function_call_id: str) -> Message:
     """`param` names the message in a refusal. A `function_call` and its result have no id of their own."""
     role = message["role"]
     content = _content(message, param)
     if role == "assistant":
         calls = _calls(message, function_call_id)
+        for index, image in enumerate(message.get("images") or ()):
+            content.append(_part(image, f"{param}.images[{index}]"))
         return Message(role, [*_reasoning(message), *content, *calls], message.get("name"))
     for field in ("tool_calls", "function_call"):
         if message.get(field):
@@ -78,37 +103,37 @@ def read_message(message: wire.ChatMessage, param: str, function_call_id: str = 
     return Message("user" if role == "user" else "system", parts, message.get("name"))
 
 
-def _refuse_unsupported(body: wire.ChatCompletionRequest) -> None:
-    refuse_fields(body, _REFUSED)
-    if body.get("web_search_options") is not None:  # an empty object turns searching on
-        raise Unsupported(
-            "web_search_options is not supported: there are no hosted tools", param="web_search_options"
-        )
+def _check_settings(body: wire.ChatCompletionRequest, original: Original) -> None:
+    for name, reason in _FOR_OPENAI.items():
+        if body.get(name):
+            original.needs_provider(name, reason)
     if "audio" in (body.get("modalities") or ()):
-        raise Unsupported("audio in modalities is not supported: answers are text only", param="modalities")
+        original.needs_provider("modalities", "this model answers with no audio")
     if body.get("top_logprobs") and not body.get("logprobs"):
         raise BadRequest("top_logprobs needs logprobs to be true", param="top_logprobs")
 
 
-def _messages(messages: list[Any]) -> list[Message]:
+def _messages(messages: list[Any], original: Original) -> list[Message]:
     read: list[Message] = []
     function_call_id = "call_0"
     for index, message in enumerate(messages):
-        content = message.get("content")
+        content, role, param = message.get("content"), message["role"], f"messages[{index}]"
         if isinstance(content, list) and any(part["type"] in _MESSAGES_BLOCKS for part in content):
-            read += as_messages(
-                message["role"], read_blocks(content, message["role"], f"messages[{index}].content")
-            )
+            borrowed = Original("messages")
+            read += as_messages(role, read_blocks(content, role, f"{param}.content", borrowed))
+            if borrowed.refusal:
+                raise borrowed.refusal
             continue
         if message.get("function_call"):
             function_call_id = f"call_{index}"
-        read.append(read_message(message, f"messages[{index}]", function_call_id))
+        if message.get("audio"):
+            original.needs_provider(f"{param}.audio", "that audio is at the provider that made it")
+        read.append(_message(message, param, function_call_id))
+        read[-1].wire = [message]
     return read
 
 
 def _content(message: wire.ChatMessage, param: str) -> list[Text | Media]:
-    if message.get("audio"):
-        raise Unsupported(f"{param}.audio is not supported: no audio is stored", param=f"{param}.audio")
     content = message.get("content") or []
     parts: list[Text | Media]
     if isinstance(content, str):
@@ -128,6 +153,8 @@ def _part(part: wire.ChatContentPart, param: str) -> Text | Media:
     if part["type"] == "image_url":
         media = media_from_url("image", part["image_url"]["url"], f"{param}.image_url.url")
         media.detail = part["image_url"].get("detail")
+    elif part["type"] == "audio_url":
+        media = media_from_url("audio", part["audio_url"]["url"], f"{param}.audio_url.url")
     elif part["type"] == "input_audio":
         audio = part["input_audio"]
         subtype = "mpeg" if audio["format"] == "mp3" else audio["format"]

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ....generated import models as wire
-from ...conversation import CacheMark, Tool, ToolChoice
+from ...conversation import CacheMark, HostedTool, Tool, ToolChoice
 from ...errors import BadRequest
-from ..hosted_tools import omit_or_refuse
 
 _MODES = {
     "auto": ToolChoice("auto"),
@@ -59,9 +58,30 @@ def custom_names(tools: list[Any]) -> set[str]:
     return {_definition(tool)["name"] for tool in tools if _is_custom(tool)}
 
 
-def omitted_tools(tools: list[Any]) -> list[str]:
-    hosted = {f"tools[{index}]": tool["type"] for index, tool in enumerate(tools) if _is_hosted(tool)}
-    return omit_or_refuse(hosted, has_functions=len(hosted) < len(tools))
+def hosted_tools(body: wire.ChatCompletionRequest) -> list[HostedTool]:
+    """Chat has only `web_search_options`. Other dialects' hosted tools are taken, to be named."""
+    tools: list[Any] = body.get("tools") or []
+    hosted = [
+        HostedTool(str(tool["type"]), f"tools[{index}]", tool, None)
+        for index, tool in enumerate(tools)
+        if _is_hosted(tool)
+    ]
+    for each in hosted:
+        each.is_optional = len(hosted) < len(tools) and each.type.startswith("web_search")
+    if (options := body.get("web_search_options")) is not None:  # an empty object turns searching on
+        name, advice = "web_search_options", "this model's server cannot search the web"
+        hosted.append(HostedTool(name, name, options, "web_search", advice, max_calls=1))
+    return hosted
+
+
+def is_openais(body: wire.ChatCompletionRequest) -> bool:
+    """Whether its tools and its choice have OpenAI's shapes, and not those of other clients."""
+    choice = body.get("tool_choice")
+    shapes: list[Any] = [*(body.get("tools") or ()), *([choice] if isinstance(choice, dict) else [])]
+    return choice != "any" and all(
+        isinstance(inner := each.get(str(each.get("type"))), dict) and "input_schema" not in inner
+        for each in shapes
+    )
 
 
 def _is_hosted(tool: Mapping[str, Any]) -> bool:

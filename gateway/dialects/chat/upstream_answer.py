@@ -1,5 +1,6 @@
 """Reads what a chat upstream sends, under every engine's field names, into fragments."""
 
+import base64
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -11,13 +12,18 @@ from ...conversation import (
     FinishReason,
     Fragment,
     Json,
+    Link,
     Logprob,
+    Media,
     ReasoningFragment,
     Request,
     Seal,
     TextFragment,
+    WholeFragment,
 )
+from ...errors import BadRequest
 from ..codec import ReportedError, UndeliverableContent
+from ..content import CUSTOM_CLOSING, CUSTOM_OPENING, escaped, media_from_url
 from .opaque_fields import OpaqueFields
 from .upstream_usage import read_timings, read_usage
 
@@ -27,8 +33,9 @@ _FINISHES: dict[str, FinishReason] = {
     **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "sensitive"), "content_filter"),
 }
 _FAILURES = {"error", "abort", "network_error", "insufficient_system_resource"}
-_MEDIA_FIELDS = frozenset({"images", "image", "audio", "video", "videos", "files", "multi_mod_content"})
-_TEXT_PARTS = ("text", "output_text", "refusal", "thinking", "reference")
+_UNREAD_MEDIA = ("image", "video", "videos", "files", "multi_mod_content")
+_BEYOND_TEXT = frozenset({"images", "audio", "annotations", *_UNREAD_MEDIA})
+_READ_PARTS = ("text", "output_text", "refusal", "thinking", "reference", "image_url")
 _LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which llama.cpp writes as null
 
 
@@ -43,6 +50,8 @@ class AnswerReader:
         self._output = 0  # tokens, as last reported
         self._details: dict[int, list[Json]] = {}  # by choice, not yet sealed
         self._refused: set[int] = set()
+        self._sounds: dict[int, list[Json]] = {}  # by choice: the pieces of its audio
+        self._in_custom_call: dict[int, int | None] = {}  # by choice: the index of one whose input is open
 
     def read(self, body: Json, *, whole: bool) -> list[Fragment]:
         # OpenRouter can follow a length stop with an error, in the chunk that has the usage.
@@ -72,7 +81,11 @@ class AnswerReader:
     def read_done(self, request: Request) -> list[Fragment]:
         """Some engines end a stream properly and give no finish reason."""
         is_full = request.max_tokens is not None and self._output >= request.max_tokens * request.n
-        return [Finish(index, "length" if is_full else "stop") for index in self._begun - self._finished]
+        return [
+            fragment
+            for index in self._begun - self._finished
+            for fragment in (*self._rest(index), Finish(index, "length" if is_full else "stop"))
+        ]
 
     def _choice(self, index: int, choice: Json, whole: bool, fragments: list[Fragment]) -> None:
         """Appends the choice's reasoning, text, calls and finish."""
@@ -105,19 +118,55 @@ class AnswerReader:
         if refusal:
             self._refused.add(index)
             fragments.append(TextFragment(index, refusal, is_refusal=True))
+        if type(message.get("content")) is list or not _BEYOND_TEXT.isdisjoint(message):
+            fragments += self._beyond_text(index, message)
         for place, call in enumerate(calls):
             fragment = _call(index, place if whole else call.get("index"), call)
+            if self._in_custom_call.get(index, fragment.index) != fragment.index:
+                fragments += self._end_custom_call(index)
+            if custom := call.get("custom"):  # its input goes as a function's one argument
+                opening = "" if index in self._in_custom_call else CUSTOM_OPENING
+                self._in_custom_call[index] = fragment.index
+                fragment.name, fragment.arguments = (
+                    custom.get("name"),
+                    opening + escaped(custom.get("input") or ""),
+                )
             fragments += self._opaque.around(fragment, call) if self._opaque else [fragment]
         if self._opaque:
             fragments += self._opaque.of_message(index, message)
         if ended:
             self._finished.add(index)
-            fragments.append(self._finish(index, choice, reason))
+            fragments += [*self._rest(index), self._finish(index, choice, reason)]
+
+    def _beyond_text(self, index: int, message: Json) -> list[Fragment]:
+        """Pictures and citations. Audio is collected for the end."""
+        if any(map(message.get, _UNREAD_MEDIA)):
+            raise UndeliverableContent
+        content = message.get("content")
+        shown = [*(message.get("images") or ()), *(content if type(content) is list else ())]
+        parts: list[Media | Link] = [_picture(each["image_url"]) for each in shown if "image_url" in each]
+        parts += [
+            _link(each["url_citation"]) for each in message.get("annotations") or () if "url_citation" in each
+        ]
+        audio = message.get("audio")
+        if audio and any(audio.values()):  # Snowflake puts one with empty fields in every answer
+            self._sounds.setdefault(index, []).append(audio)
+        if parts or index in self._sounds:
+            self._begun.add(index)
+        return [WholeFragment(index, part) for part in parts]
+
+    def _end_custom_call(self, index: int) -> list[Fragment]:
+        if index not in self._in_custom_call:
+            return []
+        return [CallFragment(index, self._in_custom_call.pop(index), arguments=CUSTOM_CLOSING)]
+
+    def _rest(self, index: int) -> list[Fragment]:
+        """What is complete only when its choice is."""
+        pieces = self._sounds.pop(index, None)
+        return self._end_custom_call(index) + ([WholeFragment(index, _sound(pieces))] if pieces else [])
 
     def _message(self, message: Json) -> tuple[str, str, Sequence[Json]]:
         """The text, the reasoning and the calls."""
-        if not _MEDIA_FIELDS.isdisjoint(message) and any(map(_has_content, map(message.get, _MEDIA_FIELDS))):
-            raise UndeliverableContent
         text, reasoning = _texts(message)
         calls = message.get("tool_calls") or ()
         if not calls and (function := message.get("function_call")):
@@ -154,9 +203,23 @@ def _string(value: object) -> str:
     return value
 
 
-def _has_content(media: object) -> bool:
-    """Snowflake puts an `audio` with empty fields in every answer."""
-    return any(media.values()) if isinstance(media, dict) else bool(media)
+def _picture(image: Json | str) -> Media:
+    try:
+        return media_from_url("image", image if isinstance(image, str) else image["url"], "")
+    except BadRequest:
+        raise UndeliverableContent from None
+
+
+def _sound(pieces: list[Json]) -> Media:
+    data = base64.b64encode(b"".join(base64.b64decode(piece.get("data") or "") for piece in pieces)).decode()
+    return Media(
+        "audio", "audio/wav", data, text="".join(_string(piece.get("transcript")) for piece in pieces)
+    )
+
+
+def _link(citation: Json) -> Link:
+    url, title, quote = (_string(citation.get(name)) for name in ("url", "title", "content"))
+    return Link(url, title, int(citation.get("start_index") or 0), int(citation.get("end_index") or 0), quote)
 
 
 def _texts(message: Json) -> tuple[str, str]:
@@ -166,7 +229,7 @@ def _texts(message: Json) -> tuple[str, str]:
     if not reasoning and (details := message.get("reasoning_details")):
         reasoning = "".join(detail.get("text") or detail.get("summary") or "" for detail in details)
     if isinstance(content, list):  # Mistral's form
-        if any(part.get("type", "text") not in _TEXT_PARTS for part in content):
+        if any(part.get("type", "text") not in _READ_PARTS for part in content):
             raise UndeliverableContent
         thoughts = [piece for part in content for piece in part.get("thinking") or ()]
         reasoning += "".join(piece.get("text") or "" for piece in thoughts)

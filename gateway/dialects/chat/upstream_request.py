@@ -39,11 +39,16 @@ def write_messages(messages: list[Message], quirks: Quirks) -> list[Json]:
 
     written: list[Json] = []
     for message in rest:
-        if message.role == "tool":
-            written += _results(message.parts, quirks)
-        else:
-            written.append(_message(message, quirks, first=not written))
+        written += write_message(message, quirks, first=not written)
     return written
+
+
+def write_message(message: Message, quirks: Quirks, *, first: bool = False) -> list[Json]:
+    return (
+        _results(message.parts, quirks)
+        if message.role == "tool"
+        else [_message(message, quirks, first=first)]
+    )
 
 
 def cache_control(mark: CacheMark | None, quirks: Quirks) -> Json:
@@ -63,9 +68,16 @@ def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
     shown: list[Text | Media] = []
     if message.name and not quirks.speaker_names and role == "user":
         shown.append(Text(f"{message.name}:"))
-    calls, thoughts = [], []
+    calls, thoughts, pictures = [], [], []
     for part in message.parts:
-        if isinstance(part, (Text, Media)):
+        if (
+            role == "assistant"
+            and isinstance(part, Media)
+            and part.kind == "image"
+            and quirks.answers_with_images
+        ):
+            pictures.append(_part(part, "user"))
+        elif isinstance(part, (Text, Media)):
             shown.append(part)
         elif isinstance(part, ToolCall):
             calls.append(_call(part))
@@ -75,6 +87,8 @@ def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
     if message.name and quirks.speaker_names:
         written["name"] = message.name
     if role == "assistant":
+        if pictures:
+            written["images"] = pictures
         if calls:
             written["content"], written["tool_calls"] = written["content"] or None, calls
         if thoughts or quirks.needs_reasoning_back:
@@ -147,6 +161,8 @@ def _part(part: Text | Media, role: str) -> Json:
     if part.kind == "image":
         detail = {"detail": part.detail} if part.detail else {}
         return {"type": "image_url", "image_url": {"url": media_url(part), **detail}}
+    if part.kind == "audio" and part.url:  # as vLLM and SGLang take it
+        return {"type": "audio_url", "audio_url": {"url": part.url}}
     if part.data is None:
         raise Unsupported(f"this model takes {part.kind} content as base64, not by URL", param="messages")
     if part.kind == "audio":
@@ -168,11 +184,11 @@ def write_tools(request: Request, quirks: Quirks) -> Json:
             if chosen.name is None or not quirks.named_choice
             else {"type": "function", "function": {"name": chosen.name}}
         )
-    tools = [_tool(tool, quirks) for tool in request.tools]
+    tools = [write_tool(tool, quirks) for tool in request.tools]
     return _without_nulls(tools=tools, tool_choice=choice, parallel_tool_calls=request.parallel_tool_calls)
 
 
-def _tool(tool: Tool, quirks: Quirks) -> Json:
+def write_tool(tool: Tool, quirks: Quirks) -> Json:
     # Chat templates read `parameters` without asking whether it is there.
     parameters = tool.parameters or {"type": "object", "properties": {}}
     if tool.strict and not tool.parameters:

@@ -5,6 +5,7 @@ is repeated as the `tool_plan`.
 """
 
 from itertools import takewhile
+from typing import cast
 
 from ....generated import models as wire
 from ...conversation import (
@@ -12,17 +13,21 @@ from ...conversation import (
     Choice,
     Event,
     Logprob,
+    Media,
+    Opaque,
     PartDelta,
     PartStart,
     Reasoning,
     Text,
     ToolCall,
     Usage,
+    events_of,
 )
 from ...errors import Refusal
 from .. import seals
 from ..codec import DONE, CallerCodec, sse
-from ..usage import cost_field, input_details, output_details
+from ..content import media_as_text
+from ..usage import fee_fields, input_details, output_details
 from .caller_request import read_request
 
 _FINISHES: dict[str | None, wire.CohereFinishReason] = {
@@ -45,6 +50,7 @@ class CohereCaller(CallerCodec):
 
     def whole(self, answer: Answer) -> wire.CohereChatResponse:
         choice = answer.choices[0]
+        choice.parts = [media_as_text(part) if isinstance(part, Media) else part for part in choice.parts]
         message: wire.CohereAnswerMessage = {"role": "assistant"}
         content = [
             _block(part)
@@ -74,6 +80,9 @@ class CohereCaller(CallerCodec):
 
     def frame(self, event: Event) -> bytes:
         part = event.part
+        if isinstance(part, Media | Opaque):
+            is_shown = isinstance(part, Media) and isinstance(event, PartStart)
+            return b"".join(map(self.frame, events_of(media_as_text(cast(Media, part))))) if is_shown else b""
         if isinstance(part, ToolCall):
             return self._call_frame(event, part)
         if isinstance(part, Reasoning) and not self._shows_thinking:
@@ -162,7 +171,7 @@ def _usage(usage: Usage) -> wire.CohereUsage:
         "cached_tokens": usage.cached_input,
         "cache_write_tokens": usage.cache_write,
     }
-    written.update(cost_field(usage))
+    written.update(fee_fields(usage))
     if usage.shares:
         written["input_tokens_details"] = input_details(usage)
         written["output_tokens_details"] = output_details(usage)

@@ -1,15 +1,19 @@
 """Answers a caller in Google's dialect."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import orjson
 
 from ....generated import models as wire
 from ...conversation import (
     Answer,
+    Choice,
     Event,
+    Json,
     Logprob,
+    Media,
+    Opaque,
     OutputPart,
     PartDelta,
     PartEnd,
@@ -23,8 +27,9 @@ from ...errors import Refusal
 from .. import seals
 from ..codec import CallerCodec, sse
 from ..content import arguments_object
-from ..usage import cost_field, modalities_of
-from .caller_request import hosted_tools, read_request, thinking_config
+from ..native import charged_usage
+from ..usage import fee_fields, modalities_of
+from .caller_request import read_request, thinking_config
 from .refusals import for_gemini
 
 Parts = list[wire.GeminiAnswerPart]
@@ -46,7 +51,7 @@ class _PartWriter:
         written: Parts = []
         for part in parts:
             written += self.start(part)
-            if not isinstance(part, ToolCall):
+            if isinstance(part, Text | Reasoning):
                 written += self.delta(part, part.text)
             written += self.end(part)
         return written + self.rest()
@@ -65,6 +70,12 @@ class _PartWriter:
         if isinstance(part, ToolCall):
             call = wire.GeminiFunctionCall(id=part.id, name=part.name, args=arguments_object(part.arguments))
             return [self._signed({"functionCall": call})]
+        if isinstance(part, Opaque):
+            return [*self.rest(), cast(wire.GeminiAnswerPart, part.wire)]
+        if isinstance(part, Media) and part.url:
+            return [self._signed({"fileData": {"mimeType": part.media_type, "fileUri": part.url}})]
+        if isinstance(part, Media):
+            return [self._signed({"inlineData": {"mimeType": part.media_type, "data": part.data or ""}})]
         if isinstance(part, Reasoning):
             self._signature = seals.pack(part)
         return []
@@ -86,11 +97,12 @@ class GeminiCaller(CallerCodec):
 
     def __init__(self, model: str, body: wire.GeminiRequest, *, stream: bool = False) -> None:
         self.request = read_request(model, body, stream=stream)
-        self.omitted_tools = hosted_tools(body)
         shows_thoughts = bool(thinking_config(body).get("includeThoughts"))
         self._writers = [_PartWriter(shows_thoughts) for _ in range(self.request.n)]
 
     def whole(self, answer: Answer) -> wire.GeminiAnswer:
+        if answer.is_verbatim:
+            return cast(wire.GeminiAnswer, _as_public(_own_ending(answer)[0], answer))
         candidates = []
         for index, choice in enumerate(answer.choices):
             logprobs = [
@@ -102,6 +114,9 @@ class GeminiCaller(CallerCodec):
     def opening(self, answer: Answer) -> bytes:
         self._answer = answer
         return b""
+
+    def forward(self, data: Json) -> bytes:
+        return self._chunk(_as_public(data, self._answer))
 
     def frame(self, event: Event) -> bytes:
         writer, logprobs = self._writers[event.choice], None
@@ -117,6 +132,8 @@ class GeminiCaller(CallerCodec):
         return self._chunk(_body(self._answer, [_candidate(event.choice, parts, logprobs)]))
 
     def closing(self, answer: Answer) -> bytes:
+        if answer.is_verbatim and answer.ending:
+            return b"".join(map(self.forward, _own_ending(answer)))
         candidates = [_candidate(index, writer.rest()) for index, writer in enumerate(self._writers)]
         for candidate in candidates:
             # As Google ends a stream. Its Python SDK forgets a chat turn if any chunk has no parts.
@@ -152,11 +169,58 @@ def _body(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Gemini
     return {"candidates": candidates, "modelVersion": answer.model, "responseId": answer.id}
 
 
+def _as_public(chunk: Json, answer: Answer) -> Json:
+    return chunk | {"modelVersion": answer.model, "responseId": answer.id}
+
+
+def _own_ending(answer: Answer) -> list[Json]:
+    *earlier, last = answer.ending
+    reported = next(
+        (each["usageMetadata"] for each in reversed(answer.ending) if "usageMetadata" in each), None
+    )
+    if answer.is_counted:
+        reported = None  # its details would contradict the count
+    return [
+        *earlier,
+        last | {"usageMetadata": charged_usage(reported, _usage(answer.usage), answer, "serverToolUse")},
+    ]
+
+
+def _own_fields(answer: Answer, index: int) -> Any:
+    """What a native route said of a candidate, at the end of an answer that is written anew."""
+    candidates = (each for chunk in answer.ending for each in chunk.get("candidates") or ())
+    said = {
+        name: value for each in candidates if each.get("index", 0) == index for name, value in each.items()
+    }
+    return {name: value for name, value in said.items() if name not in ("content", "logprobsResult")}
+
+
+def _grounding(choice: Choice) -> Json:
+    """Google counts a text's places in bytes."""
+    pages: dict[tuple[str, str], int] = {}
+    supports = []
+    before = 0
+    for part in choice.parts:
+        if isinstance(part, Text):
+            for link in part.links or ():
+                cited = part.text[link.start : link.end]
+                start = before + len(part.text[: link.start].encode())
+                segment = {"startIndex": start, "endIndex": start + len(cited.encode()), "text": cited}
+                page = pages.setdefault((link.url, link.title), len(pages))
+                supports.append({"segment": segment, "groundingChunkIndices": [page]})
+            before += len(part.text.encode())
+    chunks = [{"web": {"uri": url, "title": title}} for url, title in pages]
+    return {"groundingChunks": chunks, "groundingSupports": supports}
+
+
 def _finished(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.GeminiAnswer:
     for candidate, choice in zip(candidates, answer.choices, strict=True):
         candidate["finishReason"] = _EARLY_ENDS.get(choice.finish, "STOP")
         if choice.is_malformed:
             candidate["finishMessage"] = "The model ended with a malformed function call or answer."
+        if any(isinstance(part, Text) and part.links for part in choice.parts):
+            candidate["groundingMetadata"] = _grounding(choice)
+        candidate.update(_own_fields(answer, candidate["index"]))
     return {**_body(answer, candidates), "usageMetadata": _usage(answer.usage)}
 
 
@@ -189,7 +253,7 @@ def _usage(usage: Usage) -> wire.GeminiUsage:
         written["cachedContentTokenCount"] = usage.cached_input
     if usage.cache_write:
         written["cacheWriteTokenCount"] = usage.cache_write
-    written.update(cost_field(usage, "reportedCost"))
+    written.update(fee_fields(usage, "reportedCost", "serverToolUse"))
     if usage.shares:
         if one_hour := usage.shares.get("cache_write_1h"):
             written["cacheWrite1hTokenCount"] = one_hour

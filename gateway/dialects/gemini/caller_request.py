@@ -5,13 +5,24 @@ from dataclasses import replace
 from typing import Any, cast
 
 from ....generated import models as wire
-from ...conversation import Effort, Json, OutputFormat, Request, Thinking, Tool, ToolChoice
+from ...conversation import (
+    Effort,
+    HostedKind,
+    HostedTool,
+    Json,
+    Original,
+    OutputFormat,
+    Request,
+    Thinking,
+    Tool,
+    ToolChoice,
+)
 from ...errors import BadRequest
 from ...limits.json_text import json_as_text
 from ..content import refuse_fields
-from ..hosted_tools import omit_or_refuse
+from ..fields import table
 from .contents import ContentsReader
-from .spelling import fields, json_schema, refuse, unsupported
+from .spelling import fields, in_both_spellings, json_schema, keep_for_google, refuse
 
 SAMPLING_FIELDS = {
     "temperature": "temperature",
@@ -22,24 +33,58 @@ SAMPLING_FIELDS = {
     "presence_penalty": "presencePenalty",
 }
 
-_TEXT_ONLY = "only text is generated"
+_TEXT_ONLY = "this model generates only text"
 _REFUSED = {
     "cachedContent": "no prompt is stored",
     "store": "no prompt is stored",
     "continuationToken": "no answer is stored",
-    "modelArmorConfig": "the gateway has no filter",
-    "outputConfig": _TEXT_ONLY,
+    "modelArmorConfig": "its templates are the operator's",
+    "outputConfig": "an answer is stored nowhere",
 }
-_REFUSED_SETTINGS = {
+_REFUSED_SETTINGS = dict.fromkeys(
+    ("routingConfig", "modelConfig", "modelSelectionConfig"), "the operator sets the routes"
+)
+_GOOGLES_SETTINGS = {
     **dict.fromkeys(
         ("speechConfig", "imageConfig", "audioTranscriptionConfig", "translationConfig"), _TEXT_ONLY
     ),
-    **dict.fromkeys(("routingConfig", "modelConfig", "modelSelectionConfig"), "the operator sets the routes"),
     **dict.fromkeys(
         ("audioTimestamp", "enableAffectiveDialog", "enableEnhancedCivicAnswers"),
         "only Google's own service has it",
     ),
 }
+# Of the others, some read the operator's own stores, and some have no price.
+_HOSTED_KINDS: dict[str, HostedKind] = {
+    **dict.fromkeys(("googleSearch", "googleSearchRetrieval"), "web_search"),
+    "urlContext": "web_fetch",
+    **dict.fromkeys(("codeExecution", "computerUse"), "other"),  # Google charges only for their tokens
+}
+_PART = table(
+    "text thought thoughtSignature functionCall mediaResolution",
+    inlineData=table("mimeType data displayName"),
+    fileData=table("mimeType fileUri displayName"),
+)
+_CONTENT = table("role", parts=_PART | {"functionResponse": table("id name response", parts=_PART)})
+FIELDS = in_both_spellings(
+    table(
+        "model serviceTier",
+        contents=_CONTENT,
+        systemInstruction=_CONTENT,
+        tools=table(
+            "googleSearch googleSearchRetrieval enterpriseWebSearch",
+            functionDeclarations=table(
+                "name description parameters parametersJsonSchema response responseJsonSchema behavior"
+            ),
+        ),
+        toolConfig=table("", functionCallingConfig=table("mode allowedFunctionNames")),
+        generationConfig=table(
+            "maxOutputTokens candidateCount stopSequences responseLogprobs logprobs responseMimeType "
+            "responseSchema responseJsonSchema responseFormat responseModalities mediaResolution "
+            + " ".join(SAMPLING_FIELDS.values()),
+            thinkingConfig=table("includeThoughts thinkingBudget thinkingLevel"),
+        ),
+    )
+)
 _NO_FILTER = ("OFF", "BLOCK_NONE", "HARM_BLOCK_THRESHOLD_UNSPECIFIED")
 _CALLING = "toolConfig.functionCallingConfig"
 
@@ -47,9 +92,10 @@ _CALLING = "toolConfig.functionCallingConfig"
 def read_request(model: str, source: wire.GeminiRequest, *, stream: bool = False) -> Request:
     body = fields(source)
     config = fields(body.get("generationConfig"))
-    _refuse_hosted_features(body, config)
-    reader = ContentsReader(config.get("mediaResolution"))
-    tools, choice = _tools(body)
+    original = Original("gemini")
+    _check_settings(body, config, original)
+    reader = ContentsReader(config.get("mediaResolution"), original)
+    tools, choice = original.tools, original.tool_choice = _tools(body, original)
     return Request(
         model=model,
         messages=[
@@ -64,9 +110,11 @@ def read_request(model: str, source: wire.GeminiRequest, *, stream: bool = False
         stop=config.get("stopSequences") or [],
         sampling=_sampling(config),
         logprobs=_logprobs(config),
-        output_format=_output_format(config),
+        output_format=_output_format(config, original),
         thinking=_thinking(thinking_config(body)),
         source=cast(Json, source),
+        original=original,
+        hosted_tools=_hosted_tools(body, has_functions=bool(tools)),
         shows_reasoning=bool(thinking_config(body).get("includeThoughts")),
     )
 
@@ -79,42 +127,49 @@ def read_count_request(model: str, source: wire.GeminiCountRequest) -> Request:
     return read_request(model, request)
 
 
-def hosted_tools(body: wire.GeminiRequest) -> list[str]:
-    """Those that are left out. Raises for any other."""
-    tools = [fields(tool) for tool in body.get("tools") or ()]
-    hosted = {
-        f"tools[{index}].{name}": name
-        for index, tool in enumerate(tools)
-        for name in tool
-        if name != "functionDeclarations"
-    }
-    return omit_or_refuse(hosted, has_functions=any(tool.get("functionDeclarations") for tool in tools))
+def _hosted_tools(body: wire.GeminiRequest, *, has_functions: bool) -> list[HostedTool]:
+    hosted = []
+    for index, tool in enumerate(body.get("tools") or ()):
+        for name, options in cast(Json, fields(tool)).items():
+            if name != "functionDeclarations":
+                searches = name.startswith(("googleSearch", "enterpriseWebSearch"))
+                advice = "this model's server cannot search the web" if searches else "remove it"
+                param, definition = f"tools[{index}].{name}", options if isinstance(options, dict) else {}
+                hosted.append(HostedTool(name, param, definition, _HOSTED_KINDS.get(name), advice))
+                hosted[-1].is_optional = searches and has_functions
+    return hosted
 
 
 def thinking_config(body: wire.GeminiRequest) -> wire.GeminiThinkingConfig:
     return fields(fields(fields(body).get("generationConfig")).get("thinkingConfig"))
 
 
-def _refuse_hosted_features(body: wire.GeminiRequest, config: wire.GeminiGenerationConfig) -> None:
+def _check_settings(
+    body: wire.GeminiRequest, config: wire.GeminiGenerationConfig, original: Original
+) -> None:
     refuse_fields(body, _REFUSED)
     refuse(config, _REFUSED_SETTINGS, "generationConfig")
+    keep_for_google(config, _GOOGLES_SETTINGS, "generationConfig", original)
     if any(
         each.upper() not in ("TEXT", "MODALITY_UNSPECIFIED")
         for each in config.get("responseModalities") or ()
     ):
-        raise unsupported("generationConfig.responseModalities", _TEXT_ONLY)
+        original.needs_provider("generationConfig.responseModalities", _TEXT_ONLY)
     for index, setting in enumerate(body.get("safetySettings") or ()):
         if (setting.get("threshold") or "OFF").upper() not in _NO_FILTER:
-            raise unsupported(f"safetySettings[{index}].threshold", "the gateway has no filter")
+            original.needs_provider(
+                f"safetySettings[{index}].threshold", "this model's server has no such filter"
+            )
 
 
-def _tools(body: wire.GeminiRequest) -> tuple[list[Tool], ToolChoice | None]:
+def _tools(body: wire.GeminiRequest, original: Original) -> tuple[list[Tool], ToolChoice | None]:
     tools = [
-        _function(fields(function), f"tools[{index}].functionDeclarations[{place}]")
+        _function(fields(function), f"tools[{index}].functionDeclarations[{place}]", original)
         for index, tool in enumerate(body.get("tools") or ())
         for place, function in enumerate(fields(tool).get("functionDeclarations") or ())
     ]
     config = fields(fields(body.get("toolConfig")).get("functionCallingConfig"))
+    refuse(config, {"streamFunctionCallArguments": "a call comes whole"}, _CALLING)
     mode, allowed = (config.get("mode") or "").upper(), set(config.get("allowedFunctionNames") or ())
     if not allowed <= {tool.name for tool in tools}:
         param = f"{_CALLING}.allowedFunctionNames"
@@ -133,9 +188,9 @@ def _tools(body: wire.GeminiRequest) -> tuple[list[Tool], ToolChoice | None]:
     return tools, choices.get(mode) if tools else None
 
 
-def _function(function: wire.GeminiFunction, where: str) -> Tool:
+def _function(function: wire.GeminiFunction, where: str, original: Original) -> Tool:
     if (function.get("behavior") or "").upper() == "NON_BLOCKING":
-        raise unsupported(f"{where}.behavior", "the model waits for every call")
+        original.needs_provider(f"{where}.behavior", "the model waits for every call")
     description = function.get("description")
     if returns := _either_schema(function, "response", "responseJsonSchema", where):
         description = f"{description or ''}\n\nReturns: {json_as_text(returns)}".lstrip()
@@ -170,14 +225,14 @@ def _logprobs(config: wire.GeminiGenerationConfig) -> int | None:
     return None
 
 
-def _output_format(config: wire.GeminiGenerationConfig) -> OutputFormat | None:
+def _output_format(config: wire.GeminiGenerationConfig, original: Original) -> OutputFormat | None:
     media_type, param = config.get("responseMimeType"), "generationConfig.responseMimeType"
     schema = _either_schema(config, "responseSchema", "responseJsonSchema", "generationConfig")
     formats = config.get("responseFormat") or []
     for each in map(fields, formats if isinstance(formats, list) else [formats]):
         where = "generationConfig.responseFormat"
         if other := next((name for name in ("audio", "image", "video") if name in each), None):
-            raise unsupported(f"{where}.{other}", _TEXT_ONLY)
+            original.needs_provider(f"{where}.{other}", _TEXT_ONLY)
         if text := fields(each.get("text")):
             media_type, param = text.get("mimeType"), f"{where}.text.mimeType"
             schema = json_schema(given) if (given := text.get("schema")) else schema
@@ -185,7 +240,7 @@ def _output_format(config: wire.GeminiGenerationConfig) -> OutputFormat | None:
     if media_type == "application/json" or (schema and not media_type):
         return OutputFormat(schema)
     if schema or media_type not in ("", "text/plain"):
-        raise unsupported(param, "use application/json, or text/plain without a schema")
+        original.needs_provider(param, "use application/json, or text/plain without a schema")
     return None
 
 

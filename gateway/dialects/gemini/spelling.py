@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 
 import orjson
 
-from ...conversation import Json
+from ...conversation import Json, Original
 from ...errors import Unsupported
+from ..fields import Table
 
 Shape = TypeVar("Shape", bound=Mapping[str, Any])
 
@@ -29,6 +30,20 @@ def refuse(value: Mapping[str, Any], reasons: Mapping[str, str], where: str) -> 
     for name, each in value.items():
         if each and name in reasons:
             raise unsupported(f"{where}.{name}", reasons[name])
+
+
+def keep_for_google(
+    value: Mapping[str, Any], reasons: Mapping[str, str], where: str, original: Original
+) -> None:
+    """The same, for fields that only other routes refuse."""
+    for name, each in value.items():
+        if each and name in reasons:
+            original.needs_provider(f"{where}.{name}", reasons[name])
+
+
+def in_both_spellings(names: Table) -> Table:
+    camel = {name: inner and in_both_spellings(inner) for name, inner in names.items()}
+    return camel | {re.sub("(?=[A-Z])", "_", name).lower(): inner for name, inner in camel.items()}
 
 
 def unsupported(param: str, reason: str) -> Unsupported:

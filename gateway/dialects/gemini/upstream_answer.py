@@ -13,14 +13,18 @@ from ...conversation import (
     Fragment,
     Json,
     Logprob,
+    Media,
+    Opaque,
     ReasoningFragment,
     Seal,
     TextFragment,
     Usage,
+    WholeFragment,
 )
 from ...errors import BadRequest
 from ..codec import ReportedError, UndeliverableContent
-from ..usage import checked, count, shares_of, table
+from ..usage import checked, count, shares_of, table, with_calls
+from .contents import HOSTED_PARTS, kind_of
 
 # The rest (a malformed call, a missing signature, OTHER) are failures that another try may not repeat.
 _FINISHES: dict[str, FinishReason] = {
@@ -35,19 +39,23 @@ _FINISHES: dict[str, FinishReason] = {
     "SPII": "content_filter",
     "ESCALATION": "content_filter",
     "MODEL_ARMOR": "content_filter",
+    "NO_IMAGE": "stop",
     "IMAGE_SAFETY": "content_filter",
     "IMAGE_PROHIBITED_CONTENT": "content_filter",
     "IMAGE_RECITATION": "content_filter",
 }
 _MODALITIES = {"AUDIO": "audio", "IMAGE": "image", "DOCUMENT": "image", "VIDEO": "video"}
-_UNASKED = ("inlineData", "fileData", "executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_UNMODELLED = frozenset({"fileData", *HOSTED_PARTS})
 
 
 class AnswerReader:
     """Reads one answer. A whole one has the shape of a stream's event."""
 
-    def __init__(self, issuer: str) -> None:
-        self._issuer = issuer
+    def __init__(self, issuer: str, *, is_native: bool = False, bills_each_query: bool = True) -> None:
+        """Before Gemini 3, all of an answer's searches are billed as one."""
+        self._issuer, self._is_native, self._bills_each_query = issuer, is_native, bills_each_query
+        self._queries: set[str] = set()
+        self._report: Usage | None = None
         self._calls: Counter[int] = Counter()
         self._in_text: set[int] = set()
         self._late_seals: dict[int, ReasoningFragment] = {}
@@ -56,6 +64,8 @@ class AnswerReader:
         if "error" in data:
             raise ReportedError(data)
         if reason := (data.get("promptFeedback") or {}).get("blockReason"):
+            if self._is_native:  # Google answers so, and charges for the prompt
+                return [Finish(0, "content_filter"), _usage(table(data.get("usageMetadata")))]
             raise BadRequest(f"the model's provider blocked the prompt: {reason[:50]}", code="prompt_blocked")
         fragments = [
             each for candidate in data.get("candidates") or () for each in self._candidate(candidate)
@@ -63,9 +73,19 @@ class AnswerReader:
         usage = table(data.get("usageMetadata"))
         counts_output = "candidatesTokenCount" in usage or "thoughtsTokenCount" in usage
         if not (counts_output or "promptTokenCount" in usage):
-            return fragments  # Vertex AI sends only labels until the last chunk
+            # Vertex AI sends only labels until the last chunk.
+            return (
+                [*fragments, self._with_searches(self._report)]
+                if self._report and self._queries
+                else fragments
+            )
+        self._report = report = self._with_searches(_usage(usage))
         # Early chunks count only the prompt, and so say nothing of the output that comes with them.
-        return [*fragments, _usage(usage)] if counts_output else [_usage(usage), *fragments]
+        return [*fragments, report] if counts_output else [report, *fragments]
+
+    def _with_searches(self, usage: Usage) -> Usage:
+        searches = len(self._queries)
+        return with_calls(usage, {"web_search": searches if self._bills_each_query else min(searches, 1)})
 
     def _candidate(self, candidate: Json) -> Iterator[Fragment]:
         choice = int(candidate.get("index") or 0)
@@ -75,6 +95,12 @@ class AnswerReader:
                 if isinstance(fragment, TextFragment):
                     fragment.logprobs, logprobs = logprobs, None
                 yield fragment
+        if grounding := candidate.get("groundingMetadata"):
+            self._queries.update(
+                filter(
+                    None, (*grounding.get("webSearchQueries", ()), *grounding.get("imageSearchQueries", ()))
+                )
+            )
         reason = candidate.get("finishReason")
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
             yield from self._late_seal(choice)
@@ -84,9 +110,17 @@ class AnswerReader:
         signature, text = part.get("thoughtSignature"), part.get("text") or ""
         if not isinstance(text, str):
             raise TypeError("expected a string")
-        if any(name in part for name in _UNASKED):
-            raise UndeliverableContent
-        if call := part.get("functionCall"):
+        if not _UNMODELLED.isdisjoint(part):
+            if not self._is_native:
+                raise UndeliverableContent
+            yield WholeFragment(choice, Opaque(part, min(_UNMODELLED & part.keys())))
+        elif blob := part.get("inlineData"):
+            if not part.get("thought"):  # that is a draft
+                yield from self._late_seal(choice)
+                if signature:
+                    yield self._sealed(choice, "", signature)
+                yield WholeFragment(choice, Media(kind_of(blob["mimeType"]), blob["mimeType"], blob["data"]))
+        elif call := part.get("functionCall"):
             place = self._calls[choice]
             self._calls[choice] += 1
             yield from self._late_seal(choice)

@@ -1,15 +1,32 @@
 """Writes a conversation as Gemini's system instruction, contents and tools."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import takewhile
+from urllib.parse import unquote, urlsplit
 
-from ...conversation import Json, Media, Message, Part, Reasoning, Request, Text, Tool, ToolCall, ToolResult
-from ...errors import BadRequest
+from ...conversation import (
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from ...errors import BadRequest, Unsupported
 from ..content import arguments_object
 from .contents import guess_type
 
 # Gemini 3 refuses a past call without a signature. Google offers this for calls that it did not make.
 NO_SIGNATURE = "skip_thought_signature_validator"
+_ACCOUNT_HOSTS = re.compile(
+    r"(generativelanguage|aiplatform)[\w.-]*\.googleapis\.com$|storage\.(mtls\.)?cloud\.google\.com$"
+)
 _LIKELY_TYPES = {"image": "image/jpeg", "audio": "audio/mpeg", "file": "application/pdf"}
 _NESTABLE_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
 
@@ -58,6 +75,8 @@ class PromptWriter:
                 call = {"name": part.name, "args": arguments_object(part.arguments), **self._id(part)}
                 calls.append({"functionCall": call})
                 written.append(calls[-1])
+            elif isinstance(part, Opaque):
+                written.append(part.wire)
             elif not isinstance(part, Reasoning):
                 written += _text_and_media([part])
             elif part.seal and isinstance(signature := part.seal.data.get("signature"), str):
@@ -65,7 +84,9 @@ class PromptWriter:
                     written.append({"text": part.text, "thought": True, "thoughtSignature": signature})
                 else:
                     signatures.append(part.seal.data)
-        last_text = next((each for each in reversed(written) if list(each) == ["text"]), None)
+        last_text = next(
+            (each for each in reversed(written) if list(each) in (["text"], ["inlineData"])), None
+        )
         for seal in signatures:
             match seal.get("call"):
                 case int(place) if 0 <= place < len(calls):
@@ -166,10 +187,19 @@ def _text_and_media(parts: list[Part]) -> list[Json]:
     ]
 
 
+def check_public(url: str) -> None:
+    """Google would read these with the operator's credentials."""
+    host = unquote(urlsplit(url.replace("\\", "/")).hostname or "").rstrip(".")
+    if _ACCOUNT_HOSTS.search(host):
+        reason = "it may name a file in the operator's account; upload the file here, or send its data"
+        raise Unsupported(f"an address at {host[:100]} is not supported: {reason}", param="fileUri")
+
+
 def _media(media: Media) -> Json:
     media_type = (
         media.media_type or guess_type(media.url or media.filename or "") or _LIKELY_TYPES[media.kind]
     )
     if media.url:
+        check_public(media.url)
         return {"fileData": {"mimeType": media_type, "fileUri": media.url}}
     return {"inlineData": {"mimeType": media_type, "data": media.data}}

@@ -1,15 +1,35 @@
 """Reads a caller's content blocks as parts."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, cast
 
 from ....generated import models as wire
-from ...conversation import CacheMark, Media, Message, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from ...conversation import (
+    CacheMark,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Original,
+    Part,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from ...errors import BadRequest, Unsupported
 from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import media_from_url
+from ..fields import table
+from ..provider_ids import is_signed
 from .client_tools import member_name
+
+_BLOCK = table(
+    "type text cache_control id name input toolset_name caller tool_use_id is_error status thinking "
+    "signature data source title context tool_name"
+)
+BLOCK_FIELDS = _BLOCK | {"content": _BLOCK}
 
 
 def read_cache(control: wire.MessagesCacheControl | None) -> CacheMark | None:
@@ -20,26 +40,40 @@ def unsupported(param: str, reason: str) -> Unsupported:
     return Unsupported(f"{param} is not supported: {reason}", param=param)
 
 
-def read_blocks(blocks: Sequence[wire.MessagesBlock], role: str, param: str) -> list[Part]:
+def read_blocks(
+    blocks: Sequence[wire.MessagesBlock], role: str, param: str, original: Original
+) -> list[Part]:
     parts: list[Part] = []
     for index, block in enumerate(blocks):
+        if block["type"] == "text":  # most are
+            parts.append(Text(block["text"], read_cache(block.get("cache_control"))))
+            continue
         where = f"{param}[{index}]"
         if role not in _ROLES.get(block["type"], (role,)):
             raise BadRequest(
                 f"{where}: a {block['type']} block cannot stand in a {role} message", param=where
             )
         if block["type"] == "tool_use":
-            parts.append(_call(block, where))
+            parts.append(_call(block, where, original))
         elif block["type"] == "tool_result":
-            parts.append(_result(block, where))
+            parts.append(_result(block, where, original))
         elif block["type"] == "thinking":
-            parts.append(seals.unpack(block.get("signature")) or Reasoning(block["thinking"]))
+            parts.append(seals.read(block.get("signature"), block["thinking"]))
         elif block["type"] == "redacted_thinking":
-            if reasoning := seals.unpack(block["data"]):
-                parts.append(reasoning)
+            parts.append(seals.read(block["data"], ""))
+        elif block["type"] in _MATERIAL:
+            parts += _text_and_media(block, where, original)
         else:
-            parts += _text_and_media(block, where)
+            parts.append(opaque(cast(Json, block)))
+            if not parts[-1].is_optional:  # type: ignore[union-attr]
+                original.needs_provider(where, f"only Anthropic reads {block['type']} blocks")
     return parts
+
+
+def opaque(block: Json) -> Opaque:
+    """The text after a search says what it found, so another model can do without the search."""
+    name = str(block.get("name") if block["type"] == "server_tool_use" else block["type"])
+    return Opaque(block, block["type"], name.startswith(("web_search", "web_fetch", "tool_search")))
 
 
 def as_messages(role: Role, parts: list[Part], name: str | None = None) -> Iterator[Message]:
@@ -54,6 +88,7 @@ def as_messages(role: Role, parts: list[Part], name: str | None = None) -> Itera
         yield Message(role, rest, name)
 
 
+_MATERIAL = ("image", "document", "search_result")
 _ROLES = {
     "tool_use": ("assistant",),
     "thinking": ("assistant",),
@@ -64,72 +99,75 @@ _ROLES = {
 }
 
 
-def _call(block: wire.MessagesToolUseBlock, param: str) -> ToolCall:
+def _call(block: wire.MessagesToolUseBlock, param: str, original: Original) -> ToolCall:
     if (block.get("caller") or {}).get("type", "direct") != "direct":
-        raise unsupported(f"{param}.caller", "only the model itself calls tools")
+        original.needs_provider(f"{param}.caller", "only the model itself calls tools")
     arguments = json_as_text(block["input"])
     name = member_name(toolset, block["name"]) if (toolset := block.get("toolset_name")) else block["name"]
     return ToolCall(block["id"], name, arguments, read_cache(block.get("cache_control")))
 
 
-def _result(block: wire.MessagesToolResultBlock, param: str) -> ToolResult:
+def _result(block: wire.MessagesToolResultBlock, param: str, original: Original) -> ToolResult:
     if block.get("status") == "running":
-        raise unsupported(f"{param}.status", "a call has one result, so it cannot be left running")
+        original.needs_provider(f"{param}.status", "a call has one result, so it cannot be left running")
     failed = bool(block.get("is_error")) or block.get("status") == "failed"
-    content = _result_content(block.get("content") or [], f"{param}.content")
+    content = _result_content(block.get("content") or [], f"{param}.content", original)
     return ToolResult(block["tool_use_id"], content, failed, read_cache(block.get("cache_control")))
 
 
-def _result_content(content: str | Sequence[wire.MessagesResultBlock], param: str) -> list[Text | Media]:
+def _result_content(
+    content: str | Sequence[wire.MessagesResultBlock], param: str, original: Original
+) -> list[Text | Media]:
     if isinstance(content, str):
         return [Text(content)]
     return [
-        part for index, block in enumerate(content) for part in _text_and_media(block, f"{param}[{index}]")
+        part
+        for index, block in enumerate(content)
+        for part in _text_and_media(block, f"{param}[{index}]", original)
     ]
 
 
-def _text_and_media(block: wire.MessagesResultBlock, param: str) -> list[Text | Media]:
+def _text_and_media(block: wire.MessagesResultBlock, param: str, original: Original) -> list[Text | Media]:
     """The text and media of one block."""
     parts: list[Text | Media]
     if block["type"] == "text":
-        if block.get("citations"):
-            raise unsupported(f"{param}.citations", "citations are unavailable")
         parts = [Text(block["text"])]
     elif block["type"] == "image":
-        parts = [_image(block, param)]
+        parts = _image(block, param, original)
     elif block["type"] == "document":
-        _refuse_citations(block.get("citations"), param)
-        parts = _document(block, param)
+        _ask_for_citations(block.get("citations"), param, original)
+        parts = _document(block, param, original)
     elif block["type"] == "search_result":
-        _refuse_citations(block.get("citations"), param)
+        _ask_for_citations(block.get("citations"), param, original)
         heading = Text(f"Title: {block['title']}\nSource: {block['source']}")
-        parts = [heading, *_result_content(block["content"], f"{param}.content")]
+        parts = [heading, *_result_content(block["content"], f"{param}.content", original)]
     elif block["type"] == "tool_reference":
         parts = [Text(f"The tool {block['tool_name']} is available.")]
     else:
-        raise unsupported(param, f"{block['type']} blocks belong to Anthropic's hosted features")
+        original.needs_provider(param, f"only Anthropic reads {block['type']} blocks")
+        return []
     if parts and (cache := read_cache(block.get("cache_control"))):
         parts[-1].cache = cache
     return parts
 
 
-def _refuse_citations(citations: wire.MessagesCitations | None, param: str) -> None:
+def _ask_for_citations(citations: wire.MessagesCitations | None, param: str, original: Original) -> None:
     if citations and citations.get("enabled"):
-        raise unsupported(f"{param}.citations", "citations are unavailable")
+        original.needs_provider(f"{param}.citations", "only Anthropic cites documents")
 
 
-def _image(block: wire.MessagesImageBlock, param: str) -> Media:
+def _image(block: wire.MessagesImageBlock, param: str, original: Original) -> list[Text | Media]:
     if (block.get("transformations") or {}).get("oversized_image") == "error":
-        raise unsupported(f"{param}.transformations", "each engine scales pictures in its own way")
+        original.needs_provider(f"{param}.transformations", "each engine scales pictures in its own way")
     source = block["source"]
     if source["type"] == "base64":
-        return Media("image", source["media_type"], source["data"])
+        return [Media("image", source["media_type"], source["data"])]
     if source["type"] == "url":
-        return media_from_url("image", source["url"], f"{param}.source.url")
-    return _stored("image", source, param)
+        return [media_from_url("image", source["url"], f"{param}.source.url")]
+    return _stored("image", source, param, original)
 
 
-def _document(block: wire.MessagesDocumentBlock, param: str) -> list[Text | Media]:
+def _document(block: wire.MessagesDocumentBlock, param: str, original: Original) -> list[Text | Media]:
     source = block["source"]
     labels = {"Title": block.get("title"), "Context": block.get("context")}
     heading = "\n".join(f"{label}: {text}" for label, text in labels.items() if text)
@@ -141,11 +179,17 @@ def _document(block: wire.MessagesDocumentBlock, param: str) -> list[Text | Medi
     if source["type"] == "text":
         return [*parts, Text(source["data"])]
     if source["type"] == "content":
-        return parts + _result_content(source["content"], f"{param}.source.content")
-    return [*parts, _stored("file", source, param)]
+        return parts + _result_content(source["content"], f"{param}.source.content", original)
+    return parts + _stored("file", source, param, original)
 
 
-def _stored(kind: Literal["image", "file"], source: wire.MessagesFileSource, param: str) -> Media:
+def _stored(
+    kind: Literal["image", "file"], source: wire.MessagesFileSource, param: str, original: Original
+) -> list[Text | Media]:
+    param += ".source.file_id"
     if not source["file_id"]:
-        raise BadRequest(f"{param}.source.file_id is empty", param=f"{param}.source.file_id")
-    return Media(kind, file_id=source["file_id"])
+        raise BadRequest(f"{param} is empty", param=param)
+    if is_signed(source["file_id"]):
+        original.needs_provider(param, "that file is at the provider that made it")
+        return []
+    return [Media(kind, file_id=source["file_id"])]

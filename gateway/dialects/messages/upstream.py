@@ -20,6 +20,9 @@ _COUNTED_FIELDS = (
     "thinking",
     "output_config",
     "cache_control",
+    "context_management",
+    "mcp_servers",
+    "output_format",
 )
 
 

@@ -10,14 +10,18 @@ from ...conversation import (
     FinishReason,
     Fragment,
     Json,
+    Link,
     ReasoningFragment,
     Seal,
     TextFragment,
     Usage,
+    WholeFragment,
 )
 from ..codec import ReportedError, UndeliverableContent
-from ..content import set_fields
-from ..usage import checked, count, shares_of, table
+from ..content import arguments_object, set_fields
+from ..usage import checked, count, shares_of, table, with_calls
+from .blocks import opaque
+from .client_tools import COMPUTER_TOOLSET, member_name
 
 _FINISHES: dict[str, FinishReason] = {
     "tool_use": "tool_calls",
@@ -30,16 +34,22 @@ _FINISHES: dict[str, FinishReason] = {
 class AnswerReader:
     """Reads one answer, whole or streamed."""
 
-    def __init__(self, issuer: str) -> None:
-        self._issuer = issuer
+    def __init__(self, issuer: str, *, keeps_opaque: bool = False, counts_code: bool = False) -> None:
+        """`counts_code`: the request offers code execution. What web search runs for itself is free."""
+        self._issuer, self._keeps_opaque, self._counts_code = issuer, keeps_opaque, counts_code
         self._usage: Json = {}
+        self._executions = 0
+        self._position = self._start = 0  # in all the text: its end, and the start of the open block
+        self._citations: list[Json] = []  # of that block
+        self._opaque: Json | None = None  # the open block, if it is one
+        self._input: list[str] = []  # of that one
 
     def read_whole(self, body: Json) -> list[Fragment]:
         if body.get("type") == "error":
             raise ReportedError(body)
-        fragments = [
-            fragment for index, block in enumerate(body["content"]) for fragment in self._block(index, block)
-        ]
+        fragments: list[Fragment] = []
+        for index, block in enumerate(body["content"]):
+            fragments += self._block(index, block) + self._end_block()
         return fragments + _finish(body) + self._read_usage(body.get("usage"))
 
     def read_event(self, data: Json) -> list[Fragment]:
@@ -48,33 +58,62 @@ class AnswerReader:
                 return self._delta(data["index"], data["delta"])
             case "content_block_start":
                 return self._block(data["index"], data["content_block"])
+            case "content_block_stop":
+                return self._end_block()
             case "message_start":
                 return self._read_usage(data["message"].get("usage"))
             case "message_delta":
                 return _finish(data["delta"]) + self._read_usage(data.get("usage"))
             case "error":
                 raise ReportedError(data)
-        return []  # pings, ends, and the new events that the API may add
+        return []  # pings, the end, and the new events that the API may add
 
     def _block(self, index: int, block: Json) -> list[Fragment]:
         match block["type"]:
             case "text":
+                self._start, self._citations = self._position, list(block.get("citations") or ())
+                self._position += len(block["text"])
                 return [TextFragment(0, block["text"])]
-            case "tool_use":
+            case "tool_use" if not self._keeps_opaque or _is_plain_call(block):
                 arguments = orjson.dumps(block["input"]).decode() if block.get("input") else ""
-                return [CallFragment(0, index, block["id"], block["name"], arguments)]
+                name = (
+                    member_name(toolset, block["name"])
+                    if (toolset := block.get("toolset_name"))
+                    else block["name"]
+                )
+                return [CallFragment(0, index, block["id"], name, arguments)]
             case "thinking":
                 return [
                     ReasoningFragment(0, block["thinking"], self._seal("signature", block.get("signature")))
                 ]
             case "redacted_thinking":
                 return [ReasoningFragment(0, "", self._seal("redacted", block["data"]))]
-        raise UndeliverableContent
+        if not self._keeps_opaque:
+            raise UndeliverableContent
+        self._opaque, self._input = dict(block), []
+        self._executions += block["type"] == "server_tool_use" and block["name"].endswith("code_execution")
+        return []
+
+    def _end_block(self) -> list[Fragment]:
+        block, citations = self._opaque, self._citations
+        self._opaque, self._citations = None, []
+        if block is None:
+            return [WholeFragment(0, _link(each, self._start, self._position)) for each in citations]
+        if arguments := "".join(self._input):
+            block["input"] = arguments_object(arguments)
+        return [WholeFragment(0, opaque(block))]
 
     def _delta(self, index: int, delta: Json) -> list[Fragment]:
         match delta["type"]:
             case "text_delta":
+                self._position += len(delta["text"])
                 return [TextFragment(0, delta["text"])]
+            case "input_json_delta" if self._opaque:
+                self._input.append(delta["partial_json"])
+            case "citations_delta":
+                self._citations.append(delta["citation"])
+            case "compaction_delta" if self._opaque:
+                self._opaque |= {name: value for name, value in delta.items() if name != "type"}
             case "input_json_delta":
                 return [CallFragment(0, index, arguments=delta["partial_json"])]
             case "thinking_delta":
@@ -91,7 +130,26 @@ class AnswerReader:
         if not (usage := table(usage)):
             return []
         self._usage |= set_fields(usage, *usage)
-        return [_usage(self._usage)]
+        total = _usage(self._usage)
+        for step in self._usage.get("iterations") or ():
+            if step.get("type") != "message":  # such as a compaction, which the totals leave out
+                total += _usage(step)
+        searches = count(table(self._usage.get("server_tool_use")).get("web_search_requests"))
+        return [
+            with_calls(
+                total, {"web_search": searches, "code_execution": self._executions * self._counts_code}
+            )
+        ]
+
+
+def _is_plain_call(block: Json) -> bool:
+    is_direct = (block.get("caller") or {}).get("type", "direct") == "direct"
+    return is_direct and block.get("toolset_name") in (None, COMPUTER_TOOLSET)
+
+
+def _link(citation: Json, start: int, end: int) -> Link:
+    url, title, quote = (str(citation.get(name) or "") for name in ("url", "title", "cited_text"))
+    return Link(url, title, start, end, quote, citation)
 
 
 def _usage(usage: Json) -> Usage:

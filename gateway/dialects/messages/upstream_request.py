@@ -9,6 +9,7 @@ from ...conversation import (
     Json,
     Media,
     Message,
+    Opaque,
     OutputFormat,
     Part,
     Reasoning,
@@ -55,14 +56,17 @@ def write_prompt(messages: list[Message]) -> Json:
 def write_tools(request: Request) -> Json:
     if not request.tools:
         return {}
-    fields: Json = {"tools": [_tool(tool) for tool in request.tools]}
+    return {"tools": [write_tool(tool) for tool in request.tools], **write_choice(request)}
+
+
+def write_choice(request: Request) -> Json:
     choice: Json = {}
     if asked := request.tool_choice:
         mode = "any" if asked.mode == "required" else asked.mode
         choice = {"type": "tool", "name": asked.name} if asked.name else {"type": mode}
     if request.parallel_tool_calls is False and choice.get("type") != "none":
         choice = {"type": "auto", **choice, "disable_parallel_tool_use": True}
-    return fields | {"tool_choice": choice} if choice else fields
+    return {"tool_choice": choice} if choice else {}
 
 
 def with_cache(fields: Json, cache: CacheMark | None) -> Json:
@@ -88,7 +92,7 @@ def _number_repeated_ids(blocks: list[Json]) -> None:
             block[field] += f"-again-{uses[block[field]]}"
 
 
-def _tool(tool: Tool) -> Json:
+def write_tool(tool: Tool) -> Json:
     written: Json = {"name": tool.name, "input_schema": {"type": "object", **(tool.parameters or {})}}
     if tool.description:
         written["description"] = tool.description
@@ -108,7 +112,9 @@ def _blocks(parts: list[Part] | list[Text | Media]) -> list[Json]:
             elif blocks and "thinking" not in blocks[-1]["type"]:
                 with_cache(blocks[-1], part.cache)  # the API refuses blank text, but its mark still counts
         elif isinstance(part, Media):
-            blocks.append(with_cache(_media(part), part.cache))
+            blocks.append(with_cache(write_media(part), part.cache))
+        elif isinstance(part, Opaque):
+            blocks.append(part.wire)
         elif isinstance(part, ToolCall):
             call = {
                 "type": "tool_use",
@@ -138,7 +144,7 @@ def _thinking(reasoning: Reasoning) -> list[Json]:
     return []
 
 
-def _media(media: Media) -> Json:
+def write_media(media: Media) -> Json:
     if media.kind == "audio":
         raise Unsupported("audio is not supported by this model", param="messages")
     source = {"type": "url", "url": media.url} if media.url else _inline_source(media)

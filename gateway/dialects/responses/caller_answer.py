@@ -16,14 +16,16 @@ from ....generated.models import (
 from ... import clock
 from ...conversation import Answer, Choice, Json, Usage
 from ...errors import ContextOverflow, Refusal
+from ..native import charged_usage
 from ..passages import SearchCall
 from ..service_tiers import openai_name
-from ..usage import cost_field, input_details, output_details
+from ..usage import fee_fields, input_details, output_details
 from .caller_request import conversation_id, read_request
 from .file_search import INCLUDE_RESULTS, search_item
-from .output import ID_PREFIX, ItemWriter, Status
+from .output import ID_PREFIX, ItemWriter, Status, in_this_dialect, own_id
 from .stream import EventWriter
-from .tools import is_hosted
+
+_GATEWAYS_FIELDS = ("id", "store", "background", "previous_response_id", "conversation", "prompt_cache_key")
 
 
 class ResponsesCaller:
@@ -33,8 +35,9 @@ class ResponsesCaller:
 
     def __init__(self, body: ResponsesRequest, history: Sequence[ResponsesInputItem]) -> None:
         self._body = body
+        self._forwarded: list[Json] = []  # the items that a native route has finished
         self.request, declared_tools = read_request(body, history)
-        self.tools, self.omitted_tools = declared_tools, declared_tools.omitted
+        self.tools = declared_tools
         self._items = ItemWriter(
             declared_tools,
             replayable="reasoning.encrypted_content" in (body.get("include") or ()),
@@ -60,7 +63,7 @@ class ResponsesCaller:
             "incomplete_details": None,
             "previous_response_id": body.get("previous_response_id") or None,
             "instructions": body.get("instructions"),
-            "tools": [_tool(tool) for tool in body.get("tools") or () if not is_hosted(tool)],
+            "tools": [_tool(tool) for tool in body.get("tools") or () if not _may_be_left_out(tool)],
             "tool_choice": body.get("tool_choice") or "auto",
             "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
             "max_tool_calls": body.get("max_tool_calls"),
@@ -89,7 +92,10 @@ class ResponsesCaller:
         return response
 
     def finish(self, begun: Response, answer: Answer) -> Response:
+        if answer.is_verbatim and answer.ending:
+            return self._own_response(begun, answer)
         choice, response = answer.choices[0], begun.copy()
+        choice.parts = list(map(in_this_dialect, choice.parts))
         response["status"] = last_status = _status(choice)
         if answer.failure:
             response["status"], response["error"] = "failed", _error(answer.failure)
@@ -108,8 +114,45 @@ class ResponsesCaller:
             response["service_tier"] = openai_name(answer.usage.service_tier)
         return response
 
+    def _own_response(self, begun: Response, answer: Answer) -> Response:
+        last = answer.ending[-1]
+        response = self._as_public(last.get("response", last), begun, answer.model)
+        response["usage"] = charged_usage(response.get("usage"), write_usage(answer.usage), answer)
+        if "response" in last:
+            response["status"] = last["type"].removeprefix("response.")
+            # Some streams leave the items out of their last event.
+            response["output"] = response.get("output") or self._forwarded
+        return cast(Response, response)
+
+    def _as_public(self, response: Json, begun: Response, model: str) -> Json:
+        """A native route's Response, with the gateway's ids, and its word on what is stored."""
+        public = {**begun, **response, "model": model}
+        public |= {name: value for name, value in begun.items() if name in _GATEWAYS_FIELDS}
+        if begun["store"]:
+            public["created_at"] = begun["created_at"]
+            output = enumerate(response.get("output") or ())
+            public["output"] = [item | {"id": own_id(item, begun["id"], index)} for index, item in output]
+        return public
+
+    def forward(self, data: Json, begun: Response) -> list[Json]:
+        """An event of a native route. A stored response's items get ids by which they can be found."""
+        if "response" in data:
+            if self._has_opened:
+                return []
+            data["response"] = self._as_public(data["response"], begun, begun["model"])
+        elif begun["store"] and "output_index" in data:
+            if "item" in data:
+                data["item"] = data["item"] | {"id": own_id(data["item"], begun["id"], data["output_index"])}
+            if "item_id" in data:
+                data["item_id"] = own_id({"id": data["item_id"]}, begun["id"], data["output_index"])
+        if data["type"] == "response.output_item.done":
+            self._forwarded.append(data["item"])
+        return [self.events.forward(data)]
+
     def replay(self, response: Response, answer: Answer) -> list[ResponsesInputItem]:
         """The output with the reasoning and the passages that it does not show, which a next turn needs."""
+        if answer.is_verbatim and answer.ending:
+            return cast(list[ResponsesInputItem], response["output"])
         shown = iter(response["output"])
         items = [
             next(shown)
@@ -119,11 +162,15 @@ class ResponsesCaller:
         ]
         for index, part in enumerate(answer.choices[0].parts):
             if isinstance(part, SearchCall):
-                items[index] = search_item(part, str(items[index]["id"]), ended=True, results=True)
+                items[index] = search_item(part, str(items[index].get("id")), ended=True, results=True)
         return cast(list[ResponsesInputItem], items)  # every output item is valid as input
 
-    def opening(self, begun: Response) -> list[Json]:
+    def opening(self, begun: Response, *, is_forwarded: bool = False) -> list[Json]:
+        """If it `is_forwarded`, the route's own events announce the Response."""
         self.events = EventWriter(self._items, begun["id"])
+        self._has_opened = not is_forwarded
+        if is_forwarded:
+            return []
         return [self.events.announce(name, begun) for name in ("response.created", "response.in_progress")]
 
     def closing(self, response: Response) -> list[Json]:
@@ -147,6 +194,10 @@ def _error(refusal: Refusal) -> ResponsesFailure:
 def _status(choice: Choice) -> Status:
     is_filtered = choice.finish == "content_filter" and not choice.has_refusal  # a refusal is a whole answer
     return "incomplete" if is_filtered or choice.finish == "length" else "completed"
+
+
+def _may_be_left_out(tool: ResponsesTool) -> bool:
+    return tool["type"].startswith("web_search")
 
 
 def _tool(tool: ResponsesTool) -> ResponsesTool:
@@ -174,7 +225,7 @@ def write_usage(usage: Usage) -> ResponsesUsage:
         "output_tokens_details": {"reasoning_tokens": usage.reasoning},
         "total_tokens": usage.total,
     }
-    written.update(cost_field(usage))
+    written.update(fee_fields(usage))
     if usage.shares:
         written["input_tokens_details"].update(input_details(usage))
         written["output_tokens_details"].update(output_details(usage))

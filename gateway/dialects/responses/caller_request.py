@@ -10,20 +10,47 @@ from ....generated.models import (
     ResponsesTextOptions,
     ResponsesTool,
 )
-from ...conversation import Message, OutputFormat, Request, Text, Thinking
-from ...errors import BadRequest, Unsupported
+from ...conversation import HostedTool, Message, Original, OutputFormat, Request, Text, Thinking
+from ...errors import BadRequest
 from ..content import refuse_fields, set_fields
+from ..fields import table
+from ..hosted_tools import whole_number
 from .history import InputReader
 from .tools import DeclaredTools
 
 _REFUSED = {
     "background_options": "there are none",
     "prompt": "no prompt is stored, so send its text in `instructions`",
-    "context_management": "call /responses/compact, or set `truncation`",
-    "moderation": "requests are not moderated",
-    "access_programs": "there are none",
+    "access_programs": "those are the operator's",
 }
-_PERHAPS_REFUSED = frozenset({*_REFUSED, "reasoning", "prompt_cache_options"})
+_FOR_OPENAI = {
+    "context_management": "call /responses/compact, or set `truncation`",
+    "moderation": "this model's server does not moderate a response",
+}
+_PERHAPS_REFUSED = frozenset({*_REFUSED, *_FOR_OPENAI, "reasoning", "prompt_cache_options"})
+
+_TOOL = table(
+    "type name description parameters strict format output_schema allowed_callers execution environment "
+    "display_width display_height vector_store_ids filters max_num_results ranking_options"
+)
+_TOOLS = _TOOL | {"tools": _TOOL}
+FIELDS = table(
+    "model instructions tool_choice parallel_tool_calls max_output_tokens max_tool_calls temperature top_p "
+    "presence_penalty frequency_penalty top_logprobs stream include store previous_response_id conversation "
+    "background truncation metadata prompt_cache_key prompt_cache_options service_tier",
+    input=table(
+        "type id role status phase call_id name namespace arguments input output summary encrypted_content "
+        "action actions operation execution queries results result output_format",
+        content=table(
+            "type text refusal image_url detail file_id file_data file_url filename audio_url input_audio "
+            "prompt_cache_breakpoint"
+        ),
+        tools=_TOOLS,
+    ),
+    tools=_TOOLS,
+    reasoning=table("effort summary"),
+    text=table("format"),
+)
 
 
 def read_request(
@@ -33,16 +60,25 @@ def read_request(
 
     `history` goes before the body's own input.
     """
+    original = Original("responses")
     if not body.keys().isdisjoint(_PERHAPS_REFUSED):
-        _refuse_unsupported(body)
+        _check_settings(body, original)
     items = input_items(body)
-    declared_tools = DeclaredTools(_tool_lists(body, [*history, *items] if history else items))
+    declared_tools = DeclaredTools(_tool_lists(body, [*history, *items] if history else items), original)
     tools, tool_choice = declared_tools.offer(body.get("tool_choice") or "auto")
     messages = InputReader(items, declared_tools, history=history).messages()
     if instructions := body.get("instructions"):
         messages.insert(0, Message("system", [Text(instructions)]))
+        messages[0].wire = []
     if not messages:
         raise BadRequest("input must hold at least one message", param="input")
+    original.tools = declared_tools.callers_own(tools)
+    original.tool_choice = None if declared_tools.file_search else tool_choice
+    hosted = declared_tools.hosted
+    for tool in hosted:
+        tool.max_calls = whole_number(body, "max_tool_calls")
+    if body.get("context_management") or any(item.get("type") == "compaction_trigger" for item in items[-1:]):
+        hosted = [*hosted, HostedTool("compaction", "context_management", {}, "compaction", max_calls=1)]
 
     include = body.get("include") or []
     effort = (body.get("reasoning") or {}).get("effort")
@@ -61,6 +97,8 @@ def read_request(
         output_format=_output_format(body.get("text") or {}),
         thinking=Thinking(effort) if effort else None,
         source=dict(body),
+        original=original,
+        hosted_tools=hosted,
         shows_reasoning=(body.get("reasoning") or {}).get("summary") not in (None, "none"),
         marks_cache=(body.get("prompt_cache_options") or {}).get("mode") == "explicit",
     )
@@ -68,8 +106,8 @@ def read_request(
 
 
 def check_items(items: Sequence[ResponsesInputItem], param: str) -> None:
-    """Raises what a request would that had them in its input."""
-    InputReader(items, DeclaredTools(_tool_lists({"model": ""}, items)), param=param)
+    """Raises what every route would for a request that had them in its input."""
+    InputReader(items, DeclaredTools(_tool_lists({"model": ""}, items), Original("responses")), param=param)
 
 
 def conversation_id(body: ResponsesRequest) -> str | None:
@@ -86,17 +124,18 @@ def input_items(body: ResponsesRequest | CompactRequest) -> list[ResponsesInputI
     return [{"role": "user", "content": given}] if isinstance(given, str) else given or []
 
 
-def _refuse_unsupported(body: Mapping[str, Any]) -> None:
+def _check_settings(body: Mapping[str, Any], original: Original) -> None:
     refuse_fields(body, _REFUSED)
     reasoning = body.get("reasoning") or {}
     cache_options = body.get("prompt_cache_options") or {}
     for param, used, reason in (
+        *((name, body.get(name), reason) for name, reason in _FOR_OPENAI.items()),
         ("reasoning.mode", reasoning.get("mode") not in (None, "standard"), "set `reasoning.effort`"),
         ("reasoning.experimental", reasoning.get("experimental"), "set `reasoning.effort`"),
         ("prompt_cache_options.prewarm", cache_options.get("prewarm"), "every request generates"),
     ):
         if used:
-            raise Unsupported(f"{param} is not supported: {reason}", param=param)
+            original.needs_provider(param, reason)
 
 
 def _tool_lists(

@@ -10,7 +10,18 @@ from ....generated.models import (
     ResponsesInputMessage,
     ResponsesReasoningItem,
 )
-from ...conversation import CacheMark, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ...conversation import (
+    CacheMark,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from ...errors import BadRequest, Unsupported
 from ...limits.json_text import json_as_text
 from .. import seals
@@ -21,6 +32,7 @@ from .file_search import replayed_search
 from .tools import FILE_SEARCH, SEARCH, DeclaredTools, Identity, custom_arguments
 
 _MEDIA_TYPES = ("input_image", "input_file", "input_audio", "input_video_reference")
+_NEVER_READ = ("item_reference", "image_generation_call")  # a provider would look these up in its own store
 _PART_TYPES = ("input_text", "output_text", "text", "refusal", *_MEDIA_TYPES)
 
 
@@ -37,20 +49,36 @@ class InputReader:
     ) -> None:
         self._tools = declared_tools
         self._messages: list[Message] = []
-        self._search_results: list[Part] = []
+        self._search_results: list[ToolResult] = []
+        self._unplaced: list[Json] = []  # items that have no message yet
+        self._with_wire = 0  # how many messages have their items
         for place, given in (("stored input", history), (param, items)):
             for index, item in enumerate(given):
                 if not str(item.get("type")).endswith("_call"):
                     self._answer_searches()
-                self._read(item, f"{place}[{index}]")
+                self._keep(self._read(item, f"{place}[{index}]") or [cast(Json, item)])
         self._answer_searches()
 
     def messages(self) -> list[Message]:
         return self._messages
 
-    def _read(self, item: ResponsesInputItem, param: str) -> None:
+    def _keep(self, items: list[Json]) -> None:
+        """They go with the messages that were just read from them, or else with the last one."""
+        self._unplaced += items
+        if self._with_wire < len(self._messages):
+            for message in self._messages[self._with_wire :]:
+                message.wire = self._unplaced
+            self._with_wire, self._unplaced = len(self._messages), []
+        elif self._messages and (last := self._messages[-1].wire):
+            last += self._unplaced
+            self._unplaced = []
+
+    def _read(self, item: ResponsesInputItem, param: str) -> list[Json] | None:
+        """For an item of the gateway's own, it gives those that a provider gets in its place."""
         if "type" not in item or item["type"] == "message":
             self._message(cast(ResponsesInputMessage, item), param)  # references have been resolved
+        elif item["type"] in ("tool_search_call", "tool_search_output") and item.get("execution") == "server":
+            self._from_model(opaque(cast(Json, item)))
         elif item["type"] == "function_call":
             name = self._tools.name_of(Identity("function", item["name"], item.get("namespace")))
             self._from_model(ToolCall(item["call_id"], name, item["arguments"]))
@@ -69,6 +97,9 @@ class InputReader:
             call, result = replayed_search(item, self._tools.name_of(FILE_SEARCH), self._tools.searches)
             self._from_model(call)
             self._search_results.append(result)
+            return [
+                {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+            ]
         elif is_built_in_call(item):
             kind, arguments = replayed_call(item)
             name = self._tools.name_of(Identity("built_in", kind))
@@ -79,10 +110,20 @@ class InputReader:
             reasoning = _reasoning(item)
             if reasoning.text or reasoning.seal:
                 self._from_model(reasoning)
-        elif item["type"] == "compaction":
-            self._messages += summaries.read(str(item.get("encrypted_content")), param)
+        elif item["type"] == "compaction" and (summary := summaries.read(str(item.get("encrypted_content")))):
+            self._messages += summary
+            return [{"role": each.role, "content": cast(Text, each.parts[0]).text} for each in summary]
+        elif item["type"] == "image_generation_call" and (picture := picture_of(cast(Json, item))):
+            self._from_model(picture)
+        elif item["type"] in _NEVER_READ or (
+            item["type"] == "compaction" and not item.get("encrypted_content")
+        ):
+            raise Unsupported(f"{param}: this {item['type']} item lacks its content", param=param)
         elif item["type"] != "additional_tools":
-            raise Unsupported(f"{param}: {item['type']} items are not supported", param=param)
+            self._from_model(part := opaque(cast(Json, item)))
+            if not part.is_optional:
+                self._tools.original.needs_provider(param, f"only OpenAI reads {item['type']} items")
+        return None
 
     def _message(self, item: ResponsesInputMessage, param: str) -> None:
         role, content = item["role"], item["content"]
@@ -106,8 +147,14 @@ class InputReader:
     def _answer_searches(self) -> None:
         """Their results wait for the last of a row of calls, which the model may have made at once."""
         if self._search_results:
-            self._messages.append(Message("tool", self._search_results))
-            self._search_results = []
+            results, self._search_results = self._search_results, []
+            self._messages.append(Message("tool", [*results]))
+            self._keep(
+                [
+                    {"type": "function_call_output", "call_id": each.call_id, "output": each.content[0].text}
+                    for each in results
+                ]
+            )
 
     def _built_in_result(self, item: ResponsesBuiltInOutput, param: str) -> None:
         output, status = item.get("output"), item.get("status")
@@ -125,6 +172,23 @@ class InputReader:
         self._messages.append(Message("tool", [ToolResult(call_id, content)]))
 
 
+def opaque(item: Json) -> Opaque:
+    """The text after a search says what it found, so another model can do without the search."""
+    return Opaque(
+        item, item["type"], item["type"].startswith(("web_search", "tool_search", "mcp_list_tools"))
+    )
+
+
+def picture_of(item: Json) -> Media | None:
+    """Of an `image_generation_call`."""
+    data = item.get("result")
+    return (
+        Media("image", f"image/{item.get('output_format') or 'png'}", data)
+        if data and isinstance(data, str)
+        else None
+    )
+
+
 def _json(value: Any) -> str:
     return json_as_text(value)
 
@@ -138,10 +202,9 @@ def _call_id(item: Mapping[str, Any], param: str) -> str:
 
 
 def _reasoning(item: ResponsesReasoningItem) -> Reasoning:
-    """A token that Tollway did not make is of no use to any route, so the readable text stands in for it."""
     passages = item.get("content") or item.get("summary") or []
     readable = "\n\n".join(passage["text"] for passage in passages)
-    return seals.unpack(item.get("encrypted_content")) or Reasoning(readable)
+    return seals.read(item.get("encrypted_content"), readable)
 
 
 def holds_parts(output: object) -> bool:

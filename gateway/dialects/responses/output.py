@@ -1,6 +1,7 @@
 """Writes the parts of an answer as output items."""
 
-from typing import Literal
+import re
+from typing import Any, Literal, cast
 
 from ....generated.models import (
     ResponsesCustomCall,
@@ -11,9 +12,9 @@ from ....generated.models import (
     ResponsesOutputMessage,
     ResponsesReasoningItem,
 )
-from ...conversation import Logprob, OutputPart, Reasoning, Text, ToolCall
+from ...conversation import Json, Link, Logprob, Media, Opaque, OutputPart, Reasoning, Text, ToolCall
 from .. import seals
-from ..content import arguments_object
+from ..content import arguments_object, media_as_text
 from ..passages import SearchCall
 from .client_tools import CLIENT_TOOLS
 from .file_search import annotations, search_item
@@ -67,6 +68,14 @@ class ItemWriter:
             if whole and (self._replayable or part.seal or not self.summaries):
                 reasoning["encrypted_content"] = seals.pack(part)
             return reasoning
+        if isinstance(part, Opaque):
+            return cast(ResponsesOutputItem, part.wire | {"id": own_id(part.wire, response_id, index)})
+        if isinstance(part, Media):
+            form = (part.media_type or "").rpartition("/")[2]
+            picture = {"id": f"ig_{suffix}", "status": status, "result": part.data if whole else None}
+            return cast(
+                ResponsesOutputItem, {"type": "image_generation_call", **picture, "output_format": form}
+            )
         if isinstance(part, SearchCall):
             return search_item(part, f"fs_{suffix}", ended=whole, results=self._passages)
         return self._call(part, suffix, status)
@@ -111,13 +120,32 @@ class ItemWriter:
         return item
 
 
+def own_id(item: Json, response_id: str, index: int) -> str:
+    """The gateway's id for a provider's item. It names the response, so that a reference can find it."""
+    prefix = re.match("[a-z]+", str(item.get("id") or ""))
+    return f"{prefix[0] if prefix else 'item'}_{response_id.removeprefix(ID_PREFIX)}_{index}"
+
+
+def in_this_dialect(part: OutputPart) -> OutputPart:
+    """An item can hold a picture's data, but not a sound, nor a link to either."""
+    is_shown = not isinstance(part, Media) or (part.kind == "image" and part.data)
+    return part if is_shown else media_as_text(cast(Media, part))
+
+
+def _annotation(link: Link) -> Any:
+    if link.wire and "start_index" not in link.wire:
+        return link.wire | {"index": link.start}
+    page = link.wire or {"type": "url_citation", "url": link.url, "title": link.title}
+    return page | {"start_index": link.start, "end_index": link.end}
+
+
 def content_of(part: Text) -> ResponsesOutputContent:
     if part.is_refusal:
         return {"type": "refusal", "refusal": part.text}
     return {
         "type": "output_text",
         "text": part.text,
-        "annotations": annotations(part),
+        "annotations": [*annotations(part), *map(_annotation, part.links or ())],
         "logprobs": logprobs(part.logprobs),
     }
 

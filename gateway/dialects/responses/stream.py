@@ -5,10 +5,22 @@ from collections.abc import Sequence
 import orjson
 
 from ....generated.models import Response
-from ...conversation import Event, Json, OutputPart, PartDelta, PartStart, Reasoning, Text, ToolCall
+from ...conversation import (
+    Event,
+    Json,
+    Opaque,
+    OutputPart,
+    PartDelta,
+    PartEnd,
+    PartStart,
+    Reasoning,
+    Text,
+    ToolCall,
+    events_of,
+)
 from ..codec import DONE, sse
 from ..passages import SearchCall
-from .output import ItemWriter, Status, content_of, logprobs
+from .output import ItemWriter, Status, content_of, in_this_dialect, logprobs
 
 ENDINGS = frozenset({"response.completed", "response.incomplete", "response.failed"})
 
@@ -29,16 +41,28 @@ class EventWriter:
         self._sequence += 1
         return {"type": name, "sequence_number": self._sequence, "response": response}
 
+    def forward(self, data: Json) -> Json:
+        """An event of a native route, numbered among the gateway's own."""
+        self._sequence += 1
+        data["sequence_number"] = self._sequence
+        return data
+
     def frame(self, event: Event) -> list[Json]:
         if isinstance(event, PartDelta):
             return self._delta(event)
+        if (shown := in_this_dialect(event.part)) is not event.part:
+            return (
+                [each for step in events_of(shown) for each in self.frame(step)]
+                if isinstance(event, PartEnd)
+                else []
+            )
         part, comes_whole = event.part, self._items.comes_whole(event.part)
         if isinstance(event, PartStart):
             self._streams_arguments = False
             return self.finish_item("completed") + ([] if comes_whole else self._start(part))
         if self._items.shows(part):
             self._ended = part
-        if isinstance(part, SearchCall):
+        if isinstance(part, SearchCall | Opaque):
             return self.finish_item("completed")
         return self._start(part) if comes_whole else []
 
@@ -88,7 +112,7 @@ class EventWriter:
         self._streams_arguments = item["type"] == "function_call"
         self._place = {"output_index": self._index}
         events = [self._emit("response.output_item.added", item=item)]
-        self._place["item_id"] = item["id"]
+        self._place["item_id"] = item.get("id")
         if isinstance(part, Text):
             self._place["content_index"] = 0
             events.append(self._emit("response.content_part.added", part=content_of(part)))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import orjson
 
 from ...conversation import Message, Text
-from ...errors import BadRequest
 
 _MAGIC = b"tollway-summary1"
 _INTRODUCTION = "This is a summary of the conversation so far.\n\n"
@@ -25,12 +24,12 @@ def pack(summary: Summary) -> str:
     return base64.b64encode(_MAGIC + orjson.dumps(tuple(summary))).decode()
 
 
-def read(token: str, param: str) -> list[Message]:
+def read(token: str) -> list[Message] | None:
+    """None for a token that the gateway did not make."""
     with suppress(ValueError):
         raw = base64.b64decode(token)
         match orjson.loads(raw.removeprefix(_MAGIC)) if raw.startswith(_MAGIC) else None:
             case [list(system), str(text)] if all(isinstance(each, str) for each in system):
                 kept = [Message("system", [Text(each)]) for each in system]
                 return [*kept, Message("user", [Text(_INTRODUCTION + text)])]
-    message = f"{param}: compaction items can be read only if this gateway's /responses/compact made them"
-    raise BadRequest(message, param=f"{param}.encrypted_content")
+    return None

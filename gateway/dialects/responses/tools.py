@@ -1,9 +1,9 @@
 """Every kind of tool that can run, as a plain function for the model, and the way back."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple, TypeGuard
+from typing import Any, Literal, NamedTuple, TypeGuard, cast
 
 import orjson
 
@@ -16,7 +16,7 @@ from ....generated.models import (
     ResponsesTool,
     ResponsesToolChoice,
 )
-from ...conversation import Json, Tool, ToolChoice
+from ...conversation import HostedKind, HostedTool, Json, Original, Tool, ToolChoice
 from ...errors import BadRequest, Unsupported
 from ...limits.json_text import json_as_text
 from ..content import arguments_object
@@ -34,9 +34,18 @@ Definition = (
 
 # Codex declares its own tools in this namespace, and replays their calls without it.
 DEFAULT_NAMESPACE = "functions"
+_HOSTED_KINDS: dict[str, HostedKind] = {
+    "code_interpreter": "code_execution",
+    "shell": "code_execution",
+    "image_generation": "image_generation",
+    "mcp": "mcp",
+    **dict.fromkeys(("tool_search", "programmatic_tool_calling", "clock"), "other"),
+}
 _INSTEAD = {
-    "mcp": "the gateway calls no MCP server; call it from the client, and offer its tools as functions",
-    "code_interpreter": "the gateway runs no caller's code; offer a function instead",
+    "web_search": "this model's server cannot search the web; offer a function that does",
+    "shell": "no code runs at this model's server; set `environment.type` to `local`",
+    "mcp": "this model's server calls no MCP server; call it from the client, and offer its functions",
+    "code_interpreter": "no code runs at this model's server; offer a function instead",
     "image_generation": "offer a function that calls /v1/images/generations",
     "tool_search": "set its `execution` to `client`, or leave it out: the model sees every tool",
 }
@@ -63,11 +72,11 @@ class DeclaredTools:
     `declared` pairs each list of tools with its place in the request, for error messages.
     """
 
-    def __init__(self, declared: Sequence[tuple[str, Sequence[ResponsesTool]]]) -> None:
-        self.omitted: list[str] = []
+    def __init__(self, declared: Sequence[tuple[str, Sequence[ResponsesTool]]], original: Original) -> None:
+        self.original = original
+        self.hosted: list[HostedTool] = []
         self.file_search: ResponsesFileSearchTool | None = None
         self.searches: list[list[Passage]] = []  # what each replayed file search shows
-        self._omitted_at = ""
         self._names: dict[Identity, str] = {}
         self._identities: dict[str, Identity] = {}
         self._functions: dict[str, Tool] = {}
@@ -80,8 +89,7 @@ class DeclaredTools:
         for identity, definition, context in found:
             name = self.name_of(identity)
             self._functions[name] = _as_function(name, definition, context)
-        if self.omitted:
-            self._check_optional(self._functions, self._omitted_at)
+        self._mark_optional(self._functions)
 
     def name_of(self, identity: Identity) -> str:
         """The name that the model sees. A replayed call gets one even if its tool is no longer declared."""
@@ -99,6 +107,12 @@ class DeclaredTools:
     def names_in(self, tools: Sequence[ResponsesTool], place: str) -> list[str]:
         return [self.name_of(identity) for identity, _, _ in self._flatten(tools, place)]
 
+    def callers_own(self, offered: list[Tool]) -> list[Tool]:
+        """Those that are not the gateway's."""
+        if not self.file_search:
+            return offered
+        return [tool for tool in offered if self._identities[tool.name] != FILE_SEARCH]
+
     def identify(self, name: str) -> Identity:
         return self._identities.get(name) or Identity("function", name)
 
@@ -111,8 +125,8 @@ class DeclaredTools:
             mode = choice["mode"]
             allowed = {(ref["type"], ref.get("name"), ref.get("namespace")) for ref in choice["tools"]}
             tools = [tool for tool in tools if not allowed.isdisjoint(self._references(tool.name))]
-            if any(kind in self.omitted for kind, _, _ in allowed):
-                self._check_optional([tool.name for tool in tools], "tool_choice")
+            if any(kind.startswith("web_search") for kind, _, _ in allowed):
+                self._mark_optional([tool.name for tool in tools], "tool_choice")
         elif choice["type"] == "function" or choice["type"] == "custom":
             wanted = Identity(choice["type"], choice["name"], choice.get("namespace"))
             return tools, ToolChoice("required", self._chosen(wanted))
@@ -120,19 +134,28 @@ class DeclaredTools:
             names = [
                 name for name in self._functions if (choice["type"], None, None) in self._references(name)
             ]
+            chosen = [
+                tool
+                for tool in self.hosted
+                if tool.type.partition("_preview")[0].startswith(choice["type"].partition("_preview")[0])
+            ]
+            if chosen and not names:
+                chosen[0].is_optional, chosen[0].param = False, "tool_choice"
+                return tools, ToolChoice("required", chosen[0].type)
             if not names:
                 message = f"tool_choice {choice['type']} names no tool on offer that can run"
                 raise Unsupported(message, param="tool_choice")
             return tools, ToolChoice("required", names[0])
-        if mode == "required" and not tools:
+        if mode == "required" and not (tools or self.hosted):
             raise BadRequest("tool_choice demands a call, but no tool is on offer", param="tool_choice")
-        return tools, ToolChoice(mode) if tools else None
+        return tools, ToolChoice(mode) if tools or self.hosted else None
 
-    def _check_optional(self, offered: Iterable[str], param: str) -> None:
+    def _mark_optional(self, offered: Iterable[str], param: str | None = None) -> None:
         """Coding agents send web search unasked, beside their own tools. Anyone else relies on it."""
-        if all(self._identities[name] == FILE_SEARCH for name in offered):
-            reason = "the gateway cannot search the web; offer a function that does"
-            raise Unsupported(f"{param}: the {self.omitted[0]} tool is not supported: {reason}", param=param)
+        has_own = any(self._identities[name] != FILE_SEARCH for name in offered) if self.hosted else False
+        for tool in self.hosted:
+            if tool.kind == "web_search":
+                tool.is_optional, tool.param = has_own, param or tool.param
 
     def _references(self, name: str) -> list[tuple[str, str | None, str | None]]:
         """Every type, name and namespace by which a `tool_choice` can mean this function."""
@@ -159,16 +182,15 @@ class DeclaredTools:
         for index, tool in enumerate(tools):
             param = f"{place}[{index}]"
             if is_hosted(tool):
-                self._omitted_at = self._omitted_at or param
-                if tool["type"] not in self.omitted:
-                    self.omitted.append(tool["type"])
+                if all(each.wire is not tool for each in self.hosted):
+                    self.hosted.append(_hosted(cast(Json, tool), param))
             elif tool["type"] == "namespace":
                 about = tool["description"] and f"About the {tool['name']} tools: {tool['description']}"
                 yield from self._flatten(tool["tools"], f"{param}.tools", tool["name"], about)
             elif tool["type"] == "function" or tool["type"] == "custom":
-                _check_callable(tool, param)
+                _check_callable(tool, param, self.original)
                 yield Identity(tool["type"], tool["name"], namespace), tool, "" if index else context
-            elif tool["type"] == "tool_search" and tool.get("execution") == "client":
+            elif tool["type"] == "tool_search":
                 yield SEARCH, tool, context
             elif tool["type"] == "file_search":
                 if self.file_search not in (None, tool):
@@ -178,21 +200,24 @@ class DeclaredTools:
                 self.file_search = tool
                 yield FILE_SEARCH, tool, context
             elif _is_built_in(tool):
-                environment = tool.get("environment")
-                if isinstance(environment, dict) and environment.get("type") != "local":
-                    reason = "the gateway runs no caller's code; set `environment.type` to `local`"
-                    raise Unsupported(
-                        f"{param}: a {tool['type']} in a container is not supported: {reason}", param=param
-                    )
                 yield Identity("built_in", tool["type"]), tool, context
-            else:
-                reason = _INSTEAD.get(tool["type"], "declare a function instead")
-                raise Unsupported(f"{param}: the {tool['type']} tool is not supported: {reason}", param=param)
 
 
-def is_hosted(tool: ResponsesTool) -> bool:
-    """Whether it is left out of a request that is accepted."""
-    return tool["type"].startswith("web_search")
+def is_hosted(tool: Mapping[str, Any]) -> bool:
+    """Whether it runs at a provider, if at all."""
+    kind = tool["type"]
+    if kind in CLIENT_TOOLS:
+        environment = tool.get("environment")
+        return isinstance(environment, dict) and environment.get("type") != "local"
+    if kind == "tool_search":
+        return tool.get("execution") != "client"
+    return kind not in ("function", "custom", "namespace", "file_search")
+
+
+def _hosted(tool: Json, param: str) -> HostedTool:
+    name = "web_search" if tool["type"].startswith("web_search") else tool["type"]
+    kind = "web_search" if name == "web_search" else _HOSTED_KINDS.get(name)
+    return HostedTool(tool["type"], param, tool, kind, _INSTEAD.get(name, "declare a function instead"))
 
 
 def _is_built_in(tool: ResponsesTool) -> TypeGuard[ResponsesBuiltInTool]:
@@ -210,14 +235,15 @@ def custom_input(arguments: str) -> str:
     return text if isinstance(text, str) else arguments
 
 
-def _check_callable(tool: ResponsesFunctionTool | ResponsesCustomTool, param: str) -> None:
+def _check_callable(
+    tool: ResponsesFunctionTool | ResponsesCustomTool, param: str, original: Original
+) -> None:
     if tool.get("async"):
-        raise Unsupported(
-            f"{param}.async is not supported: the model waits for every call", param=f"{param}.async"
-        )
+        original.needs_provider(f"{param}.async", "the model waits for every call")
     if "direct" not in (tool.get("allowed_callers") or ["direct"]):
-        param += ".allowed_callers"
-        raise Unsupported(f"{param} must allow direct calls: programs cannot call tools", param=param)
+        original.needs_provider(
+            f"{param}.allowed_callers", "it must allow direct calls: programs cannot call tools"
+        )
 
 
 def _as_function(name: str, tool: Definition, context: str) -> Tool:

@@ -10,7 +10,16 @@ from ..content import set_fields
 from .upstream_answer import AnswerReader
 from .upstream_request import write_request
 
-_COUNTED = ("model", "input", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text")
+_COUNTED = (
+    "model",
+    "instructions",
+    "input",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "reasoning",
+    "text",
+)
 
 
 class ResponsesUpstream(UpstreamCodec):

@@ -5,27 +5,38 @@ from ...conversation import (
     Finish,
     Fragment,
     Json,
+    Link,
     Logprob,
     Phase,
     ReasoningFragment,
     Seal,
     TextFragment,
+    WholeFragment,
 )
+from ...rates import TOOL_RATES
 from ..chat.upstream_usage import read_usage
 from ..codec import ReportedError, UndeliverableContent
-from ..content import PHASES, set_fields
+from ..content import CUSTOM_CLOSING, CUSTOM_OPENING, PHASES, escaped, set_fields
+from ..usage import count, table, with_calls
+from .history import opaque, picture_of
+from .tools import DEFAULT_NAMESPACE
 
+_CALLS = ("function_call", "custom_tool_call")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class AnswerReader:
     """Reads one answer, whole or streamed."""
 
-    def __init__(self, issuer: str) -> None:
-        self._issuer = issuer
+    def __init__(self, issuer: str, *, keeps_opaque: bool = False, counts_shell: bool = False) -> None:
+        """`counts_shell`: the shell is the provider's, and not the client's."""
+        self._issuer, self._keeps_opaque, self._counts_shell = issuer, keeps_opaque, counts_shell
+        self._calls: dict[str, int] = dict.fromkeys(TOOL_RATES, 0)
+        self._position = 0  # the length of the text of the items that are done
         # By output index. An item that came without deltas is read from its last event.
         self._streamed: set[int] = set()
         self._done: set[int] = set()
+        self._opened: set[int] = set()  # of calls
         self._phase: Phase | None = None  # of the message that is being streamed
 
     def read_whole(self, body: Json) -> list[Fragment]:
@@ -35,7 +46,9 @@ class AnswerReader:
         for index, item in enumerate(body.get("output") or ()):
             fragments += self._rest_of(item, index)
         if usage := read_usage(body.get("usage"), "input", "output"):
-            fragments.append(usage)
+            searches = table(table(body.get("tool_usage")).get("web_search")).get("num_requests")
+            calls = self._calls if searches is None else self._calls | {"web_search": count(searches)}
+            fragments.append(with_calls(usage, calls))
         if body["status"] == "completed":
             fragments.append(Finish(0, "stop"))
         elif body["status"] == "incomplete":
@@ -54,6 +67,8 @@ class AnswerReader:
             fragment = ReasoningFragment(0, data["delta"])
         elif kind == "response.function_call_arguments.delta":
             fragment = CallFragment(0, data["output_index"], arguments=data["delta"])
+        elif kind == "response.custom_tool_call_input.delta":
+            fragment = CallFragment(0, data["output_index"], arguments=escaped(data["delta"]))
         else:
             return self._read_other_event(kind, data)
         if data["delta"]:
@@ -61,8 +76,10 @@ class AnswerReader:
         return [fragment]
 
     def _read_other_event(self, kind: str | None, data: Json) -> list[Fragment]:
-        if kind == "response.output_item.added" and data["item"]["type"] == "function_call":
-            return [CallFragment(0, data["output_index"], data["item"]["call_id"], data["item"]["name"])]
+        if kind == "response.output_item.added" and (item := data["item"])["type"] in _CALLS:
+            opening = CUSTOM_OPENING * (item["type"] == "custom_tool_call")
+            self._opened.add(data["output_index"])
+            return [CallFragment(0, data["output_index"], item["call_id"], _name(item), opening)]
         if kind == "response.output_item.added":
             self._phase = PHASES.get(data["item"].get("phase"))
         if kind == "response.reasoning_summary_part.added" and data["summary_index"]:
@@ -85,19 +102,51 @@ class AnswerReader:
         if item["type"] == "reasoning":
             passages = [] if streamed else item.get("content") or item.get("summary") or []
             return [ReasoningFragment(0, "\n\n".join(p["text"] for p in passages), self._seal(item))]
-        if streamed:
-            return []
         if item["type"] == "function_call":
-            return [CallFragment(0, index, item["call_id"], item["name"], item["arguments"])]
+            return (
+                [] if streamed else [CallFragment(0, index, item["call_id"], _name(item), item["arguments"])]
+            )
+        if item["type"] == "custom_tool_call":
+            rest = ("" if streamed else escaped(item["input"])) + CUSTOM_CLOSING
+            if index in self._opened:
+                return [CallFragment(0, index, arguments=rest)]
+            return [CallFragment(0, index, item["call_id"], _name(item), CUSTOM_OPENING + rest)]
         if item["type"] == "message":
-            phase = PHASES.get(item.get("phase"))
-            return [
-                TextFragment(0, part["refusal"], None, phase, is_refusal=True)
-                if part["type"] == "refusal"
-                else TextFragment(0, part["text"], _logprobs(part.get("logprobs")) or None, phase)
-                for part in item["content"]
-            ]
+            return self._message(item, streamed=streamed)
+        self._count(item)
+        if self._keeps_opaque:
+            return [WholeFragment(0, opaque(item))]
+        if item["type"] == "image_generation_call" and (picture := picture_of(item)):
+            return [WholeFragment(0, picture)]
         raise UndeliverableContent
+
+    def _message(self, item: Json, *, streamed: bool) -> list[Fragment]:
+        phase = PHASES.get(item.get("phase"))
+        fragments: list[Fragment] = []
+        for part in item["content"]:
+            is_refusal = part["type"] == "refusal"
+            text = part["refusal" if is_refusal else "text"]
+            if not streamed:
+                fragments.append(
+                    TextFragment(0, text, _logprobs(part.get("logprobs")) or None, phase, is_refusal)
+                )
+            fragments += [
+                WholeFragment(0, _link(each, self._position)) for each in part.get("annotations") or ()
+            ]
+            self._position += len(text)
+        return fragments
+
+    def _count(self, item: Json) -> None:
+        """Opening a page, or looking in one, is free."""
+        kind = item["type"]
+        if item.get("status") == "failed":
+            return
+        if kind == "web_search_call":
+            self._calls["web_search"] += table(item.get("action")).get("type", "search") == "search"
+        elif kind == "code_interpreter_call" or (kind == "shell_call" and self._counts_shell):
+            self._calls["code_execution"] += 1
+        elif kind == "image_generation_call":
+            self._calls["image_generation"] += 1
 
     def _seal(self, item: Json) -> Seal | None:
         if not item.get("encrypted_content"):
@@ -110,3 +159,14 @@ def _logprobs(entries: list[Json] | None) -> list[Logprob]:
         Logprob(entry["token"], entry["logprob"], entry.get("bytes"), _logprobs(entry.get("top_logprobs")))
         for entry in entries or ()
     ]
+
+
+def _name(call: Json) -> str:
+    name, namespace = str(call["name"]), call.get("namespace")
+    return name if namespace in (None, "", DEFAULT_NAMESPACE) else f"{namespace}__{name}"
+
+
+def _link(annotation: Json, before: int) -> Link:
+    start = annotation.get("start_index", annotation.get("index")) or 0
+    url, title = str(annotation.get("url") or ""), str(annotation.get("title") or "")
+    return Link(url, title, before + start, before + (annotation.get("end_index") or start), wire=annotation)

@@ -6,6 +6,7 @@ from ...conversation import (
     Json,
     Media,
     Message,
+    Opaque,
     OutputFormat,
     Part,
     Reasoning,
@@ -13,6 +14,7 @@ from ...conversation import (
     Text,
     Tool,
     ToolCall,
+    ToolChoice,
     ToolResult,
 )
 from ...errors import Unsupported
@@ -27,7 +29,7 @@ def write_request(request: Request, target: Target) -> Json:
     _refuse_unsupported(request)
     body: Json = {
         "model": target.model,
-        "input": [item for message in request.messages for item in _items(message, target)],
+        "input": [item for message in request.messages for item in write_items(message, target)],
         "store": False,
         **request.sampling,
     }
@@ -37,9 +39,9 @@ def write_request(request: Request, target: Target) -> Json:
     if request.max_tokens is not None:
         body["max_output_tokens"] = request.max_tokens
     if request.tools:
-        body["tools"] = [_tool(tool) for tool in request.tools]
+        body["tools"] = [write_tool(tool) for tool in request.tools]
         if choice := request.tool_choice:
-            body["tool_choice"] = {"type": "function", "name": choice.name} if choice.name else choice.mode
+            body["tool_choice"] = write_choice(choice)
         if request.parallel_tool_calls is not None:
             body["parallel_tool_calls"] = request.parallel_tool_calls
     if request.output_format:
@@ -63,6 +65,10 @@ def write_request(request: Request, target: Target) -> Json:
     return body
 
 
+def write_choice(choice: ToolChoice) -> Json | str:
+    return {"type": "function", "name": choice.name} if choice.name else choice.mode
+
+
 def _refuse_unsupported(request: Request) -> None:
     fields = [name for name in request.sampling if name not in _SAMPLING]
     fields += ["stop"] * bool(request.stop) + ["n"] * (request.n > 1)
@@ -76,12 +82,14 @@ def _refuse_unsupported(request: Request) -> None:
         )
 
 
-def _items(message: Message, target: Target) -> Iterator[Json]:
+def write_items(message: Message, target: Target) -> Iterator[Json]:
     abilities, breakpoints = target.abilities, target.quirks.cache_breakpoints
     if message.role in ("system", "user"):
         content = [_marked(part, breakpoints) for part in message.parts]
         if message.name:
-            content.insert(0, _content(Text(f"{message.name}:")))  # the protocol has no field for a speaker
+            content.insert(
+                0, write_content(Text(f"{message.name}:"))
+            )  # the protocol has no field for a speaker
         yield {"role": message.role, "content": content}
         return
     reasoning: list[Json] = []  # held back, because the API refuses reasoning that nothing follows
@@ -98,7 +106,9 @@ def _items(message: Message, target: Target) -> Iterator[Json]:
             yield item
 
 
-def _item(part: Text | Media | ToolCall | ToolResult, breakpoints: bool) -> Json | None:
+def _item(part: Text | Media | Opaque | ToolCall | ToolResult, breakpoints: bool) -> Json | None:
+    if isinstance(part, Opaque):
+        return part.wire
     if isinstance(part, Text):
         return {"role": "assistant", "content": part.text} if part.text else None
     if isinstance(part, ToolCall):
@@ -125,10 +135,10 @@ def _reasoning(part: Reasoning) -> list[Json]:
 
 def _marked(part: Part, breakpoints: bool) -> Json:
     mark = part.cache if isinstance(part, (Text, Media)) else None
-    return _content(part) | cache_breakpoint(mark, breakpoints)
+    return write_content(part) | cache_breakpoint(mark, breakpoints)
 
 
-def _content(part: Part) -> Json:
+def write_content(part: Part) -> Json:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
     if not isinstance(part, Media) or part.kind == "audio":
@@ -140,7 +150,7 @@ def _content(part: Part) -> Json:
     return {"type": "input_file", "file_data": media_url(part), "filename": part.filename or "document.pdf"}
 
 
-def _tool(tool: Tool) -> Json:
+def write_tool(tool: Tool) -> Json:
     written: Json = {
         "type": "function",
         "name": tool.name,

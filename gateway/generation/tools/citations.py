@@ -37,7 +37,9 @@ class Citations(Hook):
             text = self._without_markers(self._held + event.text)
             return [PartDelta(0, part, text, event.logprobs)] if text or event.logprobs else []
         whole = "".join(self._given) + self._held
-        cited = CitedText(whole, logprobs=part.logprobs, phase=part.phase, citations=self._citations)
+        cited = CitedText(
+            whole, logprobs=part.logprobs, phase=part.phase, links=part.links, citations=self._citations
+        )
         return [*([PartDelta(0, part, self._held)] if self._held else []), PartEnd(0, cited)]
 
     def _without_markers(self, text: str) -> str:

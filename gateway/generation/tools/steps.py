@@ -19,11 +19,12 @@ from ...conversation import (
     Text,
     ToolCall,
     ToolResult,
+    Verbatim,
+    events_of,
 )
 from ...errors import CallerLeft, OutOfCredit, Refusal, StoreUnavailable, UpstreamFault
 from ...models.catalog import Model
 from ...scope import Scope
-from ..hooks import events_of
 from .loop import ToolLoop
 from .toolset import NotRun, Toolset
 
@@ -93,7 +94,7 @@ class Steps:
                             self._has_begun = True
                             self._scope.ticket.adopt_notes(step.ticket)
                             events.append(AnswerStart(self._answer))
-                    elif not isinstance(event, AnswerEnd):
+                    elif not isinstance(event, AnswerEnd | Verbatim):
                         is_live = is_live and not self._loop.runs(event.part)
                         if is_live:
                             self._given += isinstance(event, PartEnd)
@@ -117,7 +118,7 @@ class Steps:
                         yield batch
         ours = [self._loop.runs(part) for part in made.parts if isinstance(part, ToolCall)]
         if is_cut or not (ours and all(ours)):
-            self._choice.finish = made.finish
+            self._choice.finish, self._answer.ending = made.finish, self._step.ending
         elif stuck:
             raise UpstreamFault(stuck)
         elif request.max_tokens is not None and request.max_tokens < self._model.least_output:

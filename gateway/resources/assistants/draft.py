@@ -17,14 +17,17 @@ from ...conversation import (
     AnswerEnd,
     AnswerStart,
     Event,
+    Media,
     PartDelta,
     PartStart,
     Reasoning,
     StreamEvent,
     Text,
     ToolCall,
+    Verbatim,
 )
 from ...dialects import seals
+from ...dialects.content import media_as_text
 from ...generation.tools.loop import ToolLoop
 from . import file_search
 from .private import PartKind, StoredMessage, StoredStep
@@ -97,12 +100,14 @@ class Draft:
         for event in events:
             if isinstance(event, AnswerEnd):
                 self.answer = event.answer
-            elif not isinstance(event, AnswerStart):
+            elif not isinstance(event, AnswerStart | Verbatim):
                 self._add(event)
 
     def _add(self, event: Event) -> None:
         part = event.part
-        if isinstance(event, PartStart) and isinstance(part, ToolCall):
+        if isinstance(event, PartStart) and isinstance(part, Media):
+            self._add(PartDelta(0, Text(""), media_as_text(part).text))
+        elif isinstance(event, PartStart) and isinstance(part, ToolCall):
             self._calls.append(_GrowingCall(part, self._loop.runs(part)))
             self._streamed_first = self._streamed_first or "calls"
         elif isinstance(event, PartDelta) and isinstance(part, ToolCall):
@@ -181,7 +186,7 @@ class Draft:
         self, progress: Progress, step: StoredStep, message: StoredMessage | None, answer: Answer
     ) -> None:
         """Keeps enough to show the model its own turn again, with the parts in their order."""
-        parts = answer.choices[0].parts
+        parts = [media_as_text(part) if isinstance(part, Media) else part for part in answer.choices[0].parts]
         step.private = {
             "message": message.id if message else None,
             "order": [_PART_KINDS[type(part)] for part in parts],

@@ -58,6 +58,9 @@ class Compaction:
         self._storage = storage
         self._pending = items[_first_pending(items) :]
         request, _ = read_request({**body, "input": items})
+        if request.original and request.original.refusal:
+            raise request.original.refusal  # the summary would lose it
+        request.original, request.hosted_tools = None, []
         said = request.messages[1:] if body.get("instructions") else request.messages  # they are sent anew
         if not said:
             raise BadRequest("input must hold at least one message", param="input")

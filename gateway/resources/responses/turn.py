@@ -8,11 +8,11 @@ from typing import NamedTuple
 from ....generated.models import Response, ResponsesRequest
 from ...billing.budgets import Funds
 from ...billing.rate_limits import MINUTE, Policy
-from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Json, PartDelta
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Json, PartDelta, Verbatim
 from ...dialects.responses.caller_answer import ResponsesCaller
 from ...dialects.responses.caller_request import input_items
 from ...errors import BadRequest, DiskFull, OutOfCredit, Refusal, Unsupported
-from ...generation.generate import generate, whole_answer
+from ...generation.generate import check_carried, generate, whole_answer
 from ...generation.hooks import Hook
 from ...generation.tools.toolset import Toolset
 from ...generation.window import Truncation
@@ -74,9 +74,9 @@ class Turn(Hook):
         self._body = body
         self._input = found
         self._queued = queued
-        self._codec = ResponsesCaller({**body, "input": found.own}, found.history)
+        is_text = isinstance(body.get("input"), str)
+        self._codec = ResponsesCaller(body if is_text else {**body, "input": found.own}, found.history)
         self.request = self._codec.request
-        self.omitted_tools = self._codec.omitted_tools
 
     async def whole(self, scope: Scope, model: Model) -> Response:
         await whole_answer(await self._generate(scope, model))
@@ -94,7 +94,9 @@ class Turn(Hook):
                     continue
                 events: list[Json] = []
                 for event in batch:
-                    if isinstance(event, AnswerStart):
+                    if isinstance(event, Verbatim):
+                        events += codec.forward(event.data, self._begun)
+                    elif isinstance(event, AnswerStart):
                         events += self._open(event.answer)
                     elif isinstance(event, AnswerEnd):
                         events += codec.closing(self.response)
@@ -125,6 +127,7 @@ class Turn(Hook):
         # What can be refused now is not left to the job.
         await Attachments(self._storage).before(scope, model, self.request)
         await self._tools(model)
+        await check_carried(scope, model, self.request)
         for owner, rpm in ((f"key {key.id}", key.rpm), (f"team {key.team.id}", key.team.rpm)):
             if rpm:
                 await scope.deployment.ledger.quotas.require(
@@ -191,7 +194,7 @@ class Turn(Hook):
 
     def _open(self, answer: Answer) -> list[Json]:
         self.has_begun, self._begun = True, self._begin(answer)
-        return self._codec.opening(self._begun)
+        return self._codec.opening(self._begun, is_forwarded=answer.is_verbatim and not self._queued)
 
 
 def _blank(scope: Scope, model: Model) -> Answer:

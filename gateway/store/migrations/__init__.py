@@ -27,6 +27,7 @@ from . import (
     m016_outbox,
     m017_shop,
     m018_provider_costs,
+    m019_secrets,
 )
 
 _POSTGRES_TYPES = {
@@ -80,6 +81,7 @@ MIGRATIONS = [
         m018_provider_costs.SQLITE,
         m018_provider_costs.POSTGRES,
     ),
+    Migration("m019_secrets", m019_secrets.STATEMENTS),
 ]
 
 

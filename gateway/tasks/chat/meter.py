@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from ...context.counter import Counter
 from ...context.vocabulary import TextCounter
-from ...conversation import CallFragment, Finish, Fragment, TextFragment, Usage
+from ...conversation import CallFragment, Finish, Fragment, ReasoningFragment, TextFragment, Usage
 from ...scope import Scope
 
 
 def text_of(fragment: Fragment) -> str:
     if isinstance(fragment, CallFragment):
         return (fragment.name or "") + fragment.arguments
-    return "" if isinstance(fragment, (Finish, Usage)) else fragment.text
+    return fragment.text if isinstance(fragment, (TextFragment, ReasoningFragment)) else ""
 
 
 class Meter:
@@ -25,6 +25,7 @@ class Meter:
         """`held` is in output tokens for each choice."""
         self.used = 0
         self.exhausted = False
+        self.splits_text = True  # the start of a fragment can be given without the rest
         self._scope, self._counter, self._choices = scope, counter, choices
         self._held = held * choices
         self._reported = self._longest_step = 0
@@ -91,7 +92,7 @@ class Meter:
     def _affordable_start(self, fragment: Fragment, tokens: int, count: TextCounter) -> list[Fragment]:
         """An upstream may send a whole answer as one piece."""
         left = self._held - self.used
-        if not isinstance(fragment, TextFragment) or fragment.logprobs or left <= 0:
+        if not (isinstance(fragment, TextFragment) and self.splits_text) or fragment.logprobs or left <= 0:
             return []
         start = fragment.text[: len(fragment.text) * left // tokens]
         self.used += min(left, count(start))

@@ -10,6 +10,7 @@ from ...context.counter import Count
 from ...context.fitting import Window
 from ...context.media import unseen_tokens
 from ...conversation import Request
+from ...dialects import hosted_tools
 from ...errors import OutOfCredit
 from ...limits.limiter import Share
 from ...models.catalog import Destination
@@ -73,7 +74,10 @@ class Plan:
 
     @property
     def may_reason_unseen(self) -> bool:
+        """Whether the answer may cost more than its text shows. Tools, pictures and sound do so too."""
         prompt = self.prompt
+        if prompt.request.hosted_tools or pricing.may_answer_with_media(self.destination.model.rates, prompt):
+            return True
         return NO_STREAM in prompt.workarounds or self.destination.route.may_reason_unseen(prompt.request)
 
     async def refit(self, cause: EngineOverflow | WorkaroundNeeded) -> Claim:
@@ -143,7 +147,7 @@ class Plan:
             units=pricing.fees_to_hold(self.destination, self.prompt),
             loose=count is None,
             margin=max(0, prompt_tokens - count.likely) if count and is_own else 0,
-            file_tokens=self._file_tokens(prompt_tokens - guessed) if self.prompt.media else 0,
+            file_tokens=self._unseen_tokens(prompt_tokens - guessed),
             kinds=pricing.possible_rates(rates, self.prompt),
             service_tier=tier.name if tier else self.destination.route.default_tier,
             limited_by="model_limit" if limit == self._window.output_limit else "window",
@@ -158,6 +162,15 @@ class Plan:
             return OutputLimit.WATCHED
         may_add_limit = self.destination.route.demanded_limit or self._limits_to_credit
         return OutputLimit.DEMANDED if may_add_limit else OutputLimit.UNWATCHED
+
+    def _unseen_tokens(self, prompt_tokens: int) -> int:
+        """What is held beside the prompt, for its files and for the results of the provider's tools."""
+        prompt = self.prompt
+        tokens = self._file_tokens(prompt_tokens) if prompt.media else 0
+        if tools := prompt.request.hosted_tools:
+            rereads = prompt.binding.profile.protocol == "messages"
+            tokens += hosted_tools.most_tokens(tools, prompt_tokens + tokens, rereads=rereads)
+        return tokens
 
     def _file_tokens(self, prompt_tokens: int) -> int:
         """What is held for media that the engine has not counted."""

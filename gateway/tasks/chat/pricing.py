@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import orjson
+
 from ...billing.money import PICO, RateCard, picodollars
 from ...config.prices import STANDARD
+from ...dialects.hosted_tools import most_calls
 from ...dialects.service_tiers import AskedTier
 from ...models.catalog import Destination
-from ...rates import REPORTED_COST
+from ...rates import OUTPUT_RATES, REPORTED_COST, TOOL_RATES
 from ...upstreams.route import Prompt
 from ...usage import Usage
 
@@ -36,11 +39,15 @@ def possible_rates(rates: RateCard | None, prompt: Prompt) -> tuple[str, ...]:
             names.update(_MEDIA_RATES.get(kind, _MEDIA_RATES["image"]))  # a document's pages are images
         else:
             names.update(*_MEDIA_RATES.values())
-    if "audio" in prompt.body or "modalities" in prompt.body:
+    if "audio" in prompt.body or "modalities" in prompt.body or prompt.binding.profile.protocol == "gemini":
         names.add("audio_output")
     if "cache_write_1h" in rates.beyond_text and _ONE_HOUR in prompt.payload:
         names.add("cache_write_1h")
     return tuple(names & rates.beyond_text)
+
+
+def may_answer_with_media(rates: RateCard | None, prompt: Prompt) -> bool:
+    return "audio" in prompt.body or any(name in OUTPUT_RATES for name in possible_rates(rates, prompt))
 
 
 def refuse_unpriced(asked: AskedTier, destination: Destination) -> None:
@@ -69,10 +76,16 @@ def _files(prompt: Prompt) -> int:
 
 
 def fees_to_hold(destination: Destination, prompt: Prompt) -> dict[str, int]:
-    """What a reported cost can have beside tokens."""
+    """What can be charged beside the prompt and the output limit."""
+    fees: dict[str, int] = {}
+    for tool in prompt.request.hosted_tools:
+        if rate := TOOL_RATES.get(tool.kind or ""):
+            fees[rate] = fees.get(rate, 0) + most_calls(tool) * prompt.request.n
+    if prediction := prompt.body.get("prediction"):  # what is rejected of it is billed as output
+        fees["output"] = len(orjson.dumps(prediction)) * prompt.request.n
     if prompt.media and bills_reported_cost(destination) and (files := _files(prompt)):
-        return {REPORTED_COST: files * FILE_ALLOWANCE}
-    return {}
+        fees[REPORTED_COST] = files * FILE_ALLOWANCE
+    return fees
 
 
 def with_billed_cost(usage: Usage, destination: Destination, prompt: Prompt) -> Usage:

@@ -1,10 +1,11 @@
 """Reading one upstream answer: its events, and what it used."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from ...conversation import Answer, Event, Usage
+from ...conversation import Answer, Event, Fragment, StreamEvent, Usage, Verbatim
 from ...dialects.assembler import Assembler
 from ...dialects.codec import UnusableAnswer
 from ...dialects.service_tiers import ServedTier
@@ -21,7 +22,10 @@ from .pricing import bills_reported_cost
 class AnswerReader:
     """One attempt's answer, as it arrives."""
 
-    def __init__(self, plan: Plan, answer: Answer, trace: Trace, meter: Meter | None = None) -> None:
+    def __init__(
+        self, plan: Plan, answer: Answer, trace: Trace, meter: Meter | None = None, *, streamed: bool = False
+    ) -> None:
+        """`streamed` is how the caller gets it, which need not be how the upstream sends it."""
         self.plan = plan
         self.answer = answer
         self.ended = False
@@ -33,6 +37,9 @@ class AnswerReader:
         trace.fields = plan.prompt.request.notes
         self._report_is_current = False
         self._begun = False
+        self._streamed = streamed
+        request = plan.prompt.request
+        self._is_undecided = request.is_native and not (request.is_edited or plan.prompt.tool_names)
 
     @property
     def has_anything(self) -> bool:
@@ -47,6 +54,8 @@ class AnswerReader:
     def usage_is_known(self) -> bool:
         """Whether the usage so far has been reported, or a count gives it."""
         plan, reported = self.plan, self._assembler.reported
+        if plan.prompt.request.hosted_tools:  # an early report has none of their work
+            return self._assembler.finished and self._report_is_current
         if bills_reported_cost(plan.destination):
             return self.reported_cost is not None
         if self._begun and self._report_is_current and reported and reported.output:
@@ -59,8 +68,21 @@ class AnswerReader:
         """Returns once the upstream has accepted the request."""
         await anext(self._source)
 
-    async def next_events(self) -> list[Event]:
-        """Waits for something to show, or for the end."""
+    def _decide(self, fragments: list[Fragment]) -> None:
+        """A native answer goes as it came, unless it came whole for a stream, or the reverse."""
+        if first := next((each for each in fragments if isinstance(each, Verbatim)), None):
+            self._is_undecided, self.answer.is_verbatim = False, first.is_whole != self._streamed
+            if self._meter:
+                self._meter.splits_text = not self.answer.is_verbatim
+
+    def _shown(self, events: list[Event]) -> Sequence[StreamEvent]:
+        verbatim = self._assembler.verbatim
+        if verbatim:
+            self._assembler.verbatim = []
+        return verbatim if self.answer.is_verbatim else events
+
+    async def next_events(self) -> Sequence[StreamEvent]:
+        """Waits for something to show, or for the end. Nothing is shown before the first output."""
         while True:
             try:
                 fragments = await anext(self._source, None)
@@ -72,7 +94,7 @@ class AnswerReader:
                 if not self._begun:
                     raise
                 self.ended = True  # the caller has had output, so this is an answer, and is paid for
-                return self._assembler.close(cut=True, is_malformed=True)
+                return self._shown(self._assembler.close(cut=True, is_malformed=True))
             except UpstreamFault:
                 if not (self._assembler.finished and self._report_is_current):
                     raise
@@ -81,7 +103,9 @@ class AnswerReader:
                 )
             if fragments is None:
                 self.ended = True
-                return self._assembler.close()
+                return self._shown(self._assembler.close())
+            if self._is_undecided:
+                self._decide(fragments)
             if self._meter:
                 fragments = await self._meter.admit(fragments)
             for fragment in fragments:
@@ -93,10 +117,13 @@ class AnswerReader:
             if self._meter and self._meter.exhausted:
                 self.ended, reported = True, self._assembler.reported
                 self._report_is_current &= reported is not None and reported.output >= self._meter.used
-                return events + self._assembler.close(cut=True)
-            if events:
+                return self._shown(events + self._assembler.close(cut=True))
+            if events or (
+                self.answer.is_verbatim and any(each.is_output for each in self._assembler.verbatim)
+            ):
                 self._begun = True
-                return events
+            if self._begun and (shown := self._shown(events)):
+                return shown
 
     async def close(self) -> None:
         await self._source.aclose()
@@ -113,7 +140,8 @@ class AnswerReader:
         has_prompt = reported is not None and await usage.is_prompt_credible(plan, reported)
         has_output = reported is not None and await usage.is_output_credible(plan, answer, reported)
         if reported and has_prompt:
-            plan.destination.counter.learn(plan.prompt, plan.count, reported.prompt + reported.unbilled)
+            if not plan.prompt.request.hosted_tools:  # their results are part of the reported prompt
+                plan.destination.counter.learn(plan.prompt, plan.count, reported.prompt + reported.unbilled)
             route.has_reasoned_unseen |= usage.hides_reasoning(answer, reported)
             if has_output and self._report_is_current:
                 return reported, "reported"
@@ -130,7 +158,8 @@ class AnswerReader:
                 meter.used if meter and meter.exhausted else await usage.count_output(plan, answer, total)
             )
             total = replace(total, output=max(output + self._unseen(total), total.output))
-        return total, "counted"
+        answer.is_counted = True
+        return replace(total, calls=reported.calls) if reported else total, "counted"
 
     def _unseen(self, report: Usage) -> int:
         """Reasoning that an earlier report had, and that no count of the answer would find."""

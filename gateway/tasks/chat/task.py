@@ -94,7 +94,7 @@ class Chat(Task[list[StreamEvent]]):
             ticket.id, destination.model.id, int(ticket.created_at), [Choice() for _ in range(request.n)]
         )
         meter = Meter(self.scope, destination.counter, plan.slice, request.n) if plan.slice else None
-        self._reader = reader = AnswerReader(plan, answer, ticket.trace, meter)
+        self._reader = reader = AnswerReader(plan, answer, ticket.trace, meter, streamed=request.stream)
         self.reported_cost = None
         try:
             await reader.send()

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from ...conversation import Answer, Reasoning, ToolCall, Usage
+from ...conversation import Answer, Reasoning, StreamedPart, ToolCall, Usage
+from ...dialects.hosted_tools import most_calls
 from ...rates import OUTPUT_RATES
 from .plan import Plan
 
@@ -62,11 +63,12 @@ def _most_possible(plan: Plan) -> int:
     """Twice the window, since the config may give a smaller one than the engine has."""
     request = plan.prompt.request
     sequences = request.raw.best_of * len(request.raw.prompts) if request.raw else request.n
+    sequences *= 1 + sum(map(most_calls, request.hosted_tools))
     return max(2 * (plan.destination.window.size or LARGEST_WINDOW), 2**20) * sequences
 
 
 def _text_of(answer: Answer) -> str:
-    parts = [part for choice in answer.choices for part in choice.parts]
+    parts = [part for choice in answer.choices for part in choice.parts if isinstance(part, StreamedPart)]
     return "".join(
         [part.name + part.arguments if isinstance(part, ToolCall) else part.text for part in parts]
     )

@@ -1,5 +1,7 @@
 """Anthropic's own API."""
 
+import re
+
 from ...dialects.codec import Quirks
 from .profiles import CountCall, Profile
 from .provider import Provider
@@ -13,6 +15,12 @@ _BETAS = CLOUD_BETAS | (
     {"claude-code", "context-management", "effort", "structured-outputs", "advanced-tool-use"}
     | {"model-context-window-exceeded", "thinking-token-count", "thinking-display-updates"}
     | {"mid-conversation-tool-changes", "prompt-caching", "extended-cache-ttl", "token-counting"}
+)
+# These go only with a request in its own dialect, whose fields are checked for what they cost.
+FEATURE_BETAS = frozenset(
+    {"context-1m", "compact", "web-search", "web-fetch", "code-execution", "tool-search-tool", "mcp-client"}
+    | {"computer-use", "files-api", "skills", "task-budgets", "dangerous-tool-use", "afk-mode", "pdfs"}
+    | {"mid-conversation-system", "redact-thinking", "prompt-caching-scope"}
 )
 
 ANTHROPIC = Provider(
@@ -29,6 +37,7 @@ ANTHROPIC = Provider(
             logprobs=False,
         ),
         betas=_BETAS,
+        native_names=re.compile(r"[\w-]{1,128}", re.ASCII),
         counters=(CountCall("/messages/count_tokens"),),
         demands_output_limit=True,
         counts_exactly=False,  # Anthropic calls its own count an estimate

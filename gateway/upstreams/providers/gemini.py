@@ -1,5 +1,7 @@
 """The Gemini API."""
 
+import re
+
 from ...dialects.codec import Quirks
 from ...dialects.gemini.embeddings import GeminiEmbedder
 from .profiles import CountCall, EmbedCall, Profile
@@ -9,6 +11,7 @@ _PROFILE = Profile(
     protocol="gemini",
     quirks=Quirks(sampling=Quirks().sampling - {"logit_bias"}),
     counters=(CountCall("/models/{model}:countTokens", "totalTokens"),),
+    native_names=re.compile(r"[\w.:-]{1,128}", re.ASCII),
     shares_window=False,
     hides_reasoning=True,
     strict_names=True,

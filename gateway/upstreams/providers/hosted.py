@@ -56,6 +56,7 @@ OPENROUTER = Provider(
             thinking_switch="reasoning",
             efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
             cache_marks=True,
+            answers_with_images=True,
         ),
         controls=frozenset({"min_p", "top_a", "repetition_penalty"}),
         strict_names=True,

@@ -1,5 +1,6 @@
 """OpenAI, and Azure."""
 
+import re
 from dataclasses import replace
 
 from ...dialects.chat.embeddings import OpenAIEmbedder
@@ -19,6 +20,7 @@ _CHAT = Profile(
         late_system=True,
     ),
     own_models=True,
+    native_names=re.compile(r"[\w-]{1,64}", re.ASCII),
     takes_cache_key=True,
     hides_reasoning=True,
     names_standard_tier=True,
@@ -39,6 +41,7 @@ _RESPONSES = replace(
         many_choices=False,
         efforts=(*_CHAT.quirks.efforts, "max"),
     ),
+    native_names=re.compile(r"([\w-]{1,64}__)?[\w-]{1,64}", re.ASCII),  # with its namespace
     least_output=MIN_OUTPUT_TOKENS,
     counters=(CountCall("/responses/input_tokens"),),
     call_id_limit=64,

@@ -1,5 +1,6 @@
 """How a provider serves a protocol: where it departs from it, what else it offers, and its limits."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -58,6 +59,8 @@ class Profile:
     controls: frozenset[str] = frozenset()  # its own request fields that a caller may set; see `controls.py`
     alternative: "Profile | None" = None  # Responses, for the requests that a model does not take over chat
     own_models: bool = False  # OpenAI's: it refuses what a model's family does not take, and names the field
+    # Set where the protocol is the provider's own, so that its callers' requests go as they were written.
+    native_names: re.Pattern[str] | None = None  # the tool names that it takes from them
     takes_cache_key: bool = False  # `prompt_cache_key`
     betas: frozenset[str] = frozenset()  # the `anthropic-beta` names, without dates, that it may be sent
     least_output: int = 1  # the lowest output limit that it takes

@@ -1,0 +1,3 @@
+"""Secrets that all workers share."""
+
+STATEMENTS = ("create table secrets (name text primary key, value text not null)",)

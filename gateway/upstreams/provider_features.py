@@ -1,0 +1,91 @@
+"""Which of a provider's own features a request gets on one route. The rest is refused or named."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..conversation import HostedTool, Json, Message, Opaque, Request
+from ..dialects.fields import pruned, unread
+from ..dialects.protocols import FIELDS
+from ..errors import Unsupported
+from ..field_names import is_known
+from ..rates import TOOL_RATES
+from .controls import DEFEATS_A_HOLD
+
+
+def needs_provider(request: Request) -> bool:
+    """Whether a route that is not native would refuse it."""
+    parts = (part for message in request.messages for part in message.parts)
+    return (
+        bool(request.original and request.original.refusal)
+        or any(not tool.is_optional for tool in request.hosted_tools)
+        or any(isinstance(part, Opaque) and not part.is_optional for part in parts)
+    )
+
+
+def choose_tools(request: Request, rates: Collection[str]) -> None:
+    """Keeps the hosted tools that can run and be paid for. `rates` names those of the model."""
+    kept = []
+    for tool in request.hosted_tools:
+        if (obstacle := _obstacle(tool, request, rates)) is None:
+            kept.append(tool)
+        elif tool.is_optional:
+            request.notes.omitted_tools += (tool.type,)
+        else:
+            message = f"{tool.param}: the {tool.type[:100]} tool is not supported: {obstacle}"
+            raise Unsupported(message, param=tool.param)
+    request.hosted_tools = kept
+
+
+def _obstacle(tool: HostedTool, request: Request, rates: Collection[str]) -> str | None:
+    if not (request.is_native and tool.kind):
+        return tool.advice
+    if not request.access.has_tools and tool.kind != "compaction":
+        return "the provider's own tools are turned off for this team"
+    if tool.kind in TOOL_RATES and TOOL_RATES[tool.kind] not in rates:
+        return f"model {request.model!r} has no price for it ({TOOL_RATES[tool.kind]})"
+    return None
+
+
+def without_opaque_parts(request: Request) -> list[Message]:
+    """For a route that is not native. A message that had nothing else goes too."""
+    messages = []
+    for message in request.messages:
+        opaque = [part for part in message.parts if isinstance(part, Opaque)]
+        for part in opaque:
+            if not part.is_optional:
+                reason = "only the provider whose dialect this is can read one"
+                raise Unsupported(
+                    f"{part.name[:100]} in the conversation is not supported: {reason}", param=part.name[:100]
+                )
+            request.notes.drop(part.name)
+        if not opaque:
+            messages.append(message)
+        elif len(opaque) < len(message.parts):
+            messages.append(
+                replace(message, parts=[part for part in message.parts if not isinstance(part, Opaque)])
+            )
+    return messages
+
+
+def name_unread(request: Request) -> None:
+    """For a request that is translated: names each field that its codec has no place for."""
+    if request.original:
+        names = unread(request.source, FIELDS[request.original.dialect])
+        request.notes.drop(*(name for name in names if name not in request.notes.passed))
+
+
+def without_unknown(body: Json, request: Request) -> Json:
+    """A native body, less the fields that the document does not know and that may not be sent."""
+    assert request.original
+    dialect, gone = request.original.dialect, list[str]()
+    sends_unknown = request.access.sends_unknown
+
+    def goes(path: str) -> bool:
+        is_dangerous = not sends_unknown or path in DEFEATS_A_HOLD
+        return is_dangerous and not is_known(dialect, path) and path not in request.notes.passed
+
+    fields = FIELDS[dialect]
+    body = pruned(body, dict.fromkeys(fields) if sends_unknown else fields, goes, gone)
+    request.notes.drop(*gone)
+    request.notes.passed += tuple(request.source)
+    return body
