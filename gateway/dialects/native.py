@@ -97,8 +97,8 @@ def own_turns(messages: list[Message]) -> tuple[list[Json], list[Message]] | Non
     for index, message in enumerate(messages):
         if message.wire is None:
             added = messages[index:]
-            follows = turns and message.role == "assistant" and all(each.wire is None for each in added)
-            return (turns, added) if follows else None
+            is_loop = message.role == "assistant" and added[-1].role == "tool"
+            return (turns, added) if turns and is_loop and all(each.wire is None for each in added) else None
         if message.wire is not last:
             last = message.wire
             turns += last

@@ -56,8 +56,8 @@ class Binding:
             settings.fit_to_model(request, self.abilities, profile)
         if request.betas and not (request.is_native and request.access.sends_unknown):
             settings.fit_betas(request, profile)
-        if "thinking-binding-controls" in profile.betas and not (
-            request.is_native and own_turns(request.messages)
+        if "thinking-binding-controls" in profile.betas and (
+            (thinking and thinking.on_mismatch) or not (request.is_native and own_turns(request.messages))
         ):
             settings.fit_bound_thinking(request, self.abilities)
         if profile.own_models and request.output_format and request.output_format.schema is None:

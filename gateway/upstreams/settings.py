@@ -41,7 +41,7 @@ def fit_to_model(request: Request, abilities: ModelAbilities, profile: Profile) 
         )
     if request.thinking and profile.protocol in ("chat", "responses"):
         if not abilities.efforts:
-            request.notes.drop("reasoning")
+            request.notes.drop("reasoning_effort" if "reasoning_effort" in request.source else "reasoning")
             request.thinking = None
         elif request.thinking.effort:
             effort = cast(Effort, effort_for(request.thinking, abilities.efforts))

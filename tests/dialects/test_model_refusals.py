@@ -5,7 +5,7 @@ import pytest
 
 from support.gateway import PROMPT, ThreadDeployment, config_for
 from support.responses import both_ways, respond
-from support.upstream import Reply
+from support.upstream import Reply, Tokens, responses
 
 NO = "I cannot help."
 CHAT_USAGE = {"prompt_tokens": 12, "completion_tokens": 4}
@@ -21,11 +21,23 @@ def from_chat(stream):
 
 
 def from_responses(stream):
-    item = {"type": "message", "content": [{"type": "refusal", "refusal": NO}]}
-    whole = {"status": "completed", "output": [item], "usage": {"input_tokens": 12, "output_tokens": 4}}
-    deltas = [{"type": "response.refusal.delta", "output_index": 0, "delta": x} for x in (NO[:5], NO[5:])]
-    end = {"type": "response.completed", "response": whole}
-    return Reply(events=[*deltas, end]) if stream else Reply(json=whole)
+    part = {"type": "refusal", "refusal": NO}
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [part]}
+    whole = responses.whole(Reply(), {"model": "m"}, Tokens(12, 4)) | {"output": [item]}
+    place = {"output_index": 0, "item_id": "msg_1", "content_index": 0}
+    steps = [
+        ("created", {"response": whole | {"status": "in_progress", "output": []}}),
+        ("output_item.added", {"output_index": 0, "item": item | {"content": []}}),
+        ("content_part.added", place | {"part": part | {"refusal": ""}}),
+        *(("refusal.delta", place | {"delta": piece}) for piece in (NO[:5], NO[5:])),
+        ("output_item.done", {"output_index": 0, "item": item}),
+        ("completed", {"response": whole}),
+    ]
+    return (
+        Reply(events=[{"type": f"response.{name}", **data} for name, data in steps])
+        if stream
+        else Reply(json=whole)
+    )
 
 
 @pytest.fixture(

@@ -268,9 +268,17 @@ PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA
 @pytest.mark.parametrize(
     "message", [{"images": [PICTURE]}, {"content": [PICTURE]}, {"audio": {"data": "AAAA"}}]
 )
-def test_a_picture_or_a_sound_is_an_uncharged_error(customer, upstream, dialect, stream, message):
+def test_a_picture_or_a_sound_is_delivered_and_charged(customer, upstream, dialect, stream, message):
     whole = {"choices": [{"message": {"content": "Here"} | message, "finish_reason": "stop"}], "usage": USAGE}
-    upstream.default = Reply(events=[chunk("stop", **message), "[DONE]"]) if stream else Reply(json=whole)
+    events = [chunk("stop", **message) | {"usage": USAGE}, "[DONE]"]
+    upstream.default = Reply(events=events) if stream else Reply(json=whole)
     answer = customer.ask(dialect, model="openrouter", stream=stream)
+    assert (answer.status_code, len(upstream.requests)) == (200, 1)
+    assert ("AAAA" if "audio" in message else PICTURE["image_url"]["url"].partition(",")[2]) in answer.text
+    assert customer.account()["spent"] != "0"
+
+
+def test_a_video_is_an_uncharged_error(customer, upstream):
+    upstream.default = Reply(json={"choices": [{"message": {"videos": ["a"]}, "finish_reason": "stop"}]})
+    answer = customer.ask(model="openrouter")
     assert (answer.status_code, len(upstream.requests), customer.account()["spent"]) == (503, 1, "0")
-    assert "other than text" in answer.text

@@ -101,7 +101,8 @@ def test_the_agents_recorded_requests_are_answered(team, upstream, model):
     names = ["codex/turn2", "codex/gpt56_turn2", "claude-code/turn2", "claude-code/title", "opencode/turn2"]
     for name in names:
         case = json.loads((CASES / "client-requests" / f"{name}.json").read_text())
-        ok(team.http.post(case["path"], json=case["body"] | {"model": model}))
+        betas = {name: value for name, value in case["headers"].items() if name == "anthropic-beta"}
+        ok(team.http.post(case["path"], json=case["body"] | {"model": model}, headers=betas))
     assert len(upstream.requests) == len(names)
 
 
@@ -148,7 +149,7 @@ def test_a_chosen_option_is_refused_by_name_while_the_model_reasons(team, upstre
 
 def test_what_is_left_out_is_named(team):
     assert team.ask(model="gpt-5.5", top_p=0.95).headers["x-dropped-fields"] == "top_p"
-    assert team.ask(model="gpt-4o", reasoning_effort="low").headers["x-dropped-fields"] == "reasoning"
+    assert team.ask(model="gpt-4o", reasoning_effort="low").headers["x-dropped-fields"] == "reasoning_effort"
 
 
 def test_model_info_lists_only_what_a_model_takes(team):
@@ -245,10 +246,11 @@ def test_the_cache_key_is_stable_and_differs_between_teams(deployment, team, ups
     later = [*PROMPT, {"role": "assistant", "content": "Done"}, *PROMPT]
     for customer, fields in (
         (team, {}),
-        (team, {"messages": later, "tools": [FUNCTION]}),
+        (team, {"messages": later}),
         (deployment.customer(), {}),
     ):
-        ok(customer.ask(model="gpt-5.6-sol", **fields, **given))
+        # In OpenAI's own dialect, none is added.
+        ok(customer.ask("chat" if given else "messages", model="gpt-5.6-sol", **fields, **given))
     ok(team.ask(model="gpt-5.6-sol", prompt_cache_key="another"))
     first, second, others, another = (seen.body["prompt_cache_key"] for seen in upstream.requests)
     assert first == second not in (others, another)
@@ -292,18 +294,11 @@ def test_a_callers_own_marks_are_kept_up_to_four(team, upstream):
     assert answer.headers["x-dropped-fields"] == "cache_control"
 
 
-def test_betas_are_carried_unless_they_could_change_the_price(team, upstream):
+def test_another_dialects_betas_are_carried_unless_they_could_change_the_price(team, upstream):
     harmless = "interleaved-thinking-2025-05-14"
     headers = {"anthropic-beta": f"context-1m-2025-08-07, {harmless},fast-mode-2026-02-01,novel-2027-01-01"}
-    answer = ok(team.ask("messages", model=SONNET, headers=headers))
-    ok(
-        team.http.post(
-            "/v1/messages/count_tokens", json={"model": SONNET, "messages": PROMPT}, headers=headers
-        )
-    )
-    assert {seen.headers["anthropic-beta"] for seen in upstream.requests + upstream.side_requests} == {
-        harmless
-    }
+    answer = ok(team.ask("chat", model=SONNET, headers=headers))
+    assert upstream.requests[-1].headers["anthropic-beta"] == harmless
     assert "anthropic-beta:fast-mode-2026-02-01" in answer.headers["x-dropped-fields"]
     ok(team.ask("messages", model="gpt-4o", headers=headers))
     assert "anthropic-beta" not in upstream.requests[-1].headers

@@ -157,7 +157,7 @@ def test_openai_gets_only_fields_that_its_sdk_has(sent, kind):
         "parallel_tool_calls": False,
         "response_format": {"type": "json_object"},
     }
-    body = sent(kind, stream=True, **fields, extra_body={"min_p": 0.1})
+    body = sent(kind, stream=True, **fields, extra_body={"top_k": 64})
     assert body.items() >= fields.items()
     assert body.keys() <= CompletionCreateParamsStreaming.__annotations__.keys()
 
@@ -285,5 +285,6 @@ def test_azures_opening_filter_report_is_not_an_answer(customer, upstream):
     end = {"choices": [{"index": 0, "finish_reason": "content_filter", "content_filter_results": {}}]}
     upstream.will(Reply(events=[report, text, end, "[DONE]"]))
     *chunks, last = customer.openai.chat.completions.create(model="azure", messages=PROMPT, stream=True)
-    assert [chunk.choices[0].delta.content for chunk in chunks] == [None, "Hello"]
+    assert [chunk.choices[0].delta.content for chunk in chunks] == ["Hello"]
+    assert chunks[0].prompt_filter_results == report["prompt_filter_results"]
     assert last.choices[0].finish_reason == "content_filter"

@@ -34,6 +34,7 @@ class NativeChat(NativeCodec, ChatUpstream):
     """Writes one request, or reads one answer."""
 
     _has_searched = False
+    _filter_results: object = None
 
     def write(self, request: Request) -> Json:
         quirks, abilities = self.target.quirks, self.target.abilities
@@ -92,6 +93,12 @@ class NativeChat(NativeCodec, ChatUpstream):
         return [*self._with_search(super().read_whole(body)), Verbatim(body, is_ending=True, is_whole=True)]
 
     def read_event(self, data: Json) -> list[Fragment]:
+        if "prompt_filter_results" in data and not data.get("choices"):
+            # Azure opens with this. It goes on the next chunk, since most programs read `choices[0]` of each.
+            self._filter_results = data["prompt_filter_results"]
+            return []
+        if self._filter_results is not None:
+            data["prompt_filter_results"], self._filter_results = self._filter_results, None
         has_audio = self._note(data, "delta")
         fragments = self._with_search(super().read_event(data))
         is_ending = bool(data.get("usage")) or any(

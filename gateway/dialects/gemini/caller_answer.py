@@ -170,6 +170,8 @@ def _body(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Gemini
 
 
 def _as_public(chunk: Json, answer: Answer) -> Json:
+    for candidate in chunk.get("candidates") or ():
+        candidate.setdefault("index", 0)  # Google's JSON may leave out a zero
     return chunk | {"modelVersion": answer.model, "responseId": answer.id}
 
 

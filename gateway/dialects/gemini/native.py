@@ -42,7 +42,7 @@ class NativeGemini(NativeCodec, GeminiUpstream):
             body.pop("systemInstruction", None)
             body |= self._write_prompt(request.messages)
             turns = body["contents"]
-        body["contents"] = [turn for turn in map(self._turn, turns) if turn["parts"]]
+        body["contents"] = [turn for turn in map(self._turn, _with_calls_joined(turns)) if turn["parts"]]
         self._write_tools(body)
         config = self._settings(fields(body.get("generationConfig")))
         return body | {"generationConfig": config} if config else body
@@ -142,6 +142,19 @@ class NativeGemini(NativeCodec, GeminiUpstream):
                     place = {"call": 0} if "functionCall" in part else {}
                     part["thoughtSignature"] = self.seal({"signature": signature, **place})
         return fragments
+
+
+def _with_calls_joined(turns: list[Json]) -> list[Json]:
+    """An SDK's history has a turn for each chunk, but results must follow one turn with all their calls."""
+    joined: list[Json] = []
+    has_calls = False
+    for turn in turns:
+        if has_calls and turn.get("role") == "model":
+            joined[-1] = joined[-1] | {"parts": joined[-1]["parts"] + turn["parts"]}
+        else:
+            joined.append(turn)
+            has_calls = any(part.get("functionCall") or part.get("function_call") for part in turn["parts"])
+    return joined
 
 
 def _is_taken(thinking: Json, abilities: ModelAbilities) -> bool:

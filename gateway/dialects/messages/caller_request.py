@@ -161,6 +161,8 @@ def _turns(turns: list[wire.MessagesTurn], original: Original) -> list[Message]:
             written = [cast(Json, turn)]
             for message in messages[start:]:
                 message.wire = written
+    if messages and (last := messages[-1]).role == "assistant" and _ends_in_space(last.parts):
+        last.wire = None  # Anthropic refuses to continue from white space
     return messages
 
 
@@ -179,6 +181,10 @@ def _is_anthropics(turn: wire.MessagesTurn, parts: list[Part]) -> bool:
         if isinstance(part, Text) and (not part.text or part.text.isspace()) and not _cites(content):
             return False
     return not (parts and isinstance(parts[-1], Reasoning))
+
+
+def _ends_in_space(parts: list[Part]) -> bool:
+    return any(isinstance(part, Text) and part.text[-1:].isspace() for part in parts[-1:])
 
 
 def _cites(content: str | list[wire.MessagesBlock]) -> bool:

@@ -150,8 +150,15 @@ class NativeMessages(NativeCodec, MessagesUpstream):
         """A caller knows the model by the operator's name for it, and may ask for what it refuses."""
         request, abilities = self.request, self.target.abilities
         thinking, config = body.get("thinking"), body.get("output_config") or {}
+        if thinking and request.thinking and "thinking.block_binding" in request.notes.dropped:
+            thinking = body["thinking"] = {
+                name: each for name, each in thinking.items() if name != "block_binding"
+            }
         is_taken = _is_taken(thinking, config.get("effort"), abilities, limit)
-        if (thinking or config.get("effort")) and not (is_taken and request.thinking):
+        binds = bool(request.thinking and request.thinking.on_mismatch) and "block_binding" not in (
+            thinking or ()
+        )
+        if binds or ((thinking or config.get("effort")) and not (is_taken and request.thinking)):
             fitted = write_settings(request, abilities, limit)
             config = {name: value for name, value in config.items() if name != "effort"}
             for name, value in (

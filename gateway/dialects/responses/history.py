@@ -118,7 +118,9 @@ class InputReader:
         elif item["type"] in _NEVER_READ or (
             item["type"] == "compaction" and not item.get("encrypted_content")
         ):
-            raise Unsupported(f"{param}: this {item['type']} item lacks its content", param=param)
+            raise Unsupported(
+                f"{param}: {item['type']} items are not supported without their content", param=param
+            )
         elif item["type"] != "additional_tools":
             self._from_model(part := opaque(cast(Json, item)))
             if not part.is_optional:

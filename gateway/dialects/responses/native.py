@@ -70,6 +70,10 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
             body["input"] = items
         self._write_tools(body)
         self._fit_reasoning(body, settings)
+        # A next turn needs the encrypted reasoning, and `top_logprobs` does nothing alone.
+        include = body.get("include") or []
+        if missing := [name for name in settings.get("include", ()) if name not in include]:
+            body["include"] = include + missing
         return body
 
     def _items(self, items: Iterable[Json]) -> Iterator[Json]:
@@ -104,6 +108,8 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
             case "function_call" | "custom_tool_call":
                 return item
             case "message":
+                if "phase" in item and (abilities := self.target.abilities) and not abilities.phases:
+                    self.leave_out(item := dict(item), "phase")
                 return self._with_parts(
                     item, "content", "output_text" if item["role"] == "assistant" else "input_text"
                 )
@@ -201,9 +207,8 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
         if reasoning.get("summary") and not request.shows_reasoning:
             request.notes.drop(*["reasoning.summary"] * (reasoning.pop("summary") != "none"))
         if reasoning != (body.get("reasoning") or {}):
-            body["reasoning"] = reasoning
-        if _ENCRYPTED in settings.get("include", ()) and _ENCRYPTED not in include:
-            body["include"] = [*include, _ENCRYPTED]  # or a next turn could not have the reasoning
+            body.pop("reasoning", None)
+            body |= {"reasoning": reasoning} if reasoning else {}
 
     def read_whole(self, body: Json) -> list[Fragment]:
         self._sign_response(body)

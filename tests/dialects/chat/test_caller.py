@@ -106,6 +106,8 @@ def test_tool_choices_reach_the_upstream(serve, upstream):
         assert (upstream.body["tool_choice"], upstream.body["parallel_tool_calls"]) == (choice, False)
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [named("stock")]}}
     complete(customer, tools=[STOCK, AUDIT], tool_choice=allowed)
+    assert (upstream.body["tools"], upstream.body["tool_choice"]) == ([STOCK, AUDIT], allowed)
+    complete(serve("vllm"), tools=[STOCK, AUDIT], tool_choice=allowed)
     assert (upstream.body["tools"], upstream.body["tool_choice"]) == ([STOCK], "required")
 
 

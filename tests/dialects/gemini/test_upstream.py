@@ -158,10 +158,15 @@ every_caller = pytest.mark.parametrize("two_turns", [chat_turn, messages_turn, r
 
 
 def signatures(upstream):
-    parts = upstream.body["contents"][1]["parts"]
-    return [
-        (part.get("text") or part["functionCall"]["args"], part.get("thoughtSignature")) for part in parts
-    ]
+    """Of the calls, and of the text as a whole, which Gemini's own callers send back in its pieces."""
+    parts = [part for part in upstream.body["contents"][1]["parts"] if not part.get("thought")]
+    texts = [part for part in parts if "text" in part]
+    calls = [(part["functionCall"]["args"], part.get("thoughtSignature")) for part in parts[len(texts) :]]
+    return (
+        [("".join(part["text"] for part in texts), texts[-1].get("thoughtSignature")), *calls]
+        if texts
+        else calls
+    )
 
 
 @both_ways
@@ -313,7 +318,7 @@ def test_a_finish_without_content_is_an_answer(customer, upstream, reason, finis
     [
         ({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, 400, "prompt_blocked"),
         ({"error": {"code": 503, "status": "UNAVAILABLE", "message": "busy"}}, 503, "upstream_error"),
-        (chunk(INLINE, finish="STOP"), 503, "upstream_error"),
+        (chunk({"executableCode": {"code": "1"}}, finish="STOP"), 503, "upstream_error"),
         (chunk({"text": 5}, finish="STOP"), 503, "upstream_error"),
         (chunk(), 503, "upstream_error"),
         ({"candidates": "none"}, 503, "upstream_error"),

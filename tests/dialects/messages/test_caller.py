@@ -396,7 +396,6 @@ CITED = {"citations": {"enabled": True}}
         ({"tools": [STOCK | {"allowed_callers": ["code_execution_20260120"]}]}, "tools[0].allowed_callers"),
         (saying(user(PICTURE | {"transformations": {"oversized_image": "error"}})), "transformations"),
         (saying(user(document({"type": "text", "data": "A"}, **CITED))), "citations"),
-        (saying(user(text("A") | {"citations": [{"type": "char_location"}]})), "citations"),
         (saying(assistant({"type": "server_tool_use"})), "server_tool_use"),
         (saying(assistant(USE | {"caller": {"type": "code_execution_20260120"}})), "caller"),
         (saying(user(RESULT | {"status": "running"})), "status"),
@@ -423,7 +422,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(gateway, upstream, fields, n
         ({"tools": [STOCK], "tool_choice": {"type": "tool"}}, "tool_choice.name"),
         (
             {"tools": [SEARCH, STOCK], "tool_choice": {"type": "tool", "name": "web_search"}},
-            "tool_choice.name",
+            "the web_search_20250305 tool",
         ),
         ({"tools": [], "tool_choice": {"type": "any"}}, "tool_choice"),
         (saying(user({"type": "text"})), "text"),

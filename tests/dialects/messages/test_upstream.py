@@ -48,8 +48,9 @@ def scripted(stream, blocks=(), **ending):
     usage = {"input_tokens": 5, "output_tokens": 2}
     if not stream:
         return Reply(json={"type": "message", "content": blocks, "usage": usage, **ending})
+    opening = {"type": "message_start", "message": {"content": [], "usage": usage}}
     starts = [{"type": "content_block_start", "index": i, "content_block": b} for i, b in enumerate(blocks)]
-    return Reply(events=[*starts, {"type": "message_delta", "delta": ending, "usage": usage}])
+    return Reply(events=[opening, *starts, {"type": "message_delta", "delta": ending, "usage": usage}])
 
 
 ASKED = user(text(PROMPT[0]["content"]))
@@ -68,8 +69,8 @@ def test_text_and_parallel_calls_come_back(claude, upstream, stream):
     assert upstream.body == {
         "model": "vendor/inner-id",
         "max_tokens": 200,
-        "system": [text("You count stock.")],
-        "messages": [ASKED],
+        "system": "You count stock.",
+        "messages": PROMPT,
         "tools": [STOCK],
     } | ({"stream": True} if stream else {})
 
@@ -80,7 +81,8 @@ def test_text_and_parallel_calls_come_back(claude, upstream, stream):
     [
         ("stop_sequence", "END", "stop_sequence"),
         ("max_tokens", None, "max_tokens"),
-        ("model_context_window_exceeded", None, "max_tokens"),
+        ("model_context_window_exceeded", None, "model_context_window_exceeded"),
+        ("pause_turn", None, "pause_turn"),
         ("refusal", None, "refusal"),
     ],
 )
@@ -221,7 +223,7 @@ OFF = {"thinking": {"type": "disabled"}}
         (OPUS_4_6, effort("xhigh"), effort("high")),
         (OPUS_5, budget(5000), effort("medium")),
         (OPUS_5, effort("xhigh"), effort("xhigh")),
-        (OPUS_5, {"thinking": {"type": "adaptive"}}, {"thinking": ADAPTIVE}),
+        (OPUS_5, {"thinking": {"type": "adaptive"}}, {"thinking": {"type": "adaptive"}}),
         (OPUS_5, OFF, OFF),
         (SONNET, OFF, {"thinking": {"type": "between_tools"}}),
         (FABLE, OFF, effort("low")),
@@ -233,7 +235,7 @@ OFF = {"thinking": {"type": "disabled"}}
 )
 def test_each_generation_gets_the_settings_that_it_takes(claude, upstream, model, asked, sent):
     assert claude.ask("messages", model=model, max_tokens=20_000, **asked).status_code == 200
-    assert upstream.body == {"model": model, "max_tokens": 20_000, "messages": [ASKED], **sent}
+    assert upstream.body == {"model": model, "max_tokens": 20_000, "messages": PROMPT, **sent}
 
 
 @pytest.mark.parametrize(

@@ -273,7 +273,7 @@ def test_counting_agrees_with_the_usage_then_reported(serve):
         ({"input": 5}, "input"),
         ({"input": []}, "input"),
         ({"input": [{"role": "robot", "content": "Hi"}]}, "input"),
-        ({"input": [*PROMPT, {"type": "compaction", "encrypted_content": "x"}]}, "input[1]: compaction"),
+        ({"input": [*PROMPT, {"type": "compaction", "encrypted_content": "x"}]}, "reads compaction items"),
         ({"input": [{"type": "function_call_output", "output": "7"}]}, "call_id"),
         (
             {"input": [{"role": "system", "content": [{"type": "input_image", "image_url": PNG}]}]},

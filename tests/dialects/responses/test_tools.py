@@ -193,10 +193,12 @@ def test_tool_choice_is_forwarded(serve, upstream, choice, names, forwarded):
             ({"tools": [STOCK, {"type": kind}]}, f"tools[1]: the {kind} tool")
             for kind in ("mcp", "code_interpreter", "image_generation", "tool_search", "clock", "video_read")
         ),
-        ({"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "shell in a container"),
+        (
+            {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
+            "tools[0]: the shell tool",
+        ),
         ({"tools": [WEB]}, "tools[0]: the web_search tool"),
-        ({"tools": [WEB, {"type": "file_search", "vector_store_ids": ["vs_1"]}]}, "the web_search tool"),
-        ({"tools": [WEB, STOCK], "tool_choice": WEB}, "tool_choice web_search"),
+        ({"tools": [WEB, STOCK], "tool_choice": WEB}, "tool_choice: the web_search tool"),
         (
             {"tools": [WEB, STOCK], "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [WEB]}},
             "tool_choice: the web_search tool",

@@ -79,8 +79,8 @@ def test_text_and_usage_come_back_and_nothing_is_stored(gateway, upstream, strea
     assert response.output_text == "Seven."
     assert (usage.input_tokens, details.cached_tokens, details.cache_write_tokens) == (35, 20, 5)
     assert (usage.output_tokens, usage.output_tokens_details.reasoning_tokens) == (7, 3)
-    streaming = {"stream": True} if stream else {}
-    assert upstream.body == {"model": "vendor/inner-id", "input": [ASKED], "store": False, **streaming}
+    sent = {"model": "vendor/inner-id", "input": PROMPT[0]["content"], "store": False, "stream": stream}
+    assert upstream.body == sent
 
 
 @both_ways
@@ -93,11 +93,9 @@ def test_encrypted_reasoning_goes_back_to_its_issuer(gateway, upstream, stream):
     respond(gateway, input=[*PROMPT, *replayed(first), result("c0", "7"), result("c1", "9")], **THINKING)
     summary = [{"type": "summary_text", "text": "Two bins."}]
     assert upstream.body["input"] == [
-        ASKED,
+        *PROMPT,
         {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": SECRET},
-        {"role": "assistant", "content": "Looking."},
-        {"type": "function_call", "call_id": "c0", "name": "stock", "arguments": '{"bin": "A"}'},
-        {"type": "function_call", "call_id": "c1", "name": "stock", "arguments": '{"bin": "B"}'},
+        *replayed(first)[1:],
         result("c0", "7"),
         result("c1", "9"),
     ]
@@ -120,7 +118,7 @@ def test_reasoning_that_the_api_would_refuse_is_left_out(gateway, upstream):
     unsealed = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Two bins."}]}
     said = {"role": "assistant", "content": "Seven."}
     respond(gateway, input=[*PROMPT, unfollowed, *PROMPT, unsealed, said, *PROMPT])
-    assert upstream.body["input"] == [ASKED, ASKED, said, ASKED]
+    assert upstream.body["input"] == [*PROMPT, *PROMPT, said, *PROMPT]
 
 
 def test_a_chat_request_is_translated(gateway, upstream):
@@ -170,9 +168,9 @@ def test_an_image_stays_in_its_tool_result(gateway, upstream):
 
 def test_a_long_namespaced_name_is_shortened_and_restored(gateway, upstream):
     upstream.will(lambda seen: Reply("", calls=[Call(seen.body["tools"][0]["name"], {})]))
-    tools = [{"type": "namespace", "name": "n" * 64, "description": "", "tools": [STOCK]}]
+    tools = [{"type": "namespace", "name": "n" * 65, "description": "", "tools": [STOCK]}]
     [call] = respond(gateway, True, tools=tools).output
-    assert (call.namespace, call.name) == ("n" * 64, "stock")
+    assert (call.namespace, call.name) == ("n" * 65, "stock")
 
 
 @both_ways
@@ -200,8 +198,10 @@ def test_items_that_come_without_deltas_are_read_once(gateway, upstream, announc
         for step in ("added", "done")
     ]
     upstream.will(Reply(events=[CREATED, *(steps if announced else []), completed(*items)]))
-    message, call = respond(gateway, True, tools=[STOCK]).output
-    assert (message.content[0].refusal, call.arguments) == ("Only bin A.", '{"bin":"A"}')
+    with gateway.openai.chat.completions.stream(model="m", messages=PROMPT, max_tokens=100) as chunks:
+        message = chunks.get_final_completion().choices[0].message
+    [call] = message.tool_calls
+    assert (message.refusal, call.function.arguments) == ("Only bin A.", '{"bin":"A"}')
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ PATH = r".*/messages|.*/publishers/anthropic/models/.*:(rawPredict|streamRawPred
 MEDIA_TOKENS = 85
 REDACTED = "b3BhcXVl"  # the only redacted thinking that it accepts
 SAMPLING = ("temperature", "top_p", "top_k")  # gone from the SDK's types, but not from API version 2023-06-01
+UNTYPED = (*SAMPLING, "stream", "safeguards")
 # The thinking types that each model takes. Any other model takes those of Claude 4.6.
 THINKING = {
     "claude-haiku-4-5-20251001": ("enabled", "disabled"),
@@ -67,7 +68,7 @@ def _matches(value, kind):
         return isinstance(value, dict)
     if origin and issubclass(origin, Iterable):
         return isinstance(value, list) and all(_matches(item, arguments[0]) for item in value)
-    return type(value) is kind
+    return kind is object or type(value) is kind
 
 
 def _check_types(body, kind):
@@ -89,16 +90,17 @@ def _blocks(body):
     ]:
         yield block
         if block["type"] == "tool_result":
-            yield from _listed(block.get("content", []))
+            yield from _listed(block.get("content") or [])
 
 
-def _check_turns(turns):
+def _check_turns(turns, takes_system):
     _demand(turns, "messages: at least one message is required")
     calls, previous = [], None
     for turn in turns:
         role, blocks = turn["role"], _listed(turn["content"])
-        _demand(role != "system", "role 'system' is not supported on this model")
-        _demand(role != previous, "messages: roles must alternate")
+        if role == "system":
+            _demand(previous and takes_system, 'messages: Unexpected role "system"')
+            continue
         _demand(blocks, "messages: all messages must have non-empty content")
         _demand(
             blocks[-1]["type"] != "thinking", "The final block in an assistant message cannot be `thinking`"
@@ -117,12 +119,15 @@ def _check_turns(turns):
 
 
 def _check_prompt(body):
-    _check_turns(body["messages"])
+    _check_turns(body["messages"], "enabled" not in THINKING.get(body["model"], ()))
     blocks, tools = list(_blocks(body)), body.get("tools", [])
+    cites = any(block.get("citations") for block in blocks)
     for block in blocks:
         match block["type"]:
             case "text":
-                _demand(block["text"].strip(), "text content blocks must contain non-whitespace text")
+                _demand(
+                    block["text"].strip() or cites, "text content blocks must contain non-whitespace text"
+                )
             case "thinking":
                 _demand(
                     block["signature"] == signature(block["thinking"]),
@@ -140,7 +145,7 @@ def _check_prompt(body):
                 )
     ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
     _demand(len(ids) == len(set(ids)), "`tool_use` ids must be unique")
-    for tool in tools:
+    for tool in (tool for tool in tools if "input_schema" in tool):
         _demand(
             re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", tool["name"]), "tools.name: String should match pattern"
         )
@@ -190,11 +195,13 @@ def _direct(seen):
 
 
 def check(upstream, seen):
-    from anthropic.types.message_create_params import MessageCreateParamsBase
+    from anthropic.types import beta, message_create_params
 
     body = _direct(seen)
     binding = claude.take_binding(seen, body)
-    _check_types({k: v for k, v in body.items() if k not in (*SAMPLING, "stream")}, MessageCreateParamsBase)
+    body["messages"] = [{k: v for k, v in turn.items() if k != "clear_at"} for turn in body["messages"]]
+    params = beta.message_create_params if "anthropic-beta" in seen.headers else message_create_params
+    _check_types({k: v for k, v in body.items() if k not in UNTYPED}, params.MessageCreateParamsBase)
     _check_prompt(body)
     check_tuning(body)
     claude.check(upstream, body, binding)
@@ -224,11 +231,14 @@ def output_limit(body):
 
 
 def _count_tokens(upstream, seen):
-    from anthropic.types import MessageCountTokensParams
+    from anthropic.types import beta, message_count_tokens_params
 
     body = _direct(seen)
     claude.take_binding(seen, body)
-    _check_types(body, MessageCountTokensParams)
+    params = (
+        beta.message_count_tokens_params if "anthropic-beta" in seen.headers else message_count_tokens_params
+    )
+    _check_types(body, params.MessageCountTokensParams)
     _check_prompt(body)
     return {"input_tokens": count(upstream, body)}
 

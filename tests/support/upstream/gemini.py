@@ -35,7 +35,7 @@ def _part_tokens(part):
         return IMAGE_TOKENS
     if response := part.get("functionResponse"):
         return _words(json.dumps(response["response"])) + sum(map(_part_tokens, response.get("parts", [])))
-    return _words(part["text"] if "text" in part else json.dumps(part["functionCall"]))
+    return _words(part["text"] if "text" in part else json.dumps(part.get("functionCall")))
 
 
 def count(upstream, body):
@@ -57,6 +57,7 @@ def _check_types(body, allowed):
         "toolConfig": types.ToolConfig,
         "generationConfig": types.GenerationConfig,
         "safetySettings": list[types.SafetySetting],
+        "labels": dict[str, str],
     }
     for name, value in body.items():
         if name not in shapes or name not in (allowed or shapes):
@@ -64,7 +65,7 @@ def _check_types(body, allowed):
         try:
             # The SDK's models forbid unknown fields.
             pydantic.TypeAdapter(shapes[name]).validate_json(json.dumps(value))
-        except pydantic.ValidationError as error:
+        except (pydantic.ValidationError, AttributeError) as error:
             _refuse(f"{name}: {error}")
 
 
@@ -81,7 +82,7 @@ def _check_prompt(body, vertex, allowed=None):
     awaited = []
     for content in body["contents"]:
         parts = content["parts"]
-        if content["role"] not in ("user", "model") or not parts or {"text": ""} in parts:
+        if content.get("role", "user") not in ("user", "model") or not parts or {"text": ""} in parts:
             _refuse("a turn needs a valid role, and parts that are not empty")
         if _named(content, "functionResponse") != awaited or (awaited and len(parts) != len(awaited)):
             _refuse("a turn of function responses must match the turn of calls before it")

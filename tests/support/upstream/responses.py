@@ -14,6 +14,9 @@ from .script import Refuse
 
 PATH = r".*/responses"
 MEDIA_TOKENS = 85
+# Codex shows that the service does without these, which the SDK's types demand, and takes what they lack.
+NOT_DEMANDED = ("strict", "parameters", "id", "status", "annotations", "detail", "logprobs")
+UNTYPED = ("client_metadata", "id", "status")
 SECRET = "gAAAA-sealed-by-the-upstream"
 
 
@@ -42,8 +45,10 @@ def _fits(value, kind):
 
 def _misfit(value, kind):
     fields = _fields(kind)
-    missing = (name for name, field in fields.items() if get_origin(field) is Required and name not in value)
-    wrong = (name for name in value if name not in fields or not _fits(value[name], fields[name]))
+    required = (name for name, field in fields.items() if get_origin(field) is Required)
+    missing = (name for name in required if name not in value and name not in NOT_DEMANDED)
+    given = (name for name in value if value[name] is not None and name not in UNTYPED)
+    wrong = (name for name in given if name not in fields or not _fits(value[name], fields[name]))
     return next(missing, None) or next(wrong, None)
 
 
@@ -55,12 +60,17 @@ def _words(text):
     return len(re.findall(r"\w+|[^\w\s]", text))
 
 
+def _items(body):
+    return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+
+
 def count(upstream, body):
     """A toy tokenizer: a token per word or sign, four per item, and three to begin the answer."""
     total = 3 + upstream.scaffolding + _words(json.dumps(body["tools"]) if body.get("tools") else "")
-    for item in body["input"]:
+    instructions = [{"content": body["instructions"]}] if body.get("instructions") else []
+    for item in [*instructions, *_items(body)]:
         content = item.get("content") or item.get("output") or item.get("arguments") or ""
-        parts = [{"text": content}] if isinstance(content, str) else content
+        parts = content if isinstance(content, list) else [{"text": str(content)}]
         total += 4 + sum(_words(part["text"]) if "text" in part else MEDIA_TOKENS for part in parts)
     return total
 
@@ -72,13 +82,15 @@ def check(upstream, seen):
     streams = body.get("stream")
     kind = params.ResponseCreateParamsStreaming if streams else params.ResponseCreateParamsNonStreaming
     if field := _misfit(body, kind):
-        _refuse(f"Invalid or unknown parameter: {field}")
+        _refuse(f"Unknown parameter, or invalid value: {field}")
     gpt.check_responses(seen)
     if body.get("max_output_tokens", 16) < 16:
         _refuse("max_output_tokens is below its minimum of 16")
-    if not all(re.fullmatch(r"[\w-]{1,64}", tool["name"], re.ASCII) for tool in body.get("tools", [])):
+    if not all(
+        re.fullmatch(r"[\w-]{1,64}", tool.get("name", "a"), re.ASCII) for tool in body.get("tools", [])
+    ):
         _refuse("A tool's name is malformed")
-    items = [] if isinstance(body["input"], str) else body["input"]
+    items = _items(body)
     for item, following in zip(items, [*items[1:], {"role": "user"}], strict=False):
         if item.get("type") == "reasoning" and item.get("encrypted_content") != SECRET:
             _refuse("The encrypted content could not be verified")
@@ -187,7 +199,7 @@ def _count_route(upstream, seen):
     from openai.types.responses.input_token_count_params import InputTokenCountParams
 
     if field := _misfit(seen.body, InputTokenCountParams):
-        _refuse(f"Invalid or unknown parameter: {field}")
+        _refuse(f"Unknown parameter, or invalid value: {field}")
     return {"object": "response.input_tokens", "input_tokens": count(upstream, seen.body)}
 
 

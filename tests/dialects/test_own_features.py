@@ -1,0 +1,347 @@
+"""A provider's own tools: what they cost, who may use them, and whose objects they reach."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from support.gateway import PROMPT, ThreadDeployment, events
+from support.upstream import Reply, Tokens, responses
+
+PRICE = {"input": "1", "output": "2", "per_web_search": "0.01", "per_code_execution": "0.03"}
+SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+CODE = {"type": "code_execution_20250825", "name": "code_execution"}
+BETAS = {"anthropic-beta": "code-execution-2025-08-25,novel-2027-01-01"}
+STOCK = {"name": "stock", "input_schema": {"type": "object"}}
+PAGE = {"url": "https://example.com/", "title": "Bolts"}
+SEARCHED = [
+    {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "bolts"}},
+    {
+        "type": "web_search_tool_result",
+        "tool_use_id": "srvtoolu_1",
+        "content": [{"type": "web_search_result", "encrypted_content": "c2VhbGVk", **PAGE}],
+    },
+    {
+        "type": "text",
+        "text": "Bolts are cheap.",
+        "citations": [
+            {"type": "web_search_result_location", "cited_text": "cheap", "encrypted_index": "aQ", **PAGE}
+        ],
+    },
+]
+RAN = [
+    {
+        "type": "server_tool_use",
+        "id": "srvtoolu_2",
+        "name": "bash_code_execution",
+        "input": {"command": "ls"},
+    },
+    {
+        "type": "bash_code_execution_tool_result",
+        "tool_use_id": "srvtoolu_2",
+        "content": {
+            "type": "bash_code_execution_result",
+            "stdout": "",
+            "stderr": "",
+            "return_code": 0,
+            "content": [{"type": "bash_code_execution_output", "file_id": "file_made"}],
+        },
+    },
+]
+streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+
+
+def config(upstream, **sections):
+    def model(*routes, **settings):
+        routes = [{"upstream": kind, "model": name} for kind, name in routes]
+        return {"routes": routes, "context_window": 200_000, "price": PRICE, **settings}
+
+    kinds = ("anthropic", "openai", "gemini", "vllm")
+    return {
+        "upstreams": {kind: {"kind": kind, "base_url": upstream.url} for kind in kinds},
+        "models": {
+            "claude": model(("anthropic", "claude-opus-5")),
+            "unpriced": model(("anthropic", "claude-opus-5"), price={"input": "1", "output": "2"}),
+            "mixed": model(("vllm", "open"), ("anthropic", "claude-opus-5")),
+            "open": model(("vllm", "open")),
+            "gpt": model(("openai", "gpt-5.5")),
+            "gemini-2": model(("gemini", "gemini-2.5-flash")),
+            "gemini-3": model(("gemini", "gemini-3.1-pro-preview")),
+        },
+        "routing": {"retries": 0, "failures_before_cooldown": 10**6},
+        **sections,
+    }
+
+
+@pytest.fixture(scope="module")
+def deployment(_upstream, tmp_path_factory):
+    started = ThreadDeployment(config(_upstream), tmp_path_factory.mktemp("data"))
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def team(deployment, upstream):
+    return deployment.customer()
+
+
+def from_claude(blocks, stream=False, searches=0, usage=None, **ending):
+    usage = {"input_tokens": 3000, "output_tokens": 50, **(usage or {})}
+    usage["server_tool_use"] = {"web_search_requests": searches, "web_fetch_requests": 0}
+    ending = {"stop_reason": "end_turn", "stop_sequence": None, **ending}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-opus-5"}
+    if not stream:
+        return Reply(json=head | {"content": blocks, "usage": usage} | ending)
+    steps = [
+        {
+            "type": "message_start",
+            "message": head | {"content": [], "usage": {"input_tokens": 20, "output_tokens": 1}},
+        }
+    ]
+    for index, block in enumerate(blocks):
+        steps.append({"type": "content_block_start", "index": index, "content_block": block})
+        steps.append({"type": "content_block_stop", "index": index})
+    return Reply(
+        events=[*steps, {"type": "message_delta", "delta": ending, "usage": usage}, {"type": "message_stop"}]
+    )
+
+
+def from_gpt(items, stream=False):
+    whole = responses.whole(Reply(), {"model": "gpt-5.5"}, Tokens(3000, 50)) | {"output": items}
+    steps = [("created", {"response": whole | {"status": "in_progress", "output": [], "usage": None}})]
+    for index, item in enumerate(items):
+        steps += [
+            (f"output_item.{step}", {"output_index": index, "item": item}) for step in ("added", "done")
+        ]
+    steps.append(("completed", {"response": whole}))
+    return (
+        Reply(events=[{"type": f"response.{name}", **data} for name, data in steps])
+        if stream
+        else Reply(json=whole)
+    )
+
+
+def message_of(team, stream, model="claude", messages=PROMPT, **fields):
+    request = {"model": model, "messages": messages, "max_tokens": 100, "extra_headers": BETAS, **fields}
+    if not stream:
+        return team.anthropic.beta.messages.create(**request).to_dict(mode="json")
+    with team.anthropic.beta.messages.stream(**request) as steps:
+        return steps.get_final_message().to_dict(mode="json")
+
+
+def refused(answer):
+    assert answer.status_code == 400, answer.text
+    return answer.json()["error"]["message"]
+
+
+@streamed
+def test_a_search_comes_back_whole_is_bounded_and_is_on_the_bill(team, upstream, stream):
+    upstream.will(from_claude(SEARCHED, stream, searches=2, stop_reason="pause_turn"))
+    message = message_of(team, stream, tools=[SEARCH])
+    assert upstream.body["tools"] == [SEARCH | {"max_uses": 10}]
+    assert upstream.requests[0].headers["anthropic-beta"] == BETAS["anthropic-beta"]
+    assert (message["content"], message["stop_reason"], message["model"]) == (
+        SEARCHED,
+        "pause_turn",
+        "claude",
+    )
+    assert message["usage"]["server_tool_use"]["web_search_requests"] == 2
+    assert team.log()[0]["cost"] == "0.0231"
+
+
+def test_a_history_of_searches_goes_to_its_provider_and_is_named_elsewhere(team, upstream):
+    history = [*PROMPT, {"role": "assistant", "content": SEARCHED}, *PROMPT]
+    message_of(team, False, messages=history)
+    assert upstream.body["messages"] == history
+    answer = team.ask("messages", model="open", messages=history)
+    assert upstream.body["messages"][1] == {"role": "assistant", "content": "Bolts are cheap."}
+    named = answer.headers["x-dropped-fields"].split(", ")
+    assert {"server_tool_use", "web_search_tool_result", "messages.content.citations"} <= set(named)
+
+
+def test_only_a_route_that_can_run_the_tool_gets_the_request(team, upstream):
+    upstream.will(from_claude(SEARCHED, searches=1))
+    message_of(team, False, model="mixed", tools=[SEARCH])
+    assert [seen.path for seen in upstream.requests] == ["/v1/messages"]
+
+
+def test_a_tool_without_a_price_is_refused_or_left_out(team, upstream):
+    assert "per_web_search" in refused(team.ask("messages", model="unpriced", tools=[SEARCH]))
+    assert "advisor" in refused(team.ask("messages", model="claude", tools=[{"type": "advisor_20260301"}]))
+    assert upstream.requests == []
+    answer = team.ask("messages", model="unpriced", tools=[SEARCH, STOCK])
+    assert (answer.headers["x-omitted-tools"], upstream.body["tools"]) == (SEARCH["type"], [STOCK])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [SEARCH | {"input_schema": {"type": "object"}}]},
+        {"messages": [*PROMPT, {"role": "system", "content": [{"type": "tool_addition", "tool": SEARCH}]}]},
+    ],
+)
+def test_a_tool_cannot_be_slipped_past_its_price(team, upstream, fields):
+    refused(team.ask("messages", model="unpriced", **fields))
+    assert upstream.requests == []
+
+
+def test_each_call_is_held_for_before_it_is_sent(deployment, upstream):
+    poor = deployment.customer("0.05")
+    answer = poor.ask("messages", model="claude", tools=[SEARCH])
+    assert (answer.status_code, answer.json()["error"]["code"], upstream.requests) == (
+        429,
+        "insufficient_quota",
+        [],
+    )
+    assert poor.ask("messages", model="claude", tools=[SEARCH | {"max_uses": 1}]).status_code == 200
+
+
+def test_a_compaction_is_charged_though_the_totals_leave_it_out(team, upstream):
+    steps = [
+        {"type": "compaction", "input_tokens": 100_000, "output_tokens": 1000},
+        {"type": "message", "input_tokens": 3000, "output_tokens": 50, "model": "claude-opus-5"},
+    ]
+    upstream.will(from_claude([{"type": "compaction", "content": "So far."}], usage={"iterations": steps}))
+    edits = {"edits": [{"type": "compact_20260112"}]}
+    answer = team.ask("messages", model="claude", context_management=edits, headers=BETAS)
+    assert answer.headers["x-response-cost"] == "0.1051"
+    assert "opus" not in answer.text
+
+
+@streamed
+def test_a_container_and_its_files_work_only_for_their_team(deployment, team, upstream, stream):
+    container = {"id": "container_1", "expires_at": "2030-01-01T00:00:00Z"}
+    upstream.will(from_claude(RAN, stream, container=container))
+    message = message_of(team, stream, tools=[CODE])
+    assert team.log()[0]["cost"] == "0.0331"
+    history = [*PROMPT, {"role": "assistant", "content": message["content"]}, *PROMPT]
+    given = message["container"]["id"]
+    message_of(team, False, messages=history, tools=[CODE], container=given)
+    assert (upstream.body["container"], upstream.body["messages"][1]["content"]) == ("container_1", RAN)
+
+    upstream.reset()
+    other, made = deployment.customer(), message["content"][1]["content"]["content"][0]["file_id"]
+    upload = [{"role": "user", "content": [{"type": "container_upload", "file_id": made}]}]
+    document = [
+        {"role": "user", "content": [{"type": "document", "source": {"type": "file", "file_id": made}}]}
+    ]
+    for customer, fields in (
+        (other, {"container": given}),
+        (other, {"container": {"id": given}}),
+        (other, {"messages": history}),
+        (other, {"messages": upload}),
+        (other, {"messages": document}),
+        (team, {"container": "container_1"}),
+        (team, {"container": given.replace("container_1", "container_2")}),
+        (team, {"container": {"skills": [{"type": "custom", "skill_id": "skill_1"}]}}),
+    ):
+        refused(customer.ask("messages", model="claude", tools=[CODE], **fields))
+    assert upstream.requests == []
+
+
+@streamed
+@pytest.mark.parametrize("store", [False, True])
+def test_openais_tools_are_counted_by_their_items(deployment, team, upstream, stream, store):
+    searched = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+    ran = {"type": "code_interpreter_call", "id": "ci_1", "status": "completed", "code": "1", "outputs": None}
+    items = [
+        searched | {"action": {"type": "search", "query": "bolts"}},
+        searched | {"id": "ws_2", "action": {"type": "open_page", "url": PAGE["url"]}},
+        ran | {"container_id": "cntr_1"},
+    ]
+    upstream.will(from_gpt(items, stream))
+    tools = [{"type": "web_search"}, {"type": "code_interpreter", "container": {"type": "auto"}}]
+    answer = team.ask("responses", model="gpt", tools=tools, stream=stream, store=store)
+    response = events(answer)[-2]["response"] if stream else answer.json()
+    assert (upstream.body["tools"], upstream.body["max_tool_calls"], upstream.body["store"]) == (
+        tools,
+        10,
+        False,
+    )
+    assert response["usage"]["server_tool_use"] == {"web_search_requests": 1, "code_execution_requests": 1}
+    assert team.log()[0]["cost"] == "0.0431"
+
+    output = response["output"]
+    replayed = [{"type": "item_reference", "id": item["id"]} for item in output] if store else output
+    reuse = [{"type": "code_interpreter", "container": output[2]["container_id"]}]
+    assert (
+        team.ask("responses", model="gpt", input=[*PROMPT, *replayed, *PROMPT], tools=reuse).status_code
+        == 200
+    )
+    assert upstream.body["input"][3]["container_id"] == upstream.body["tools"][0]["container"] == "cntr_1"
+    other = deployment.customer()
+    assert "container" in refused(other.ask("responses", model="gpt", tools=reuse))
+    assert "container_id" in refused(other.ask("responses", model="gpt", input=[*PROMPT, *output]))
+
+
+@pytest.mark.parametrize(
+    ("tool", "named"),
+    [
+        ({"type": "code_interpreter", "container": {"type": "auto", "file_ids": ["file-1"]}}, "file_ids"),
+        ({"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "64g"}}, "memory_limit"),
+        (
+            {"type": "shell", "environment": {"type": "container_reference", "container_id": "c"}},
+            "container_id",
+        ),
+        ({"type": "mcp", "server_label": "a", "tunnel_id": "tunnel_1"}, "tunnel_id"),
+        ({"type": "image_generation"}, "per_image"),
+    ],
+)
+def test_what_reaches_into_the_account_or_has_no_price_is_refused(team, upstream, tool, named):
+    assert named in refused(team.ask("responses", model="gpt", tools=[tool]))
+    assert upstream.requests == []
+
+
+@pytest.mark.parametrize(("model", "searches"), [("gemini-2", 1), ("gemini-3", 2)])
+def test_grounding_is_billed_as_google_bills_it(team, upstream, model, searches):
+    grounding = {"webSearchQueries": ["bolts", "nuts", "bolts", ""]}
+    candidate = {
+        "content": {"parts": [{"text": "Cheap."}]},
+        "finishReason": "STOP",
+        "groundingMetadata": grounding,
+    }
+    usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
+    upstream.will(Reply(json={"candidates": [candidate], "usageMetadata": usage}))
+    body = {"contents": [{"parts": [{"text": "Hi"}]}], "tools": [{"googleSearch": {}}]}
+    answer = team.http.post(f"/v1beta/models/{model}:generateContent", json=body)
+    assert upstream.body == body
+    assert answer.json()["candidates"][0]["groundingMetadata"] == grounding
+    assert Decimal(answer.headers["x-response-cost"]) == Decimal("0.00002") + searches * Decimal("0.01")
+
+
+def test_a_file_in_googles_account_cannot_be_named_in_any_dialect(team, upstream):
+    url = "https://generativelanguage.googleapis.com/v1beta/files/abc"
+    for part in ({"fileData": {"fileUri": url}}, {"file_data": {"file_uri": url}}):
+        body = {"contents": [{"parts": [part]}]}
+        refused(team.http.post("/v1beta/models/gemini-2:generateContent", json=body))
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+    refused(team.ask(model="gemini-2", messages=[picture]))
+    assert upstream.requests == []
+
+
+def test_where_strangers_get_keys_a_trial_has_no_tools_and_nothing_unknown_is_sent(deploy, upstream):
+    shop = deploy(config(upstream, trial={"enabled": True, "credit": "4", "tpm": 10**6}))
+    paying = shop.customer()
+    answer = paying.ask("messages", model="claude", novel=1, tools=[STOCK | {"fresh": True}], headers=BETAS)
+    assert upstream.body["tools"] == [STOCK]
+    assert upstream.requests[0].headers["anthropic-beta"] == "code-execution-2025-08-25"
+    assert set(answer.headers["x-dropped-fields"].split(", ")) == {
+        "novel",
+        "tools.fresh",
+        "anthropic-beta:novel-2027-01-01",
+    }
+    key = paying.http.post("/api/agent-key").json()["key"]
+    trial = paying.ask("messages", model="claude", tools=[SEARCH], headers={"authorization": f"Bearer {key}"})
+    assert "turned off" in refused(trial)
+
+
+def test_an_unknown_field_is_sent_and_is_named_if_the_provider_refuses_it(team, upstream):
+    answer = team.ask("messages", model="claude", novel={"a": 1})
+    assert [seen.body.get("novel") for seen in upstream.requests] == [{"a": 1}, None]
+    assert (answer.status_code, answer.headers["x-dropped-fields"]) == (200, "novel")
+
+
+def test_an_unknown_field_that_could_pass_the_hold_is_never_sent(team, upstream):
+    answer = team.ask("chat", model="gpt", best_of=50)
+    assert "best_of" not in json.dumps([seen.body for seen in upstream.requests])
+    assert answer.headers["x-dropped-fields"] == "best_of"
