@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import signatures
+from . import readers, signatures
 from .formatting import formatted, parsed
 from .lint import operations, problems
 
@@ -94,3 +94,8 @@ def main() -> None:
         if check:
             sys.exit(f"generated/{name} does not match openapi.json; run `tox -e codegen`")
         path.write_text(text, encoding="utf-8")
+
+    # Last, since the code that reads a new field needs its type.
+    if unread := readers.unread(document, ROOT):
+        advice = "Read each, or mark it `x-unread` or `x-read-by`: see docs/regenerating.md."
+        sys.exit("\n".join([*(f"openapi.json: no code reads {place}" for place in unread), advice]))

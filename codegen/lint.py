@@ -1,5 +1,6 @@
 """Rules that keep openapi.json fit to drive the server and to generate from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
@@ -25,6 +26,10 @@ def operations(document: Json) -> Iterator[tuple[str, str, Json]]:
         for method in METHODS:
             if method in item:
                 yield path, method, item[method]
+
+
+def handler_name(operation: Json) -> str:
+    return re.sub("(?=[A-Z])", "_", operation["operationId"]).lower()
 
 
 def problems(document: Json) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .lint import QUERY_TYPES, Json, follow, operations, types_of
+from .lint import QUERY_TYPES, Json, follow, handler_name, operations, types_of
 
 PREAMBLE = '''
 from __future__ import annotations
@@ -52,7 +52,7 @@ def module(document: Json) -> str:
         if fields := _parameters(path, operation):
             parameters = f"{operation_id[0].upper()}{operation_id[1:]}Parameters"
             blocks.append(_typed_dict(parameters, fields))
-        name = re.sub("(?=[A-Z])", "_", operation_id).lower()
+        name = handler_name(operation)
         types = f"{_body(document, operation)}, {parameters}, {_answer(document, operation)}"
         blocks.append(f'# {method.upper()} {path}\n{name}: Signature[{types}] = Signature("{operation_id}")')
     return "\n\n\n".join(blocks) + "\n"

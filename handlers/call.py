@@ -63,7 +63,7 @@ class Call(Scope, Generic[Body, Parameters]):
         self.session: str | None = None  # its token, if the key was found by a cookie
         self.reply_headers: dict[str, str] = {}
         self.notices: list[Notice] = []
-        self.unknown_fields: list[str] = []  # of a paid request's body: those that the document lacks
+        self.unknown_fields: list[str] = []  # of a paid request's body: those that no code reads
 
     @property
     def labels(self) -> Labels:

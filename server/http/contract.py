@@ -95,17 +95,19 @@ class Operation:
             tag.get("x-refuses-unknown") for tag in document["tags"] if tag["name"] in spec.get("tags", ())
         )
         if json and self._is_closed:
-            self.body = ClosedValidator(json, document, _field_names(json, document))
+            self.body = ClosedValidator(json, document, (name for name, _ in _fields(json, document)))
         self.form = multipart.FormReader(form, document) if form else None
         encoded = bodies.get(URL_ENCODED)
         self.page_form = multipart.FormReader(encoded, document) if encoded else None
         either = {"anyOf": list(bodies.values())}
         self.deprecated_fields = deprecations.of_fields(either, document)
-        self._fields = {"model", *_field_names(either, document)} if self.is_paid else set()
+        read = (name for name, field in _fields(either, document) if not field.get("x-unread"))
+        self._fields = {"model", *read} if self.is_paid else set()
         if self.dialect == "gemini":  # Google's JSON takes snake_case too
             self._fields |= {re.sub("(?=[A-Z])", "_", name).lower() for name in self._fields}
 
     def unknown_fields(self, body: Json) -> list[str]:
+        """Those that no code reads, which are named as dropped unless a route passes them on."""
         return [name for name in body if name not in self._fields and body[name] is not None]
 
     def read_query(self, query_string: bytes) -> Json:
@@ -175,9 +177,9 @@ def _cookie(schemes: Iterable[Json]) -> Cookie | None:
     return None
 
 
-def _field_names(schema: Json, document: Json) -> Iterator[str]:
-    yield from schema.get("properties", ())
+def _fields(schema: Json, document: Json) -> Iterator[tuple[str, Json]]:
+    yield from schema.get("properties", {}).items()
     if name := schema.get("$ref", "").rpartition("/")[2]:
-        yield from _field_names(document["components"]["schemas"][name], document)
+        yield from _fields(document["components"]["schemas"][name], document)
     for alternative in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        yield from _field_names(alternative, document)
+        yield from _fields(alternative, document)

@@ -57,13 +57,33 @@ def test_the_walkthrough_ends_in_a_served_operation(launch, upstream, tmp_path):
 
     tree.edit(json.loads(block("Add a field", "json")))
     tree.write_handler(block("Add a field", "python"))
+    tree.edit(json.loads(block("Add a parameter", "json")))
+    tree.edit(json.loads(block("Send a field upstream", "json")))
+    assert re.findall("no code reads (.*)", tree.codegen(status=1)) == [
+        "ChatCompletionRequest.min_tokens",
+        "the parameter cap of measureRoom",
+    ]
+
+    tree.write_handler(block("Add a parameter", "python"))
+    tree.patch(block("Send a field upstream", "diff"))
     tree.edit(json.loads(block("Deprecate", "json")))
     tree.codegen()
     assert re.search(
         r"class RoomRequest\(.*?reserve: NotRequired\[int\]", tree.generated()["models.py"], re.S
     )
 
+    config["upstreams"]["engine"] = {"kind": "vllm", "base_url": upstream.url}
+    config["models"]["v"] = config["models"]["m"] | {
+        "routes": [{"upstream": "engine", "model": "vendor/inner-id"}]
+    }
     customer = launch(config, **tree.environment).customer()
+    answer = customer.ask(model="v", min_tokens=3)
+    assert (answer.status_code, answer.headers.get("x-dropped-fields")) == (200, None)
+    assert upstream.requests[-1].body["min_tokens"] == 3
+    assert customer.ask(min_tokens=3).json()["error"]["param"] == "min_tokens"
+
+    assert customer.http.post(f"{ROOM}?cap=100", json=question).json() == {"output_tokens": 100}
+    assert customer.http.post(f"{ROOM}?cap=0", json=question).json()["error"]["param"] == "cap"
     answer = customer.http.post(ROOM, json=question | {"reserve": 50})
     assert answer.json() == {"output_tokens": 650}
     assert block("Deprecate", "http") == "".join(
@@ -73,6 +93,26 @@ def test_the_walkthrough_ends_in_a_served_operation(launch, upstream, tmp_path):
     assert (without["deprecation"], without.get("sunset")) == ("@1780272000", None)
     refused = customer.http.post(ROOM, json=question | {"reserve": -1})
     assert (refused.status_code, refused.json()["error"]["param"]) == (400, "reserve")
+
+
+def test_an_unread_field_or_parameter_is_named_in_every_operation():
+    document = json.loads((CHECKOUT / "openapi.json").read_bytes())
+    schemas, expected = document["components"]["schemas"], set()
+    for _, _, operation in lint.operations(document):
+        operation.setdefault("parameters", []).append(VERBOSE | {"name": "quince"})
+        expected.add(f"the parameter quince of {operation['operationId']}")
+        for body in operation.get("requestBody", {}).get("content", {}).values():
+            name = body["schema"]["$ref"].rpartition("/")[2]
+            if "x-read-by" not in schemas[name]:
+                schemas[name].setdefault("properties", {})["medlar"] = {"type": "string"}
+                expected.add(f"{name}.medlar")
+    schemas["ChatFunction"]["properties"] |= {
+        "medlar": {"type": "string"},
+        "hint": {"type": "string", "x-unread": True},
+        "fixed": {"const": "always"},
+    }
+
+    assert set(from_codegen("readers").unread(document, CHECKOUT)) == expected | {"ChatFunction.medlar"}
 
 
 def test_the_check_passes_on_the_committed_files():

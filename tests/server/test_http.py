@@ -324,3 +324,16 @@ def test_the_view_for_generators_keeps_every_name_field_and_media_type(gateway):
     assert names(view) == names(exact)
     answers = (each["paths"]["/v1/responses"]["post"]["responses"]["200"] for each in (view, exact))
     assert [len(answer["content"]) for answer in answers] == [1, 2]
+
+
+def test_a_documented_field_that_no_code_reads_is_named_as_dropped(deploy, upstream):
+    document = read_json("openapi.json")
+    fields = document["components"]["schemas"]["CompletionRequest"]["properties"]
+    fields["mood"] = {"type": "string", "x-unread": True}
+    customer = deploy(config_for(upstream), document=document).customer()
+    body = {"model": "m", "prompt": "Hi", "max_tokens": 5}
+    assert (
+        customer.http.post("/v1/completions", json=body | {"mood": "calm"}).headers["x-dropped-fields"]
+        == "mood"
+    )
+    assert refusal(customer.http.post("/v1/completions", json=body | {"mood": 1}))["param"] == "mood"

@@ -1,6 +1,7 @@
 """A copy of the source tree, for tests that edit it."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,13 @@ class Tree:
 
     def write_handler(self, code):
         (self.root / code.partition("\n")[0].removeprefix("# ")).write_text(code)
+
+    def patch(self, diff):
+        """Each hunk is a file's name, a text to replace, and its replacement."""
+        for name, old, new in re.findall(r"^--- (.*)\n-(.*)\n\+(.*)", diff, re.M):
+            source = (self.root / name).read_text(encoding="utf-8")
+            assert source.count(old) == 1, f"{name} does not hold {old!r} once"
+            (self.root / name).write_text(source.replace(old, new), encoding="utf-8")
 
     def codegen(self, *arguments, status=0):
         return codegen(self.root, *arguments, status=status)
