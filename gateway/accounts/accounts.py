@@ -272,7 +272,7 @@ def find_key(tx: Transaction, reference: str) -> Key:
         raise NotFound("there is no such key; give the key itself, or its id from `tollway keys list`")
     if len(found) > 1:
         raise BadRequest("several keys begin like that; give the id from `tollway keys list`")
-    return found[0]
+    return tx.key(found[0].id)  # under its lock, in a write
 
 
 def key_finder(tx: Transaction) -> Callable[[int], Key]:

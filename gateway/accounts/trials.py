@@ -4,6 +4,7 @@ import re
 import secrets
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from itertools import islice
 
 from ...generated.models import AgentKeyOffer, TrialTerms
 from ..billing.money import picodollars
@@ -18,6 +19,7 @@ from .accounts import create_key, create_team, find_key
 
 NAME_PREFIX = "trial-"
 STORAGE_BYTES = 5 * 2**20
+_CLOSED_AT_A_TIME = 100  # each stays locked until the last is closed
 _DRAWN = "trial_pool_drawn"
 _NEVER = 253_402_300_799  # the end of the year 9999
 
@@ -93,7 +95,9 @@ def to_erase(tx: Transaction, now: float) -> list[int]:
 
 def close_expired(tx: Transaction, now: float) -> None:
     """Gives the pool back what expired trials left unspent, once what they stored is gone."""
-    for team in tx.expired_trials(now):
+    emptied = (team for team in tx.expired_trials(now) if not (team.held or objects.has_any(tx, team.id)))
+    for listed in islice(emptied, _CLOSED_AT_A_TIME):
+        team = tx.team(listed.id)  # again, under its lock
         if team.held or objects.has_any(tx, team.id):
             continue
         if (unspent := team.balance) > 0:

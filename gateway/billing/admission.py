@@ -9,7 +9,7 @@ from ..caller import Caller
 from ..errors import Refusal, StoreUnavailable
 from ..store.ledger_batch import rows_for_budgets, rows_for_hold
 from . import holds
-from .budgets import scopes_of, subjects_of
+from .budgets import subjects_of
 from .claim import Claim
 from .credit_queue import Waiter
 from .holds import Blocked, Grant, Undecided
@@ -44,7 +44,7 @@ class Admission:
         self._claim, self._held, self._recount = claim, verdict.held, recount
         ledger.stops.running[entry.inference_id] = entry.key_id, self._caller
         if claim.loose and recount:
-            ledger.loose[entry.inference_id] = claim, verdict.held, recount
+            ledger.loose[entry.inference_id] = self._key, claim, verdict.held, recount
         return verdict
 
     async def extend(self, needed: int, *, wait: bool) -> int:
@@ -62,11 +62,11 @@ class Admission:
                 counted=wait,
                 now=clock.now(),
             )
-            verdict = await ledger.store.post(scopes_of(self._key), extend, self._settlement.reads())
+            verdict = await ledger.store.post(self._key.scopes, extend, self._settlement.reads())
             if not isinstance(verdict, Blocked):
                 self._held = max(self._held, verdict)
                 if self._claim.loose and self._recount:
-                    ledger.loose[entry.inference_id] = self._claim, verdict, self._recount
+                    ledger.loose[entry.inference_id] = self._key, self._claim, verdict, self._recount
                 return self._held
             waiter = Waiter(
                 entry.key_id, self._subjects, verdict.needed, used_up=self._claim.cost(self._held)
@@ -94,11 +94,11 @@ class Admission:
         )
         try:
             if again:  # the earlier hold is taken before any refusal, which must then undo that
-                verdict = await ledger.store.write_within(scopes_of(self._key), admit)
+                verdict = await ledger.store.write_within(self._key.scopes, admit)
             else:
                 reads = rows_for_hold(entry.key_id, limited_ids(self._key), int(now) - MINUTE)
                 reads += rows_for_budgets(self._subjects)
-                verdict = await ledger.store.post(scopes_of(self._key), admit, reads)
+                verdict = await ledger.store.post(self._key.scopes, admit, reads)
         except Refusal as refusal:
             settlement.may_hold = again or (isinstance(refusal, StoreUnavailable) and refusal.perhaps_written)
             raise

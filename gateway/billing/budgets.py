@@ -12,7 +12,6 @@ from .dates import moment, period_around
 from .money import dollars
 from .till import Till
 
-_PEOPLE = 1 << 40  # their scopes are above every team's
 _WHOSE = {"key": "the key's", "person": "the key owner's", "user": "the end user's"}
 
 
@@ -64,11 +63,6 @@ def subjects_of(key: Key, end_user: str | None) -> tuple[str, ...]:
     """The budgets that bind a request, beside its key's. Requests that name no end user share one."""
     subjects = () if key.owner_id is None else (_person(key.owner_id),)
     return subjects if key.user_budget is None else (*subjects, f"user:{key.id}:{end_user or ''}")
-
-
-def scopes_of(key: Key) -> tuple[int, ...]:
-    """What a write of the key's spending locks. A person may have keys in several teams."""
-    return (key.team.id,) if key.owner_id is None else (key.team.id, _PEOPLE + key.owner_id)
 
 
 def funds_of(tx: Transaction, key: Key, subjects: Iterable[str], now: float) -> Funds:

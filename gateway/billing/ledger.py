@@ -23,7 +23,7 @@ from ..store.skew import bring_back
 from ..store.transaction import Transaction
 from ..trace import Trace
 from . import holds, renewals, stops
-from .budgets import scopes_of, subjects_of
+from .budgets import subjects_of
 from .claim import Claim
 from .credit_queue import CreditQueue
 from .holds import Receipt
@@ -42,17 +42,18 @@ Record = Callable[[Transaction], object]
 log = logging.getLogger(__name__)
 
 
-def sweep(tx: Transaction, now: float) -> None:
+def sweep(tx: Transaction, now: float) -> bool:
+    """True if more may be due."""
     holds.free_orphans(tx, now - PRESUMED_DEAD, now)
-    renewals.renew_due(tx, now)
+    has_more = renewals.renew_due(tx, now)
     tx.forget_workers(now - PRESUMED_DEAD)
     jobs.forget_stopped(tx, now)
     bring_back(tx, now)
     tx.forget_old_windows(now, now - 2 * MINUTE)
+    return has_more
 
 
 def sweep_is_due(tx: Transaction, now: float) -> bool:
-    """A sweep shuts out every other writer, so a read comes first."""
     return bool(tx.orphaned_holds(now - PRESUMED_DEAD) or renewals.any_due(tx, now))
 
 
@@ -90,7 +91,7 @@ class Ledger:
         self.report = report  # called once for each request, when it has ended
         self.id = secrets.token_hex(8)
         self.stops = stops.StopWatcher(store)
-        self.loose: dict[str, tuple[Claim, int, Recount]] = {}  # with the output tokens that are held
+        self.loose: dict[str, tuple[Key, Claim, int, Recount]] = {}  # with the output tokens that are held
         # Bounded: only a request with a hold gets here, and no hold is placed while the store is down.
         self._owed: list[Settlement] = []
         self._last_outage = self._last_sweep = -math.inf
@@ -123,9 +124,9 @@ class Ledger:
         try:
             while True:
                 if is_alone:
-                    written = self.store.post(scopes_of(last.key), write, last.reads())
+                    written = self.store.post(last.key.scopes, write, last.reads())
                 else:
-                    written = self.store.write_within(scopes_of(last.key), write)
+                    written = self.store.write_within(last.key.scopes, write)
                 try:
                     receipts = await asyncio.shield(written)
                     break
@@ -149,7 +150,9 @@ class Ledger:
             self._report_settled(settlement)
 
     async def __aenter__(self) -> Self:
-        await self._beat()
+        await self._mark_alive()
+        with suppress(StoreUnavailable):  # a long import may keep it waiting
+            await self._sweep()
         self.background.repeat("the ledger's heartbeat", self._beat, HEARTBEAT)
         self.background.repeat("the ledger's upkeep", self._catch_up, POLL_INTERVAL)
         self.background.repeat("looking for stopped keys", self.stops.poll, stops.POLL_EVERY)
@@ -184,17 +187,24 @@ class Ledger:
             else:
                 self.report(entry, settlement.trace)
 
-    async def _beat(self) -> None:
+    async def _mark_alive(self) -> None:
         try:
             await self.store.write_within(_WORKERS, Transaction.mark_alive, self.id, clock.now())
         except StoreUnavailable:
             self._last_outage = time.monotonic()
             raise
+
+    async def _beat(self) -> None:
+        await self._mark_alive()
+        await self._sweep()
+
+    async def _sweep(self) -> None:
         # After an outage every worker looks dead, until the others have had time to show themselves.
         if (now := time.monotonic()) - self._last_outage > 2 * HEARTBEAT and (
             now - self._last_sweep > SWEEP_EVERY or await self.store.read(sweep_is_due, clock.now())
         ):
-            await self.store.write(sweep, clock.now())
+            while await self.store.write(sweep, clock.now()):
+                await self._mark_alive()
             self._last_sweep = now
 
     async def _catch_up(self) -> None:
@@ -205,16 +215,16 @@ class Ledger:
                 if loose := self.loose.pop(inference_id, None):
                     self.background.start(f"counting {inference_id}", self._tighten(inference_id, *loose))
 
-    async def _tighten(self, inference_id: str, claim: Claim, held: int, recount: Recount) -> None:
+    async def _tighten(self, inference_id: str, key: Key, claim: Claim, held: int, recount: Recount) -> None:
         claim = replace(claim, output_tokens=held)
         counted = replace(claim, prompt_tokens=await recount())
-        await self.store.write(holds.tighten, inference_id, claim, counted)
+        await self.store.write_within(key.scopes, holds.tighten, inference_id, claim, counted)
 
     async def _pay_owed(self) -> None:
         while self._owed:
             settlement = self._owed[0]
             try:
-                await self.store.write(settlement.write)
+                await self.store.write_within(settlement.key.scopes, settlement.write)
             except StoreUnavailable:
                 raise
             except Exception as error:

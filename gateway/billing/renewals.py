@@ -22,12 +22,15 @@ def any_due(tx: Transaction, now: float) -> bool:
     return bool(controls.teams_to_renew(tx, now) or controls.keys_to_renew(tx, now))
 
 
-def renew_due(tx: Transaction, now: float) -> None:
-    for team in controls.teams_to_renew(tx, now):
-        pay_allowance(tx, team, now)
-    for key in controls.keys_to_renew(tx, now):
+def renew_due(tx: Transaction, now: float) -> bool:
+    """True if more may be due. Each row is read again, under its lock."""
+    teams, keys = controls.teams_to_renew(tx, now), controls.keys_to_renew(tx, now)
+    for team in teams:
+        pay_allowance(tx, tx.team(team.id), now)
+    for key in (tx.key(each.id) for each in keys):
         renew(key, now)
         if key.revoked_at:
             key.renews_at = None
         controls.save_key(tx, key)
     controls.forget_ended_budgets(tx, now)
+    return controls.RENEWALS_AT_A_TIME in (len(teams), len(keys))

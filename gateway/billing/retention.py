@@ -6,7 +6,7 @@ from .. import clock
 from ..store.database import Store
 from ..store.transaction import Transaction
 from .audit import carried_total
-from .usage import sum_some
+from .usage import SCOPE, sum_some
 
 _AT_A_TIME = 500
 
@@ -24,5 +24,5 @@ def prune(tx: Transaction, before: float) -> int:
 
 async def prune_log(store: Store, days: int) -> None:
     """In small transactions, between which requests go on."""
-    while await store.write(prune, clock.now() - days * 86400):
+    while await store.write_within(SCOPE, prune, clock.now() - days * 86400):
         pass

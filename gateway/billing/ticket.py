@@ -14,7 +14,6 @@ from ..errors import CallerLeft, RateLimited, Refusal, StoreUnavailable
 from ..store.rows import Entry, Key, Outcome, UsageSource
 from ..trace import Trace
 from .admission import Admission
-from .budgets import scopes_of
 from .claim import Claim
 from .holds import Grant, Receipt, shrink
 from .ledger import Ledger, Record, Recount, Settlement
@@ -270,7 +269,7 @@ class Ticket(Notes):
         if not self._is_deferred:
             await self._settle()
         elif self._parent:  # or its worst case would be in the way of the next step's
-            await self.ledger.store.write_within(scopes_of(self.key), shrink, self.id, self._settlement.due)
+            await self.ledger.store.write_within(self.key.scopes, shrink, self.id, self._settlement.due)
 
     async def _settle(self) -> None:
         """With its records and its charged children, unless it has failed: those then end by themselves."""

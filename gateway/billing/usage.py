@@ -15,7 +15,7 @@ from .label_sums import OTHER, USER
 SUM_EVERY = 5
 EVERY_TAG = "*"  # in place of a label
 _AT_A_TIME = 200
-_SCOPE = -1  # no team's, so summing shuts out only another worker's summing
+SCOPE = -1  # no team's, so summing shuts out only another worker's summing and pruning
 
 
 def _merged(parts: Iterable[Part]) -> dict[Subject, Sums]:
@@ -73,5 +73,5 @@ async def sum_all(store: Store) -> None:
     """In small transactions, between which requests go on."""
     at_least = 1
     while await store.read(usage.any_unsummed, at_least):
-        await store.write_within(_SCOPE, sum_some)
+        await store.write_within(SCOPE, sum_some)
         at_least = _AT_A_TIME  # or steady traffic would be summed a few rows at a time, without rest

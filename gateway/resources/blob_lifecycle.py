@@ -33,7 +33,7 @@ async def new_blob(deployment: Deployment, team_id: int, content: IO[bytes]) -> 
         with suppress(OSError, StoreUnavailable):
             if isinstance(error, Refusal) and not getattr(error, "perhaps_written", False):
                 await deployment.blobs.delete(name)  # without the database, which may need the room
-            await deployment.store.write(objects.expedite_blob_deletion, name)
+            await deployment.store.write_within(objects.BLOBS_SCOPE, objects.expedite_blob_deletion, name)
             await remove_due_blobs(deployment)
         raise
 
@@ -47,7 +47,7 @@ async def remove_blobs(deployment: Deployment, names: Sequence[str]) -> None:
         return
     for name in names:
         await deployment.blobs.delete(name)
-    await deployment.store.write(objects.cancel_blob_deletion, *names)
+    await deployment.store.write_within(objects.BLOBS_SCOPE, objects.cancel_blob_deletion, *names)
 
 
 async def remove_due_blobs(deployment: Deployment) -> None:

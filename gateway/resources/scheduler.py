@@ -57,13 +57,12 @@ class JobScheduler:
         for name in due:
             runner = self._runners[name]
             while most := runner.places_for_a_team(running := self._running_by_team(name)):
-                full = [team for team, count in running.items() if count >= most]
-                if not await store.read(jobs.is_due, name, clock.now(), full):
+                if not (waiting := await store.read(jobs.next_due, name, running, most, clock.now())):
                     break
                 token, now = secrets.token_hex(16), clock.now()
-                lease = await store.write(jobs.take, name, running, most, token, now, now + LEASE)
+                lease = await store.write_within(waiting.team_id, jobs.take, waiting, token, now, now + LEASE)
                 if lease is None:
-                    break
+                    continue
                 job = Job[Any, Any](self._deployment, self._routes, self._kinds, lease)
                 task = self._background.start(f"the job of {lease.object_id}", self._run(runner, job))
                 self._running[task] = job
@@ -83,7 +82,10 @@ class JobScheduler:
         if not (running := dict(self._running)):
             return
         tokens = [job.lease.token for job in running.values()]
-        was_stopped = await self._deployment.store.write(jobs.renew_all, tokens, clock.now() + LEASE)
+        teams = tuple({job.team_id for job in running.values()})
+        was_stopped = await self._deployment.store.write_within(
+            teams, jobs.renew_all, tokens, clock.now() + LEASE
+        )
         for task, job in running.items():
             if was_stopped.get(job.lease.token) and job.callers:
                 for caller in job.callers:  # each call ends by itself, once its usage is known

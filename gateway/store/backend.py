@@ -45,14 +45,20 @@ class Backend(Protocol):
 
     def connect(self) -> Connection: ...
 
-    def migrate(self) -> None:
-        """Safe when several processes start together."""
+    def migrate(self, *, may_upgrade: bool) -> list[str]:
+        """Gives the migrations that the store had before. Safe when several processes start together.
+
+        Without `may_upgrade`, it refuses to change a schema that other machines may be using.
+        """
 
     def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
         """Shuts out every other writer of these scopes; or, given None, every other writer.
 
         It may be deferred, so `read_ahead` follows it.
         """
+
+    def lock_more(self, connection: Connection, scopes: Collection[int] | None) -> bool:
+        """Widens a write that has begun; only one at a time may. False if it had shut out all writers."""
 
     def read_ahead(self, connection: Connection, queries: Iterable[Query]) -> dict[Query, list[Any]]:
         """Sends what is deferred, and these queries with it. Where a round trip is free, it may read none.
@@ -66,6 +72,9 @@ class Backend(Protocol):
     def discard_deferred(self, connection: Connection) -> None: ...
 
     def begin_snapshot(self, connection: Connection) -> None: ...
+
+    def end_snapshot(self, connection: Connection) -> None:
+        """Before the connection is closed. It never raises."""
 
     def interrupt(self, connection: Connection) -> None:
         """From another thread, has the statement that the connection is running fail."""

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import orjson
 
-from .rows import Key, Team
+from .rows import Key, Team, person_scope
 from .transaction import SELECT_KEYS, TEAM_COLUMNS, Transaction, key_from, team_from
 
-RENEWALS_AT_A_TIME = 1000
+RENEWALS_AT_A_TIME = 100  # of teams, and of keys; each stays locked until the last is renewed
 
 
 def _text(amount: int | None) -> str | None:
@@ -20,6 +20,7 @@ def _json(models: list[str] | None) -> str | None:
 
 def save_team(tx: Transaction, team: Team) -> None:
     """All but its money."""
+    tx.lock(team.id)
     tx.run(
         """update teams set tpm = ?, rpm = ?, models = ?, allowance = ?, period = ?, renews_at = ?,
         suspended_at = ?, deleted_at = ?, store_responses = ?, retention_days = ?, suspension_reason = ?
@@ -50,6 +51,7 @@ def add_key(
 
 def save_key(tx: Transaction, key: Key) -> None:
     """All but its secret, and what it has spent and holds."""
+    tx.lock(*key.scopes)
     tx.run(
         """update keys set name = ?, budget = ?, period = ?, renews_at = ?, uncounted = ?, expires_at = ?,
         revoked_at = ?, models = ?, tpm = ?, rpm = ?, user_budget = ?, user_period = ? where id = ?""",
@@ -61,6 +63,7 @@ def save_key(tx: Transaction, key: Key) -> None:
 
 def replace_secret(tx: Transaction, key: Key, digest: str, hint: str, old_expires_at: float) -> None:
     """Sessions that the old secret opened end with it."""
+    tx.lock(*key.scopes)
     tx.run(
         "update keys set old_hash = hash, old_expires_at = ?, hash = ?, hint = ? where id = ?",
         *(old_expires_at, digest, hint, key.id),
@@ -82,15 +85,18 @@ def key_with_reference(tx: Transaction, team: Team, reference: str) -> Key | Non
 
 
 def revoke_keys_of(tx: Transaction, team: Team, now: float) -> None:
+    tx.lock(team.id)
     tx.run("update keys set revoked_at = ? where team_id = ? and revoked_at is null", now, team.id)
 
 
 def set_owner(tx: Transaction, key: Key, user_id: int) -> None:
+    tx.lock(*key.scopes)
     tx.run("update keys set owner_id = ? where id = ?", user_id, key.id)
 
 
 def copy_owner(tx: Transaction, user_id: int, email: str, team_ids: Collection[int]) -> None:
     """Writes on a person's keys who they are, and whether they may still use each key's team."""
+    tx.lock(person_scope(user_id))
     teams = ", ".join(f"{team_id:d}" for team_id in (-1, *team_ids))
     statement = f"""update keys set owner = ?, owner_left = case when team_id in ({teams}) then 0 else 1 end
         where owner_id = ?"""
@@ -129,9 +135,9 @@ def keys_to_renew(tx: Transaction, now: float) -> list[Key]:
 
 def forget_ended_budgets(tx: Transaction, now: float) -> None:
     """Of end users who have not been back since their period ended."""
-    statement = """delete from budgets where subject in (select subject from budgets
-        where renews_at <= ? and substr(subject, 1, 5) = 'user:' and held = '0' limit ?)"""
-    tx.run(statement, now, 10 * RENEWALS_AT_A_TIME)
+    ended = "renews_at <= ? and substr(subject, 1, 5) = 'user:' and held = '0'"
+    some = f"{ended} and subject in (select subject from budgets where {ended} limit 10000)"
+    tx.sweep("delete", "budgets", some, now, now)
 
 
 def deleted_teams_with_data(tx: Transaction) -> list[int]:

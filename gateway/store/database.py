@@ -11,6 +11,8 @@ from .. import extras
 from ..errors import SetupError, first_line
 from ..limits import limiter
 from ..limits.limiter import Share
+from . import account_change
+from .account_change import AccountChange
 from .backend import Backend, Query
 from .connections import Connections, unavailable
 from .look_ups import LookUps
@@ -64,11 +66,11 @@ class _Read:
 class Store:
     """The database. A read or write that it leaves unanswered raises StoreUnavailable within seconds."""
 
-    def __init__(self, location: Path | str, *, is_served: bool = False) -> None:
+    def __init__(self, location: Path | str, *, is_served: bool = False, may_upgrade: bool = False) -> None:
         self.location, self._is_served = location, is_served
         self.backend = _backend_for(location)
         with self._outages_as_setup_errors():
-            self.backend.migrate()
+            self.migrations_found = self.backend.migrate(may_upgrade=may_upgrade or is_served)
         self._connections = Connections(self.backend)
         self._readers = ThreadPoolExecutor(READERS, "tollway-read")
         # Not the event loop's own pool, which a frozen database would fill.
@@ -78,9 +80,11 @@ class Store:
             lambda queries: self.read(lambda tx: self.backend.read_ahead(tx.connection, queries))
         )
         self._health = Health()
-        self._writer = self._upkeep = Writer(self.backend, self._health)
+        self._writer = self._upkeep = self._accounts = Writer(self.backend, self._health)
         if self.backend.dialect != "sqlite":  # or teams would stay locked for the upkeep's round trips
             self._upkeep = Writer(self.backend, self._health)
+            # A change may wait for a long import, which must not stop heartbeats or make the worker unready.
+            self._accounts = Writer(self.backend, Health())
 
     @property
     def failing(self) -> bool:
@@ -88,15 +92,19 @@ class Store:
         return self._health.has_failed or self._writer.is_slow or self._upkeep.is_slow
 
     @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[Transaction]:
-        """For commands and threads, on a connection of its own. A read is a snapshot: it locks nothing."""
+    def transaction(self, *, write: bool = True, alone: bool = False) -> Iterator[Transaction]:
+        """For commands and threads, on a connection of its own. A read is a snapshot: it locks nothing.
+
+        A write is an `AccountChange`; or, `alone`, it shuts out every other writer.
+        """
         with self._outages_as_setup_errors(), closing(self.backend.connect()) as connection:
+            tx = Transaction(connection, self.backend.dialect)
             if write:
-                self.backend.begin_write(connection, None)
+                self.backend.begin_write(connection, None if alone else [account_change.SCOPE])
                 self.backend.read_ahead(connection, ())
             else:
                 self.backend.begin_snapshot(connection)
-            yield Transaction(connection, self.backend.dialect)
+            yield AccountChange(tx, self.backend) if write and not alone else tx
             connection.execute("commit")
 
     async def read(
@@ -129,7 +137,10 @@ class Store:
 
         def on_snapshot(tx: Transaction) -> T:
             self.backend.begin_snapshot(tx.connection)
-            return work(tx)
+            try:
+                return work(tx)
+            finally:
+                self.backend.end_snapshot(tx.connection)
 
         def run() -> T:
             with self._outages_as_setup_errors(), closing(self.backend.connect()) as connection:
@@ -144,12 +155,16 @@ class Store:
     def write(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> "asyncio.Future[T]":
-        """Queues the work at once. It runs even if the future is cancelled, and is undone if it raises."""
-        return self.write_within(None, work, *args, **kwargs)
+        """Queues an `AccountChange`. It runs even if the future is cancelled, and is undone if it raises."""
+
+        def change(tx: Transaction) -> T:
+            return work(AccountChange(tx, self.backend), *args, **kwargs)
+
+        return self._accounts.enqueue([account_change.SCOPE], change, None)
 
     def write_within(
         self,
-        scope: int | tuple[int, ...] | None,
+        scope: int | tuple[int, ...],
         work: Callable[Concatenate[Transaction, P], T],
         /,
         *args: P.args,
@@ -160,7 +175,7 @@ class Store:
         A negative scope is no team's. Its writes keep no order with those of teams.
         """
         scopes = (scope,) if isinstance(scope, int) else scope
-        writer = self._upkeep if scopes and scopes[0] < 0 else self._writer
+        writer = self._upkeep if scopes[0] < 0 else self._writer
         return writer.enqueue(scopes, lambda tx: work(tx, *args, **kwargs), None)
 
     def post(
@@ -173,7 +188,7 @@ class Store:
         return self._writer.enqueue(scopes, work, reads)
 
     def close(self) -> None:
-        for writer in {self._writer, self._upkeep}:
+        for writer in {self._writer, self._upkeep, self._accounts}:
             writer.close()
         self._connections.interrupt()
         for pool in (self._readers, self._scanners):

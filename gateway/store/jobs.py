@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from .rows import NO_LABELS, Labels
 from .transaction import Transaction
@@ -22,6 +22,15 @@ class Lease:
     end_user: str | None = None
     tags: str | None = None
     user_is_fixed: int = 0
+
+
+class Waiting(NamedTuple):
+    """A job that is due."""
+
+    kind: str
+    parent: str
+    object_id: str
+    team_id: int
 
 
 # The kind of a row that keeps the token of a run whose job was stopped, until that run has learned so.
@@ -76,39 +85,36 @@ def was_stopped(tx: Transaction, lease: Lease) -> bool:
 
 def forget_stopped(tx: Transaction, now: float) -> None:
     """Of runs whose workers have died."""
-    tx.run("delete from jobs where kind = ? and due_at < ?", _STOPPED, now)
+    tx.sweep("delete", "jobs", "kind = ? and due_at < ?", _STOPPED, now)
 
 
-def is_due(tx: Transaction, kind: str, now: float, but_for: Collection[int] = ()) -> bool:
-    return _longest_waiting(tx, kind, now, but_for) is not None
+def is_due(tx: Transaction, kind: str, now: float) -> bool:
+    return _longest_waiting(tx, kind, now, ()) is not None
 
 
-def _longest_waiting(tx: Transaction, kind: str, now: float, but_for: Collection[int]) -> Any:
-    due = """select kind, parent, object_id, team_id, key_id, failures, end_user, tags, user_is_fixed
-        from jobs where kind = ? and due_at <= ?"""
+def _longest_waiting(tx: Transaction, kind: str, now: float, but_for: Collection[int]) -> Waiting | None:
+    due = "select kind, parent, object_id, team_id from jobs where kind = ? and due_at <= ?"
     others = f"and team_id not in ({', '.join('?' * len(but_for))})" if but_for else ""
-    return tx.one(f"{due} {others} order by due_at limit 1", kind, now, *but_for)
+    row = tx.one(f"{due} {others} order by due_at limit 1", kind, now, *but_for)
+    return Waiting(*row) if row else None
 
 
-def take(
-    tx: Transaction, kind: str, running: Mapping[int, int], most: int, token: str, now: float, until: float
-) -> Lease | None:
+def next_due(tx: Transaction, kind: str, running: Mapping[int, int], most: int, now: float) -> Waiting | None:
     """The longest-waiting job of the teams that have the fewest running, if that is fewer than `most`."""
-    row = None
     for level in sorted({0, *(count for count in running.values() if count < most)}):
-        if row := _longest_waiting(tx, kind, now, [team for team in running if running[team] > level]):
-            break
-    if row is None:
-        return None
-    tx.run(
-        f"update jobs set token = ?, due_at = ? where {_ONE}",
-        token,
-        until,
-        row.kind,
-        row.parent,
-        row.object_id,
+        if job := _longest_waiting(tx, kind, now, [team for team in running if running[team] > level]):
+            return job
+    return None
+
+
+def take(tx: Transaction, job: Waiting, token: str, now: float, until: float) -> Lease | None:
+    """None if another worker was quicker."""
+    row = tx.one(
+        f"""update jobs set token = ?, due_at = ? where {_ONE} and team_id = ? and due_at <= ?
+        returning kind, parent, object_id, team_id, key_id, failures, token, end_user, tags, user_is_fixed""",
+        *(token, until, *job, now),
     )
-    return Lease(**row._asdict(), token=token)
+    return Lease(*row) if row else None
 
 
 def renew(tx: Transaction, lease: Lease, until: float) -> bool:
@@ -119,7 +125,7 @@ def renew(tx: Transaction, lease: Lease, until: float) -> bool:
 
 def renew_all(tx: Transaction, tokens: Collection[str], until: float) -> dict[str, bool]:
     """The runs that no other worker has replaced, and whether each was stopped."""
-    marks = ", ".join("?" * len(tokens))  # one statement, since every other writer waits meanwhile
+    marks = ", ".join("?" * len(tokens))  # one statement, since their teams wait meanwhile
     rows = tx.run(
         f"update jobs set due_at = ? where token in ({marks}) returning token, kind", until, *tokens
     )

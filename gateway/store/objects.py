@@ -23,6 +23,7 @@ _AT_A_TIME = 100
 PROBE_PREFIX = "replica-"  # of a blob's name; see replicas.py
 BACKUP_PREFIX = "backup-"  # of a running backup's id among the workers
 BACKUP_PRESUMED_DEAD = 20
+BLOBS_SCOPE = -3  # no team's, so that the upkeep of blobs holds up no request
 # Many rows are read without the text of the large ones, each of which is fetched when it is needed.
 _SMALL = "case when size - blob_size < 65536 then {0} end as {0}"
 _SMALL_COLUMNS = _COLUMNS.replace("data, private", f"{_SMALL.format('data')}, {_SMALL.format('private')}")

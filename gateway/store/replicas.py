@@ -14,10 +14,10 @@ from ..errors import BlobsNotShared, StoreUnavailable
 from . import objects
 from .blobs import Blobs
 from .database import Store
+from .objects import BLOBS_SCOPE
 
 RENEW_EVERY = 4
 PROBE_LIFETIME = 20
-_SCOPE = -3  # no team's, so that a renewal holds up no request
 log = logging.getLogger(__name__)
 
 
@@ -56,13 +56,13 @@ class Replicas:
     async def withdraw(self) -> None:
         if self._probe:
             with suppress(StoreUnavailable):
-                await self._store.write(objects.expedite_blob_deletion, self._probe)
+                await self._store.write_within(BLOBS_SCOPE, objects.expedite_blob_deletion, self._probe)
 
     async def _renew(self) -> None:
         now = clock.now()
         if self._probe is not None:
             is_renewed = await self._store.write_within(
-                _SCOPE, objects.postpone_probe, self._probe, now, now + PROBE_LIFETIME
+                BLOBS_SCOPE, objects.postpone_probe, self._probe, now, now + PROBE_LIFETIME
             )
             if is_renewed:
                 return
@@ -70,7 +70,9 @@ class Replicas:
         name = objects.PROBE_PREFIX + secrets.token_hex(8)
         await self._blobs.put(name, BytesIO())
         self._probe = name
-        await self._store.write(objects.schedule_blob_deletion, name, clock.now() + PROBE_LIFETIME)
+        await self._store.write_within(
+            BLOBS_SCOPE, objects.schedule_blob_deletion, name, clock.now() + PROBE_LIFETIME
+        )
 
     def _warn(self) -> None:
         if not self._has_warned:

@@ -23,6 +23,11 @@ class Labels(NamedTuple):
 NO_LABELS = Labels()
 
 
+def person_scope(user_id: int) -> int:
+    """What is locked to write their budget or their keys. A team's scope is its id, and lies below."""
+    return (1 << 40) + user_id
+
+
 @dataclass(slots=True)
 class Team:
     """An account with a balance and rate limits, which its keys share."""
@@ -99,6 +104,11 @@ class Key(Budget):
     owner_left: bool = False  # they are disabled, or have no role in its team
     user_budget: int | None = None  # for each of its end users
     user_period: Period | None = None
+
+    @property
+    def scopes(self) -> tuple[int, ...]:
+        """What a write of its spending locks. A person may have keys in several teams."""
+        return (self.team.id,) if self.owner_id is None else (self.team.id, person_scope(self.owner_id))
 
 
 @dataclass(frozen=True, slots=True)

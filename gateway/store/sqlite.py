@@ -12,7 +12,7 @@ from filelock import FileLock
 from ..errors import DiskFull
 from . import backend, disk
 from .backend import Connection, Dialect, Query, row_type
-from .migrations import MIGRATIONS, Migration, refuse_newer
+from .migrations import MIGRATIONS, Migration, pending
 
 _LOG_SIZE = 8 * 2**20  # twice what it holds between checkpoints
 
@@ -69,14 +69,14 @@ class SQLite:
         connection.execute(f"pragma journal_size_limit = {_LOG_SIZE}")
         return connection
 
-    def migrate(self) -> None:
+    def migrate(self, *, may_upgrade: bool) -> list[str]:
         self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(f"{self._path}.lock"), closing(self.connect()) as connection:
             connection.execute("pragma journal_mode = wal")
             applied = _applied(connection)
-            refuse_newer(self.name, applied)
-            if len(applied) < len(MIGRATIONS):
+            if pending(self.name, applied, connection):
                 _apply_migrations(connection)
+            return applied
 
     def empty_log(self) -> None:
         """The write-ahead log keeps old pages, with what callers have deleted, until it is cut short."""
@@ -85,6 +85,9 @@ class SQLite:
 
     def begin_write(self, connection: Connection, scopes: Collection[int] | None) -> None:
         connection.execute("begin immediate")
+
+    def lock_more(self, connection: Connection, scopes: Collection[int] | None) -> bool:
+        return False
 
     def read_ahead(self, connection: Connection, queries: Iterable[Query]) -> dict[Query, list[Any]]:
         return {}
@@ -97,6 +100,9 @@ class SQLite:
 
     def begin_snapshot(self, connection: Connection) -> None:
         connection.execute("begin")
+
+    def end_snapshot(self, connection: Connection) -> None:
+        """Closing ends it."""
 
     def interrupt(self, connection: Connection) -> None:
         with suppress(sqlite3.ProgrammingError):  # closed meanwhile

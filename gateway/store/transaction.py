@@ -172,8 +172,25 @@ class Transaction:
         stream = getattr(self.connection, "stream", self.connection.execute)
         return iter(stream(statement, values))
 
+    def lock(self, *scopes: int) -> bool:
+        """True if their rows could change until now. Only an `AccountChange` begins without its locks."""
+        return False
+
+    def note_new(self, scope: int) -> None:
+        """No other writer can see this team or person yet, so it needs no lock."""
+
+    def sweep(self, change: str, table: str, condition: str, *values: object) -> None:
+        """Updates or deletes rows of many teams, without their locks. A row in use is left for next time."""
+        if self.dialect == "postgres":
+            condition = (
+                f"ctid = any(array(select ctid from {table} where {condition} for update skip locked))"
+            )
+        head = f"delete from {table}" if change == "delete" else f"update {table} {change}"
+        self.run(f"{head} where {condition}", *values)
+
     def add_team(self, name: str, now: float) -> Team:
         added = self.one("insert into teams (name, created_at) values (?, ?) returning id", name, now)
+        self.note_new(added.id)
         return Team(added.id, name, 0, 0, 0, None, None)
 
     def team(self, team_id: int) -> Team:
@@ -187,6 +204,7 @@ class Transaction:
         return [team_from(row) for row in self.run(f"select {TEAM_COLUMNS} from teams t order by t.id")]
 
     def add_top_up(self, team: Team, amount: int, now: float) -> None:
+        self.lock(team.id)
         team.credit += amount
         team.spent_at_credit = team.spent
         self.run("insert into top_ups (team_id, at, amount) values (?, ?, ?)", team.id, now, str(amount))
@@ -269,7 +287,7 @@ class Transaction:
         )
 
     def forget_workers(self, silent_since: float) -> None:
-        self.run("delete from workers where seen_at < ?", silent_since)
+        self.sweep("delete", "workers", "seen_at < ?", silent_since)
 
     def orphaned_holds(self, silent_since: float) -> list[Hold]:
         """Those whose worker's heartbeat has stopped."""
@@ -312,8 +330,8 @@ class Transaction:
         return quota.used, quota.resets_at
 
     def forget_old_windows(self, now: float, traffic_before: float) -> None:
-        self.run("delete from quotas where resets_at <= ?", now)
-        self.run("delete from traffic where second < ?", traffic_before)
+        self.sweep("delete", "quotas", "resets_at <= ?", now)
+        self.sweep("delete", "traffic", "second < ?", traffic_before)
 
     def total(self, name: str) -> int:
         row = self.one("select amount from totals where name = ?", name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from .management import Page
+from .rows import person_scope
 from .transaction import Transaction
 
 Role = Literal[
@@ -124,7 +125,9 @@ def for_scim(
 
 def add(tx: Transaction, email: str, now: float) -> Person:
     statement = f"insert into users (email, created_at) values (?, ?) returning {', '.join(_COLUMNS)}"
-    return Person(*tx.one(statement, email, now))
+    person = Person(*tx.one(statement, email, now))
+    tx.note_new(person_scope(person.id))
+    return person
 
 
 def save(tx: Transaction, person: Person) -> None:

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class _Write:
     """A queued write, and its result or error once the writer thread has run it."""
 
-    scopes: Collection[int] | None
+    scopes: Collection[int]
     work: Callable[[Transaction], Any]
     future: "asyncio.Future[Any]"
     reads: Sequence[Query] | None  # of a ledger update; None for any other write
@@ -93,7 +93,7 @@ class Writer:
         return self._idle_checks >= CHECKS_UNTIL_UNREADY
 
     def enqueue(
-        self, scopes: Collection[int] | None, work: Callable[[Transaction], T], reads: Sequence[Query] | None
+        self, scopes: Collection[int], work: Callable[[Transaction], T], reads: Sequence[Query] | None
     ) -> "asyncio.Future[T]":
         loop = asyncio.get_running_loop()
         future = loop.create_future()
@@ -182,13 +182,11 @@ class Writer:
                 return
 
     def _commit(self, batch: _Batch) -> None:
-        scopes = {scope for write in batch.writes for scope in write.scopes or ()}
-        unscoped = any(write.scopes is None for write in batch.writes)
-
+        scopes = {scope for write in batch.writes for scope in write.scopes}
         groups = [list(group) for _, group in groupby(batch.writes, lambda write: write.reads is None)]
 
         def begin(tx: Transaction) -> tuple[Transaction, dict[Query, list[Any]]]:
-            self._backend.begin_write(tx.connection, None if unscoped else scopes)
+            self._backend.begin_write(tx.connection, scopes)
             return tx, self._open_group(tx, groups[0])
 
         try:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ... import __version__
 from ...conformance.cli import command as conformance
 from ...gateway.errors import TollwayError
 from . import accounts, config, connect, importing, key_import, keys, log, revenue, statement, store, users
@@ -37,7 +38,7 @@ class _Main(click.Group):
         importing.importing,
     ],
 )
-@click.version_option(package_name="tollway")
+@click.version_option(__version__)
 def main() -> None:
     """Tollway, an LLM gateway. Every command works while the server runs."""
 

@@ -55,7 +55,7 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(_listen(host, port))
         blobs = blobs_for(config.storage, data)
-        store = cleanup.enter_context(closing(Store(database)))
+        store = cleanup.enter_context(closing(Store(database, may_upgrade=True)))
         if config.storage.url and (data / "blobs").exists():
             startup.check_files_are_reachable(store, blobs, data)
         if upstream:

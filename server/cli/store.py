@@ -1,4 +1,4 @@
-"""`tollway store`: backing up, and moving to another database."""
+"""`tollway store`: migrating, backing up, and moving to another database."""
 
 import asyncio
 import os
@@ -11,9 +11,10 @@ from pathlib import Path
 
 import click
 
+from ... import __version__
 from ...gateway import clock
 from ...gateway.errors import SetupError, StoreUnavailable
-from ...gateway.store import objects
+from ...gateway.store import migrations, objects
 from ...gateway.store.blobs import Blobs, FolderBlobs
 from ...gateway.store.copying import BlobUse, blobs_in_use, copy_store, require_empty
 from ...gateway.store.database import Store
@@ -24,7 +25,20 @@ RENEW_EVERY = 3
 
 @click.group()
 def store() -> None:
-    """Back up the store, or move it."""
+    """Migrate the store, back it up, or move it."""
+
+
+@store.command()
+@takes_places
+def migrate(places: Places) -> None:
+    """Bring the store's schema up to this release. On PostgreSQL, only this and `serve` do so."""
+    with closing(Store(places.database, may_upgrade=True)) as opened:
+        name, found = opened.backend.name, opened.migrations_found
+    for migration in migrations.MIGRATIONS:
+        if migration.name not in found:
+            click.echo(f"Applied {migration.name}")
+    schema = "a later release's schema, which is usable by" if migrations.unknown(found) else "the schema of"
+    click.echo(f"{name} has {schema} Tollway {__version__}.")
 
 
 @store.command()
@@ -41,7 +55,7 @@ def backup(places: Places, folder: Path) -> None:
             # The database goes first, since SQLite's log grows for as long as a snapshot is open.
             with source.transaction(write=False) as snapshot, closing(Store(unfinished)) as copy:
                 used = blobs_in_use(snapshot)
-                with copy.transaction() as target:
+                with copy.transaction(alone=True) as target:
                     copy_store(snapshot, target)
             missing = asyncio.run(_copy_blobs(used, places.blobs(), FolderBlobs(folder / "blobs")))
         unfinished.rename(folder / "tollway.db")
@@ -93,7 +107,7 @@ def move(places: Places, url: str, to_data: Path | None) -> None:
             # The files go first, so that the database is committed only once they are there.
             absent = used if blobs == own else asyncio.run(_copy_blobs(used, own, blobs))
             missing = asyncio.run(_copy_blobs(absent, blobs, None))  # they may be there already
-            with copy.transaction() as target:
+            with copy.transaction(alone=True) as target:
                 copy_store(snapshot, target)
     files = len(used) - len(missing)
     click.echo(f"Copied the store and {files} files. Now set TOLLWAY_DATABASE_URL to the new database.")
@@ -103,7 +117,14 @@ def move(places: Places, url: str, to_data: Path | None) -> None:
 def _open_source(places: Places) -> Store:
     if isinstance(places.database, Path) and not places.database.exists():
         raise SetupError(f"there is no store at {places.database}")
-    return Store(places.database)
+    source = Store(places.database)
+    if migrations.unknown(source.migrations_found):
+        source.close()
+        raise SetupError(
+            f"{source.backend.name} was migrated by a newer Tollway, whose data this one would leave out; "
+            "make the copy with that release"
+        )
+    return source
 
 
 @contextmanager

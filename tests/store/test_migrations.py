@@ -4,6 +4,7 @@ import ast
 import hashlib
 from pathlib import Path
 
+from tollway import __version__
 from tollway.gateway.store import migrations
 from tollway.gateway.store.migrations import MIGRATIONS
 
@@ -40,3 +41,8 @@ def test_each_migration_has_a_file_that_imports_nothing():
     for file in FILES:
         nodes = ast.walk(ast.parse(file.read_text()))
         assert not any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes), file.name
+
+
+def test_after_the_first_rolling_release_a_new_migration_says_which_release_can_use_it():
+    if __version__ != "0.3.0":
+        assert all(each.usable_by for each in MIGRATIONS if each.name not in RELEASED)

@@ -147,7 +147,7 @@ class Deployment:
     @contextmanager
     def transaction(self):
         """Direct access to the store, which shuts out the server's writes meanwhile."""
-        with closing(Store(self.database)) as store, store.transaction() as tx:
+        with closing(Store(self.database)) as store, store.transaction(alone=True) as tx:
             if tx.dialect == "postgres":  # a test may keep the lock for longer than a replica may
                 tx.run("set local idle_in_transaction_session_timeout = 0")
             yield tx

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -28,7 +29,7 @@ class PostgresServer:
             shutil.chown(self._folder, self._user)
         self._programs = from_conda_forge("postgresql", "pgvector", cache=cache)
         [port] = free_ports(1)
-        self.url = f"postgresql://tollway@127.0.0.1:{port}/postgres"
+        self.port, self.url = port, f"postgresql://tollway@127.0.0.1:{port}/postgres"
         settings = (f"port={port}", "listen_addresses=127.0.0.1", "unix_socket_directories=", *settings)
         self._options = " ".join(f"-c {setting}" for setting in settings)
         self._run(
@@ -106,6 +107,41 @@ def s3_server():
             eventually(lambda: process.poll() is not None or has_bucket(), timeout=120)
             assert process.poll() is None, Path(folder, "log").read_text()
             yield url
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def pgbouncer(server):
+    """Debian's PgBouncer in transaction mode, with few connections, which it takes in turn. Gives its URL."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "install PgBouncer, such as Debian's package pgbouncer"
+    [port] = free_ports(1)
+    settings = f"""[databases]
+* = host=127.0.0.1 port={server.port} user=tollway
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 10
+server_round_robin = 1
+"""
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
+        Path(folder, "pgbouncer.ini").write_text(settings)
+        user = ["--user", "nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
+        process = subprocess.Popen([program, *user, "pgbouncer.ini"], cwd=folder, stdout=log, stderr=log)
+        try:
+            eventually(lambda: process.poll() is not None or is_listening())
+            assert process.poll() is None, Path(folder, "log").read_text()
+            yield f"postgresql://tollway@127.0.0.1:{port}/postgres"
         finally:
             process.kill()
             process.wait()

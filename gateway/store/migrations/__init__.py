@@ -1,13 +1,17 @@
 """The schema, as an ordered list of migrations.
 
 Each has a file of its own, which imports nothing and never changes once it is released.
+
+A migration leaves the schema usable by the release before its own, so that replicas can be upgraded one at a
+time, and rolled back. It says so in the store, where that release looks up a name that it does not know.
 """
 
 import re
 from dataclasses import dataclass
 
+from .... import __version__
 from ...errors import SetupError
-from ..backend import Dialect
+from ..backend import Connection, Dialect
 from . import (
     m001_ledger,
     m002_resources,
@@ -28,6 +32,7 @@ from . import (
     m017_shop,
     m018_provider_costs,
     m019_secrets,
+    m020_rolling,
 )
 
 _POSTGRES_TYPES = {
@@ -48,11 +53,13 @@ class Migration:
     statements: tuple[str, ...] = ()  # for both databases, written with SQLite's types
     sqlite: tuple[str, ...] = ()
     postgres: tuple[str, ...] = ()
+    usable_by: str | None = None  # the oldest release that can use the store afterwards; 0.3.0 at the least
 
     def statements_for(self, dialect: Dialect) -> tuple[str, ...]:
+        note = [f"insert into usable_by values ('{self.name}', '{self.usable_by}')"] if self.usable_by else []
         if dialect == "sqlite":
-            return (*self.statements, *self.sqlite)
-        return (*map(_with_postgres_types, self.statements), *self.postgres)
+            return (*self.statements, *self.sqlite, *note)
+        return (*map(_with_postgres_types, self.statements), *self.postgres, *note)
 
 
 MIGRATIONS = [
@@ -82,12 +89,31 @@ MIGRATIONS = [
         m018_provider_costs.POSTGRES,
     ),
     Migration("m019_secrets", m019_secrets.STATEMENTS),
+    Migration("m020_rolling", m020_rolling.STATEMENTS),
 ]
 
 
-def refuse_newer(store_name: str, applied: list[str]) -> None:
-    if set(applied) - {migration.name for migration in MIGRATIONS}:
-        raise SetupError(f"{store_name} was written by a newer Tollway; upgrade to open it")
+def unknown(applied: list[str]) -> set[str]:
+    """Those of a later release."""
+    return set(applied) - {migration.name for migration in MIGRATIONS}
+
+
+def pending(store_name: str, applied: list[str], connection: Connection) -> list[Migration]:
+    """Those that the store lacks. Raises if a later release has left it unusable by this one."""
+    missing = [migration for migration in MIGRATIONS if migration.name not in applied]
+    if later := unknown(applied):
+        notes = {} if missing else dict(connection.execute("select migration, oldest from usable_by"))
+        if not later <= notes.keys():
+            raise SetupError(f"{store_name} was written by a newer Tollway; upgrade to open it")
+        if release(needed := max((notes[name] for name in later), key=release)) > release(__version__):
+            message = f"was written by a newer Tollway, and needs {needed} or later; this is {__version__}"
+            raise SetupError(f"{store_name} {message}")
+    return missing
+
+
+def release(version: str) -> list[int]:
+    """A version, as it sorts."""
+    return [int(part) for part in version.split(".")]
 
 
 def _with_postgres_types(statement: str) -> str:
