@@ -1,9 +1,14 @@
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY . /source
-RUN pip install --no-cache-dir "/source[all]" \
-    && useradd --create-home tollway \
-    && install -d -o tollway /data
-USER tollway
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[all]"
+
+# Fetched now, so that a container downloads nothing before it can count tokens.
+ENV TIKTOKEN_CACHE_DIR=/opt/tiktoken
+RUN python -c "import tiktoken; tiktoken.get_encoding('o200k_base'); tiktoken.get_encoding('cl100k_base')"
+
+RUN useradd --create-home --uid 1000 tollway && install -d -o tollway /data
+# A number, by which Kubernetes can tell that it is not root.
+USER 1000
 ENV TOLLWAY_DATA=/data TOLLWAY_CACHE=/data/cache HF_HOME=/data/huggingface
 VOLUME /data
 EXPOSE 8400
