@@ -54,7 +54,6 @@ class Deployment:
     shop: Shop
     secret: bytes  # signs what callers are given to send back
     changes: Changes = field(default_factory=Changes)
-    running_jobs: set[str] = field(default_factory=set)  # the ids of their objects
 
     def __post_init__(self) -> None:
         self.ledger.till = Till.of(self.config, self.public_url)

@@ -142,6 +142,7 @@ class RateLimited(Refusal):
     status = 429
     type = "rate_limit_error"
     code = "rate_limit_exceeded"
+    needed: int | None = None  # the free credit that would let it in, if others' holds are in the way
 
 
 class OutOfCredit(Refusal):

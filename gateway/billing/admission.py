@@ -38,6 +38,7 @@ class Admission:
             raise holds.credit_held()
         while isinstance(verdict := await self._admit(claim), Blocked):
             if not await self._wait_out(verdict, time.monotonic() - started):
+                verdict.refusal.needed = verdict.needed or None
                 raise verdict.refusal
         if isinstance(verdict, Undecided):
             return None

@@ -14,7 +14,7 @@ from .. import clock
 from ..background import Background
 from ..errors import CallerLeft, DiskFull, Refusal, StoreUnavailable
 from ..logs import log_failure
-from ..store import jobs
+from ..store import changes, jobs
 from ..store.backend import Query
 from ..store.database import Store
 from ..store.ledger_batch import rows_for_budgets, rows_for_settlement
@@ -48,6 +48,7 @@ def sweep(tx: Transaction, now: float) -> bool:
     has_more = renewals.renew_due(tx, now)
     tx.forget_workers(now - PRESUMED_DEAD)
     jobs.forget_stopped(tx, now)
+    changes.forget_old(tx, now)
     bring_back(tx, now)
     tx.forget_old_windows(now, now - 2 * MINUTE)
     return has_more

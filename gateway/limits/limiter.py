@@ -67,6 +67,14 @@ class Share:
         self.reserved += size
         self.is_heavy |= self.reserved >= HEAVY
 
+    def try_reserve(self, size: int) -> bool:
+        """False if it would have to wait."""
+        if has_room := self._limiter.memory.has_room(self.team_id, size):
+            self._limiter.memory.take(self.team_id, size)
+            self.reserved += size
+            self.is_heavy |= self.reserved >= HEAVY
+        return has_room
+
     def grow_to(self, size: int) -> None:
         """For what is in memory already. It may pass the team's half, and never waits."""
         memory, more = self._limiter.memory, size - self.reserved

@@ -6,8 +6,9 @@ from itertools import islice
 from ..store.objects import Stored
 from .objects import Kind, Repository, Storage, children_of
 
-READ_EVERY = 0.02  # while the job is not on this worker, where its writes would wake the reader
-LONGEST_SLEEP = 1
+LONGEST_SLEEP = (
+    120  # seconds; a change wakes the reader, unless this worker was cut off until its note had gone
+)
 BATCH = 50  # chunks that are read at a time
 
 EVENT_CHUNKS: Kind[str] = Kind("stream's events", "parcel_")
@@ -28,7 +29,7 @@ async def read_chunks(
     storage: Storage, job_id: str, owner_id: str, is_open: Callable[[Repository], object], after: str = ""
 ) -> AsyncGenerator[list[Stored[str]]]:
     """Gives the owner's chunks as the job adds them, until no more can come."""
-    deployment = storage.deployment
+    changes = storage.deployment.changes
 
     def unread(repo: Repository) -> list[Stored[str]] | None:
         may_grow = is_open(repo)  # asked first, or the last chunk could arrive between the two reads
@@ -36,11 +37,10 @@ async def read_chunks(
         return chunks if chunks or may_grow else None
 
     while True:
-        changed = deployment.changes.next(children_of(owner_id))
+        changed = changes.next(children_of(owner_id)), changes.next_anywhere(job_id)
         if (chunks := await storage.read(unread)) is None:
             return
         if chunks:
             yield chunks
             after = chunks[-1].id
-        pause = LONGEST_SLEEP if job_id in deployment.running_jobs else READ_EVERY
-        await storage.scope.caller.wait(pause if len(chunks) < BATCH else 0, changed)
+        await storage.scope.caller.wait(LONGEST_SLEEP if len(chunks) < BATCH else 0, *changed)

@@ -28,7 +28,9 @@ from .routes import Routes
 LEASE = 15
 SPARE_PLACES = 8  # at least, of each kind
 PUBLISH_EVERY = 0.025  # a stream's events are gathered for so long, since each batch is a write to the store
-LOOK_EVERY = 0.2  # for what another worker has changed
+# Seconds between looks for what no note tells of. They lengthen, so that a long wait costs little.
+FIRST_LOOK, LONGEST_LOOK = 0.2, 5
+LONGEST_CREDIT_WAIT = 3600  # at a time
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,15 +50,23 @@ class JobStopped(CallerLeft):
 class Postpone(Exception):
     """Raised by a job to free its place, and be run again after so many seconds."""
 
-    def __init__(self, seconds: float, *, with_others: bool = False) -> None:
-        """`with_others` also postpones the key's waiting jobs of this kind, which would fare no better."""
-        self.seconds, self.with_others = seconds, with_others
+    def __init__(self, seconds: float, *, with_others: bool = False, needed: int | None = None) -> None:
+        """`with_others` also postpones the key's waiting jobs of this kind, which would fare no better.
+
+        With `needed`, it is run as soon as so much credit is free.
+        """
+        self.seconds, self.with_others, self.needed = seconds, with_others, needed
 
     @classmethod
     def after(cls, refusal: Refusal, until: float = math.inf) -> "Postpone | None":
         """Waits out a 429, if that can help and would be over by the time `until`."""
-        wait = refusal.retry_after if isinstance(refusal, RateLimited) and not refusal.final else None
-        return cls(wait, with_others=True) if wait is not None and clock.now() + wait < until else None
+        if not isinstance(refusal, RateLimited) or refusal.final or refusal.retry_after is None:
+            return None
+        if (left := until - clock.now()) <= refusal.retry_after:
+            return None
+        if refusal.needed:
+            return cls(min(left, LONGEST_CREDIT_WAIT), needed=refusal.needed)
+        return cls(refusal.retry_after, with_others=True)
 
 
 class Job(Storage, Generic[T, Private]):
@@ -125,26 +135,33 @@ class Job(Storage, Generic[T, Private]):
         If the team no longer wants the answer, the call ends as a stream does whose caller has left.
         """
 
+        caller, changes, has_reader = scope.caller, self.deployment.changes, True
+        news: asyncio.Future[None] = asyncio.Future()
+        changed: asyncio.Future[None] = asyncio.Future()
+        changed.set_result(None)  # it may have changed before anyone watched
+
         async def read() -> None:
             async with aclosing(batches):
                 async for batch in batches:
                     take(batch)
+                    if has_reader and not news.done():
+                        news.set_result(None)
 
-        reading, caller, has_reader = asyncio.create_task(read()), scope.caller, True
-        changed, look_at = self.deployment.changes.next(self.lease.object_id), time.monotonic() + LOOK_EVERY
+        reading = asyncio.create_task(read())
         try:
             while not caller.is_gone:
-                pause = PUBLISH_EVERY if has_reader else LOOK_EVERY
-                await asyncio.wait([reading, changed], timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([reading, changed, news], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([reading], timeout=PUBLISH_EVERY)
                 if reading.done():
                     break
                 try:
-                    if changed.done() or time.monotonic() >= look_at:
-                        changed = self.deployment.changes.next(self.lease.object_id)
-                        look_at = time.monotonic() + LOOK_EVERY
+                    if changed.done():
+                        changed = changes.next_anywhere(self.lease.object_id)
                         if not await self.read(is_wanted):
                             raise JobStopped
-                    has_reader = has_reader and await publish()
+                    if news.done():
+                        news = asyncio.Future()
+                        has_reader = has_reader and await publish()
                 except JobStopped:
                     caller.leave()
             await reading
@@ -153,21 +170,27 @@ class Job(Storage, Generic[T, Private]):
             await asyncio.gather(reading, return_exceptions=True)
 
     async def wait_for(
-        self, is_ready: Callable[[], Awaitable[object]], seconds: float, *subjects: str
+        self,
+        is_ready: Callable[[], Awaitable[object]],
+        seconds: float,
+        *subjects: str,
+        look: float = FIRST_LOOK,
     ) -> bool:
-        """False if the time is up first. A change to its object or the subjects, on this worker, wakes it."""
+        """False if the time is up first. A change to its object wakes it, or one here to the subjects."""
         give_up_at, changes = time.monotonic() + seconds, self.deployment.changes
         while True:
-            changed = [changes.next(each) for each in (self.lease.object_id, *subjects)]
+            changed = [changes.next_anywhere(self.lease.object_id), *map(changes.next, subjects)]
             if await is_ready():
                 return True
             if (left := give_up_at - time.monotonic()) <= 0:
                 return False
-            await asyncio.wait(changed, timeout=min(left, LOOK_EVERY), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(changed, timeout=min(left, look), return_when=asyncio.FIRST_COMPLETED)
+            look = min(1.2 * look, LONGEST_LOOK)
 
     def _fenced(self, repo: Repository) -> Repository:
         if not jobs.renew(repo.tx, self.lease, clock.now() + LEASE):
             raise JobStopped if jobs.was_stopped(repo.tx, self.lease) else LeaseLost
+        repo.touched.add(self.lease.object_id)
         return repo
 
 

@@ -1,7 +1,7 @@
 """Each team's stored objects: ids, paging, expiry and the quota. Another team's id is simply not found."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from operator import methodcaller
@@ -74,6 +74,8 @@ class Repository:
         self.team_id = team_id
         self.blobs_to_delete: list[str] = []
         self.changed: set[str] = set()  # subjects, for those who wait
+        self.touched: set[str] = set()  # objects that other workers are told of, if they have jobs
+        self.stopped: set[str] = set()  # objects whose jobs are gone
         self._labels = labels  # of the jobs that it starts
         self._quota = quota
         self._backend = backend
@@ -105,6 +107,7 @@ class Repository:
     def save(self, stored: Stored[Any, Any]) -> None:
         """`stored` must have been read in this transaction. The quota never stops work being recorded."""
         self.changed |= {stored.id, children_of(stored.parent)}
+        self.touched.add(stored.id)
         if growth := objects.save(self.tx, stored, self._check_growth):
             self.tx.add_to_total(self._total, growth)
         if stored.blob:
@@ -140,6 +143,11 @@ class Repository:
         if stored is None:
             raise NotFound(f"there is no {kind.name} {object_id[:100]!r}")
         return stored
+
+    def find_all(self, kind: Kind[T, Private], ids: Sequence[str]) -> dict[str, Stored[T, Private]]:
+        """Of small objects that stand alone."""
+        found = objects.find_all(self.tx, self.team_id, kind.name, ids)
+        return {stored.id: stored for stored in found if _is_live(kind, stored)}
 
     def each(
         self,
@@ -235,7 +243,8 @@ class Repository:
 
     def stop_job(self, stored: Stored[Any, Any]) -> None:
         """From now on, none of the job's writes succeeds."""
-        jobs.remove(self.tx, stored.kind, stored.parent, stored.id)
+        if jobs.remove(self.tx, stored.kind, stored.parent, stored.id):
+            self.stopped.add(stored.id)
 
 
 def children_of(object_id: str) -> str:
@@ -285,8 +294,9 @@ class Storage:
         """A scan whose objects stay in memory, which is reserved for them before they are read.
 
         Their size is not known beforehand, so a read that outgrows its room starts again with more.
+        Few reads run at once, so one that is not large may reserve afterwards, if it need not wait.
         """
-        share, room, size = self.scope.share, SMALL, 0
+        share, room, size = self.scope.share, LARGE, 0
         earlier = share.reserved
 
         def count(more: int) -> None:
@@ -303,9 +313,13 @@ class Storage:
 
         while True:
             try:
-                return await self.scan(counted)
+                found = await self.scan(counted)
+                if size <= SMALL or share.reserved > earlier or share.try_reserve(size):
+                    return found
+                del found
+                room, size = LARGE, 0
             except _OutOfRoom:
-                room, size = min(max(size + size // 8, 4 * room, LARGE), MAX_LOADED), 0
+                room, size = min(max(size + size // 8, 4 * room), MAX_LOADED), 0
             finally:
                 share.release(but=earlier + (size if size > SMALL else 0))
             await self.scope.reserve(room)
@@ -327,8 +341,10 @@ class Storage:
         self, work: Callable[[Repository], R], opened: list[Repository]
     ) -> Callable[[Transaction], R]:
         def record(tx: Transaction) -> R:
-            opened[:] = [self.repo(tx)]
-            return work(opened[0])
+            opened[:] = [repo := self.repo(tx)]
+            result = work(repo)
+            self.deployment.changes.note(tx, repo.touched, repo.stopped)
+            return result
 
         return record
 

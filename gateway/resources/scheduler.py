@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from .. import clock
@@ -14,6 +15,7 @@ from ..errors import CallerLeft, StoreUnavailable
 from ..logs import log_failure
 from ..store import jobs
 from ..store.transaction import Transaction
+from . import credit_waits
 from .jobs import LEASE, Job, LeaseLost, Postpone, Runner
 from .objects import JOBS_CHANGED, Kinds, remove_expired
 from .routes import Routes
@@ -35,7 +37,9 @@ class JobScheduler:
         self._background = Background()
 
     async def __aenter__(self) -> Self:
-        repeat = self._background.repeat
+        repeat, store = self._background.repeat, self._deployment.store
+        repeat("looking for other workers' changes", partial(self._deployment.changes.poll, store), 0)
+        repeat("waking jobs that wait for credit", self._wake_for_credit, credit_waits.POLL_EVERY)
         repeat("taking jobs", self._take_and_wait, 0)
         repeat("renewing leases", self._renew_leases, RENEW_EVERY)
         repeat("removing expired objects", lambda: remove_expired(self._deployment, self._kinds), POLL_EVERY)
@@ -51,10 +55,13 @@ class JobScheduler:
         await self._take_due_jobs()
         await asyncio.wait([changed], timeout=POLL_EVERY)
 
+    async def _wake_for_credit(self) -> None:
+        if await credit_waits.wake_those_that_fit(self._deployment.store):
+            self._deployment.changes.announce([JOBS_CHANGED])
+
     async def _take_due_jobs(self) -> None:
         store, now = self._deployment.store, clock.now()
-        due = await store.read(lambda tx: [kind for kind in self._runners if jobs.is_due(tx, kind, now)])
-        for name in due:
+        for name in await store.read(jobs.kinds_due, self._runners, now):
             runner = self._runners[name]
             while most := runner.places_for_a_team(running := self._running_by_team(name)):
                 if not (waiting := await store.read(jobs.next_due, name, running, most, clock.now())):
@@ -66,7 +73,6 @@ class JobScheduler:
                 job = Job[Any, Any](self._deployment, self._routes, self._kinds, lease)
                 task = self._background.start(f"the job of {lease.object_id}", self._run(runner, job))
                 self._running[task] = job
-                self._deployment.running_jobs.add(lease.object_id)
                 task.add_done_callback(self._ended)
 
     def _running_by_team(self, kind: str) -> Counter[int]:
@@ -75,7 +81,6 @@ class JobScheduler:
     def _ended(self, task: asyncio.Task[None]) -> None:
         job = self._running.pop(task)
         job.scope.share.release()
-        self._deployment.running_jobs.discard(job.lease.object_id)
         self._deployment.changes.announce([JOBS_CHANGED])
 
     async def _renew_leases(self) -> None:
@@ -97,7 +102,7 @@ class JobScheduler:
         store, lease = self._deployment.store, job.lease
 
         def release(tx: Transaction, pause: Postpone) -> None:
-            jobs.release(tx, lease, clock.now() + pause.seconds, job.failures)
+            jobs.release(tx, lease, clock.now() + pause.seconds, job.failures, pause.needed)
             if pause.with_others:
                 jobs.postpone_waiting(tx, lease, clock.now() + pause.seconds)
 

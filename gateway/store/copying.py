@@ -7,7 +7,7 @@ from . import objects
 from .transaction import Transaction
 from .vectors import index as vectors
 
-# In an order that satisfies references. Holds, workers and rate limits are transient.
+# In an order that satisfies references. Holds, workers, notes of changes and rate limits are transient.
 # The outbox is left out because its mail may hold sign-in links.
 TABLES = [
     "teams",

@@ -1,6 +1,6 @@
 """The SQL of jobs. `due_at` is when a job may next be taken: for a running one, its lease's end."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Waiting(NamedTuple):
 
 # The kind of a row that keeps the token of a run whose job was stopped, until that run has learned so.
 _STOPPED = "stopped"
+_MOST_NEEDED = 2**62  # that the column holds
+WOKEN_AT_A_TIME = 256  # of one payer's jobs
 _ONE = "kind = ? and parent = ? and object_id = ?"
 
 
@@ -54,7 +56,7 @@ def add(
         """insert into jobs (kind, parent, object_id, team_id, key_id, due_at, end_user, tags, user_is_fixed)
         values (?, ?, ?, ?, ?, ?, ?, ?, ?)
         on conflict (kind, parent, object_id) do update
-        set key_id = excluded.key_id, due_at = excluded.due_at, token = null, failures = 0,
+        set key_id = excluded.key_id, due_at = excluded.due_at, token = null, failures = 0, needed = null,
         end_user = coalesce(excluded.end_user, jobs.end_user), tags = coalesce(excluded.tags, jobs.tags),
         user_is_fixed = case when excluded.end_user is null then jobs.user_is_fixed
         else excluded.user_is_fixed end""",
@@ -63,9 +65,10 @@ def add(
     )
 
 
-def remove(tx: Transaction, kind: str, parent: str, object_id: str) -> None:
+def remove(tx: Transaction, kind: str, parent: str, object_id: str) -> bool:
+    """False if the object has no job."""
     _stop_run(tx, kind, parent, object_id)
-    tx.run(f"delete from jobs where {_ONE}", kind, parent, object_id)
+    return tx.run(f"delete from jobs where {_ONE}", kind, parent, object_id).rowcount > 0
 
 
 def _stop_run(tx: Transaction, *job: str) -> None:
@@ -92,6 +95,12 @@ def is_due(tx: Transaction, kind: str, now: float) -> bool:
     return _longest_waiting(tx, kind, now, ()) is not None
 
 
+def kinds_due(tx: Transaction, kinds: Collection[str], now: float) -> list[str]:
+    statement = f"""select column1 from (values {", ".join(["(?)"] * len(kinds))}) as kinds
+        where exists (select 1 from jobs where kind = column1 and due_at <= ?)"""
+    return [kind for (kind,) in tx.run(statement, *kinds, now)]
+
+
 def _longest_waiting(tx: Transaction, kind: str, now: float, but_for: Collection[int]) -> Waiting | None:
     due = "select kind, parent, object_id, team_id from jobs where kind = ? and due_at <= ?"
     others = f"and team_id not in ({', '.join('?' * len(but_for))})" if but_for else ""
@@ -110,7 +119,8 @@ def next_due(tx: Transaction, kind: str, running: Mapping[int, int], most: int, 
 def take(tx: Transaction, job: Waiting, token: str, now: float, until: float) -> Lease | None:
     """None if another worker was quicker."""
     row = tx.one(
-        f"""update jobs set token = ?, due_at = ? where {_ONE} and team_id = ? and due_at <= ?
+        f"""update jobs set token = ?, due_at = ?, needed = null
+        where {_ONE} and team_id = ? and due_at <= ?
         returning kind, parent, object_id, team_id, key_id, failures, token, end_user, tags, user_is_fixed""",
         *(token, until, *job, now),
     )
@@ -132,13 +142,40 @@ def renew_all(tx: Transaction, tokens: Collection[str], until: float) -> dict[st
     return {row.token: row.kind == _STOPPED for row in rows.fetchall()}
 
 
-def release(tx: Transaction, lease: Lease, due_at: float, failures: int) -> None:
-    tx.run(
-        "update jobs set token = null, due_at = ?, failures = ? where token = ?",
-        due_at,
-        failures,
-        lease.token,
+def release(tx: Transaction, lease: Lease, due_at: float, failures: int, needed: int | None = None) -> None:
+    """`needed` is the free credit at which it is to be woken sooner."""
+    statement = "update jobs set token = null, due_at = ?, failures = ?, needed = ? where token = ?"
+    tx.run(statement, due_at, failures, needed and min(needed, _MOST_NEEDED), lease.token)
+
+
+def payers_short_of_credit(tx: Transaction) -> list[tuple[int, str | None, int]]:
+    """Each key whose jobs wait for credit, and their least need; by end user, if those have budgets."""
+    statement = """select key_id, case when user_budget is not null then end_user end as payer, min(smallest)
+        from (select key_id, end_user, min(needed) as smallest from jobs where needed is not null
+            group by key_id, end_user) as waiting
+        join keys on keys.id = key_id group by key_id, payer order by min(smallest)"""
+    return tx.run(statement).fetchall()
+
+
+def short_of_credit(tx: Transaction, key_id: int, end_user: str | None) -> list[tuple[Waiting, int]]:
+    """Some of one such payer's jobs, each with its need: those nearest to giving up, then the smallest."""
+    statement = """select kind, parent, object_id, jobs.team_id, needed from jobs
+        join keys on keys.id = key_id
+        where key_id = ? and needed is not null and (user_budget is null or coalesce(end_user, '') = ?)"""
+    rows = (
+        row
+        for order, most in (("due_at", WOKEN_AT_A_TIME), ("needed", 1))
+        for row in tx.run(f"{statement} order by {order} limit {most}", key_id, end_user or "").fetchall()
     )
+    return [(Waiting(*row[:4]), row.needed) for row in dict.fromkeys(rows)]
+
+
+def wake(tx: Transaction, waiting: Iterable[Waiting], now: float) -> None:
+    statement = (
+        f"update jobs set due_at = ?, needed = null where {_ONE} and team_id = ? and needed is not null"
+    )
+    for job in waiting:
+        tx.defer(statement, (now, *job))
 
 
 def postpone_waiting(tx: Transaction, lease: Lease, until: float) -> None:

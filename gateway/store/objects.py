@@ -1,6 +1,6 @@
 """The SQL of stored objects, and of the blobs that are waiting to be removed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypedDict, cast
 
@@ -92,6 +92,50 @@ def _loaded(tx: Transaction, rows: list[Any]) -> Iterator[Stored[Any, Any]]:
         whole = row if row.data else tx.one(f"select {_COLUMNS} from objects where {_ONE}", *row[:4])
         if whole:
             yield _stored(whole)
+
+
+def find_all(tx: Transaction, team_id: int, kind: str, ids: Sequence[str]) -> list[Stored[Any, Any]]:
+    statement = f"""select {_COLUMNS} from objects
+        where team_id = ? and kind = ? and parent = '' and id in ({", ".join("?" * len(ids))})"""
+    return list(map(_stored, tx.run(statement, team_id, kind, *ids))) if ids else []
+
+
+def _whole(tx: Transaction, source: str, *values: object) -> list[Any]:
+    """A history of any length in two statements, of which the first tells its size.
+
+    `source` selects `{} as found`, which is a column of the objects that it reads.
+    """
+    if tx.before_loading:
+        total = tx.one(f"select sum(found) from ({source.format('size - blob_size')}) as history", *values)
+        tx.before_loading(int(total[0] or 0))
+    return tx.run(source.format("data"), *values).fetchall()
+
+
+def data_of_children(tx: Transaction, team_id: int, kind: str, parent: str) -> list[Any]:
+    """Oldest first."""
+    source = "select {} as found from objects where team_id = ? and kind = ? and parent = ? order by id"
+    return [loads(row.found.encode()) for row in _whole(tx, source, team_id, kind, parent)]
+
+
+def along_chain(
+    tx: Transaction, team_id: int, kind: str, last: str, child_kind: str, child_id: str
+) -> list[tuple[str, Any]]:
+    """Follows each object's `previous`. Gives their ids, first to last, each with the data of its child."""
+    previous = "json_extract(data, '$.previous')"
+    if tx.dialect == "postgres":
+        previous = """(data::json ->> 'previous') collate "C" """
+    # Subqueries and not joins, so that each step is a look-up by key, whatever the planner believes.
+    source = f"""with recursive chain (link, depth) as (
+            select id, 0 from objects where {_ONE}
+            union all
+            select (select {previous} from objects
+                where team_id = ? and kind = ? and parent = '' and id = link), depth + 1
+            from chain where link is not null)
+        select link,
+            (select {{}} from objects where team_id = ? and kind = ? and parent = link and id = ?) as found
+        from chain where link is not null order by depth desc"""
+    rows = _whole(tx, source, team_id, kind, "", last, team_id, kind, team_id, child_kind, child_id)
+    return [(row.link, row.found and loads(row.found.encode())) for row in rows]
 
 
 def last_id(tx: Transaction, team_id: int, kind: str, parent: str) -> str | None:

@@ -3,7 +3,7 @@
 from ..clock import MAX_SKEW
 from .transaction import Transaction
 
-LONGEST_POSTPONEMENT = 300  # seconds; no job or message waits longer at a time
+LONGEST_POSTPONEMENT = 300  # seconds; no message waits longer at a time, nor any job but for credit
 
 
 def bring_back(tx: Transaction, now: float) -> None:
@@ -14,4 +14,6 @@ def bring_back(tx: Transaction, now: float) -> None:
     tx.sweep("set at = ?", "holds", "at > ?", now, ahead)
     tx.sweep("set due_at = ?", "outbox", "due_at > ?", now, ahead + LONGEST_POSTPONEMENT)
     tx.sweep("set confirmed_at = ?", "outages", "confirmed_at > ?", now, ahead)
-    tx.sweep("set due_at = ?", "jobs", "due_at > ?", now + MAX_SKEW, now + LONGEST_POSTPONEMENT)
+    tx.sweep(
+        "set due_at = ?", "jobs", "due_at > ? and needed is null", now + MAX_SKEW, now + LONGEST_POSTPONEMENT
+    )

@@ -15,6 +15,7 @@ from .private import FileField, StoredTuning, TuningJob, TuningProgress
 from .records import add_event, mark_cancelled
 
 POLL_EVERY = 0.25
+LOOK_FOR_STOP = 2  # seconds; a command wakes the job, but a revoked key does not
 
 Command = Literal["train", "pause", "cancel"]
 
@@ -80,7 +81,7 @@ class Training:
         async def has_changed() -> bool:
             return await self.command() != command
 
-        await self.job.wait_for(has_changed, seconds)
+        await self.job.wait_for(has_changed, seconds, look=LOOK_FOR_STOP)
 
     async def update(self, change: Callable[[Repository, StoredTuning], object]) -> None:
         def write(repo: Repository) -> StoredTuning:

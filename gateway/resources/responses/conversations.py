@@ -60,7 +60,8 @@ def append(
 
 
 def read(repo: Repository, conversation_id: str) -> list[Item]:
-    return [row.data for row in repo.each(ITEMS, repo.get(CONVERSATIONS, conversation_id).id)]
+    conversation = repo.get(CONVERSATIONS, conversation_id)
+    return objects.data_of_children(repo.tx, repo.team_id, ITEMS.name, conversation.id)
 
 
 def find_item(repo: Repository, conversation_id: str, item_id: str) -> Stored[Item] | None:

@@ -12,7 +12,8 @@ from typing import TypedDict
 
 import orjson
 
-from ...errors import BadRequest
+from ...errors import BadRequest, NotFound
+from ...store import objects
 from ...store.objects import Stored
 from ..objects import SLICE, Kind, Repository
 from .items import Item, id_of, type_of, with_id
@@ -116,18 +117,19 @@ def items_in(repo: Repository, segment_id: str) -> list[Item]:
 
 
 def _chain(repo: Repository, segment_id: str | None) -> list[tuple[str, list[Item]]]:
-    chain = []
-    while segment_id:
-        content = repo.get(CONTENTS, _CONTENT_ID, segment_id)
-        chain.append((segment_id, content.data))
-        segment_id = repo.get(SEGMENTS, segment_id).data["previous"]
-    return chain[::-1]
+    if segment_id is None:
+        return []
+    chain = objects.along_chain(repo.tx, repo.team_id, SEGMENTS.name, segment_id, CONTENTS.name, _CONTENT_ID)
+    if not chain or any(items is None for _, items in chain):
+        raise NotFound(f"there is no {SEGMENTS.name} {segment_id!r}")
+    return chain
 
 
 def _longest_stored(repo: Repository, whole: HashedItems) -> tuple[Stored[Segment] | None, int, int]:
+    found = repo.find_all(SEGMENTS, [segment_id for segment_id, _, _ in whole.prefixes])
     for segment_id, length, size in whole.prefixes:
-        if found := repo.find(SEGMENTS, segment_id):
-            return found, length, size
+        if segment_id in found:
+            return found[segment_id], length, size
     return None, 0, 0
 
 

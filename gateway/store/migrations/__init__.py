@@ -33,6 +33,7 @@ from . import (
     m018_provider_costs,
     m019_secrets,
     m020_rolling,
+    m021_waiting,
 )
 
 _POSTGRES_TYPES = {
@@ -90,6 +91,7 @@ MIGRATIONS = [
     ),
     Migration("m019_secrets", m019_secrets.STATEMENTS),
     Migration("m020_rolling", m020_rolling.STATEMENTS),
+    Migration("m021_waiting", m021_waiting.STATEMENTS),
 ]
 
 

@@ -1,5 +1,6 @@
 """Runs: polled and streamed, with functions, and through limits, faults, cancelling and crashes."""
 
+import asyncio
 import threading
 from decimal import Decimal
 from itertools import groupby
@@ -246,7 +247,8 @@ def test_a_run_goes_on_when_its_caller_leaves_the_stream(gateway, upstream, gate
 def test_a_stream_that_falls_behind_is_dropped_and_the_run_goes_on(gateway, upstream, monkeypatch):
     monkeypatch.setattr(feed, "MAX_BACKLOG", 0)
     monkeypatch.setattr("tollway.gateway.resources.feeds.children_of", lambda _: "")  # it is not woken
-    monkeypatch.setattr("tollway.gateway.resources.feeds.READ_EVERY", 0.3)
+    monkeypatch.setattr("tollway.gateway.store.changes.Changes.next_anywhere", lambda *_: asyncio.Future())
+    monkeypatch.setattr("tollway.gateway.resources.feeds.LONGEST_SLEEP", 0.3)
     desk = Desk(gateway)
     with desk.runs.stream(**desk.both) as stream, pytest.raises(openai.APIError, match="too slowly"):
         stream.until_done()
