@@ -30,12 +30,13 @@ def open_streams(customer: Customer, count: int, stack: ExitStack, **fields: obj
     head = f"POST {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {customer.key}\r\n"
     head += f"content-type: application/json\r\ncontent-length: {len(content)}\r\n\r\n"
     address = "127.0.0.1", int(customer.url.rpartition(":")[2])
-    streams = [stack.enter_context(socket.create_connection(address)) for _ in range(count)]
-    for start in range(0, count, 20):
-        for stream in streams[start : start + 20]:
+    for left in range(count, 0, -20):
+        streams = [stack.enter_context(socket.create_connection(address)) for _ in range(min(left, 20))]
+        for stream in streams:
             stream.sendall(head.encode() + content)
-        if not all(stream.recv(12) == b"HTTP/1.1 200" for stream in streams[start : start + 20]):
-            raise click.ClickException("a stream was refused")
+        for stream in streams:
+            if not (answer := stream.recv(4096)).startswith(b"HTTP/1.1 200"):
+                raise click.ClickException(f"a stream was refused: {answer.decode()}")
 
 
 def short_of_credit(gateway: ProcessDeployment, count: int, _: ExitStack) -> int:
