@@ -27,9 +27,12 @@ def from_responses(stream):
     place = {"output_index": 0, "item_id": "msg_1", "content_index": 0}
     steps = [
         ("created", {"response": whole | {"status": "in_progress", "output": []}}),
-        ("output_item.added", {"output_index": 0, "item": item | {"content": []}}),
+        ("in_progress", {"response": whole | {"status": "in_progress", "output": []}}),
+        ("output_item.added", {"output_index": 0, "item": item | {"content": [], "status": "in_progress"}}),
         ("content_part.added", place | {"part": part | {"refusal": ""}}),
         *(("refusal.delta", place | {"delta": piece}) for piece in (NO[:5], NO[5:])),
+        ("refusal.done", place | {"refusal": NO}),
+        ("content_part.done", place | {"part": part}),
         ("output_item.done", {"output_index": 0, "item": item}),
         ("completed", {"response": whole}),
     ]
