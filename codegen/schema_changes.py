@@ -42,6 +42,12 @@ def shapes(document: Json, schema: Schema) -> list[Json]:
     own = {key: value for key, value in schema.items() if key not in ("$ref", "allOf", "anyOf", "oneOf")}
     if "const" in own:
         own["enum"] = [own.pop("const")]
+    # A pattern that matches one name is a property, and is compared as one.
+    for pattern, field in own.pop("patternProperties", {}).items():
+        if only := re.fullmatch(r"\^(\w+)\$", pattern):
+            own["properties"] = own.get("properties", {}) | {only[1]: field}
+        else:
+            own["patternProperties"] = own.get("patternProperties", {}) | {pattern: field}
     types = own.get("type", TYPES)
     found = [own | {"type": name} for name in ([types] if isinstance(types, str) else types)]
 

@@ -12,6 +12,9 @@ from . import seals
 from .codec import Target, UpstreamCodec
 from .fields import Table, unread
 from .provider_ids import ProviderIds
+from .usage import without_costs
+
+_PRICING_FIELDS = ("service_tier", "serviceTier", "speed", "reported_cost")
 
 
 class NativeCodec(UpstreamCodec):
@@ -109,10 +112,12 @@ def charged_usage(
     reported: Any, charged: Mapping[str, Any], answer: Answer, calls: str = "server_tool_use"
 ) -> Json:
     """The provider's report, with what is charged for wherever that is more or other."""
-    usage: Json = reported if isinstance(reported, dict) else {}
+    usage = without_costs(reported)
     if answer.is_counted or not usage:
         return usage | dict(charged)
+    usage |= {name: charged[name] for name in _PRICING_FIELDS if name in charged and not usage.get(name)}
     if calls in charged:
-        given = usage.get(calls) or {}
-        return usage | {calls: charged[calls] | given | {name: n for name, n in charged[calls].items() if n}}
+        usage[calls] = (
+            charged[calls] | (usage.get(calls) or {}) | {name: n for name, n in charged[calls].items() if n}
+        )
     return usage

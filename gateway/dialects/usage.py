@@ -88,6 +88,10 @@ def reported_cost(usage: Json) -> Decimal | None:
     return cost
 
 
+def without_costs(usage: object) -> Json:
+    return {name: value for name, value in table(usage).items() if "cost" not in name and name != "is_byok"}
+
+
 def _dollars(value: Any) -> Decimal | None:
     return (
         round(Decimal(str(value)), 12) if type(value) in (int, float) and 0 <= value < LARGEST_COST else None

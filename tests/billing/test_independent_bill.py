@@ -110,7 +110,10 @@ class Provider:
         body, text = seen.body, seen.content.decode()
         if "embeddings" in seen.path:
             return embed_topics(seen)
-        limit, n = body.get("max_completion_tokens") or body.get("max_tokens") or 128_000, body.get("n", 1)
+        limit, n = (
+            body.get("max_completion_tokens") or body.get("max_output_tokens") or 128_000,
+            body.get("n", 1),
+        )
         words = min(self.WORDS, limit)
         unseen = min(self.UNSEEN, limit - words) if body["model"] == "gpt-5.1" else 0
         prompt = 400 + self.PDF_TOKENS * ("application/pdf" in text)
@@ -120,7 +123,7 @@ class Provider:
         self.bill += sum(quantities[name] * Decimal(rate) for name, rate in self.RATES.items()) / 10**6
         self.calls += 1
         calls = [Call("file_search", {"query": "cat"})] * (
-            self.searches and '"tool"' not in text and words > 1
+            self.searches and '"tool"' not in text and "call_output" not in text and words > 1
         )
         return Reply(
             " cat" * words, piece=4, calls=calls, usage=used, gate=self.gate, gate_after=self.gate_after

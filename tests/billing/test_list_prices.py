@@ -266,6 +266,8 @@ def test_a_vertex_region_costs_a_tenth_more_for_newer_models(name, premium):
     )
     for cheap, dear in zip([usual, *usual.others()], [regional, *regional.others()], strict=True):
         expected = {rate: Decimal(amount) * Decimal(premium) for rate, amount in cheap.published.items()}
+        if "per_web_search" in expected:  # the premium is on tokens
+            expected["per_web_search"] = Decimal(cheap.published["per_web_search"])
         assert {rate: Decimal(amount) for rate, amount in dear.published.items()} == expected
 
 

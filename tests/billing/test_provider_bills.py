@@ -188,7 +188,7 @@ def test_breakpoints_reach_gpt_and_its_writes_are_charged(team, upstream, dialec
     upstream.will(Reply(usage=Tokens(0, 2, cache_write=1000)))
     answer = team.ask(dialect, model="gpt", **marked(dialect), **EXPLICIT, **thinking)
     [seen] = upstream.requests
-    first, second = seen.body[field][0]["content"]
+    first, second = seen.body["input" if dialect == "responses" else field][0]["content"]
     assert BREAKPOINT.items() <= first.items() and EXPLICIT.items() <= seen.body.items()
     assert "prompt_cache_breakpoint" not in second and "x-dropped-fields" not in answer.headers
     rates = pricing(team, "gpt")

@@ -130,7 +130,7 @@ def test_an_unusable_answer_from_bedrock_leaves_its_route_serving(deploy, config
         json={"output": {"message": {"content": [{"image": {}}]}}, "stopReason": "end_turn"}
     )
     for customer in [deployment.customer(), deployment.customer()] * 2:
-        assert "other than text" in customer.ask().json()["error"]["message"]
+        assert "cannot deliver" in customer.ask().json()["error"]["message"]
     assert (is_serving(customer), offer(customer)["lastFailure"]) == (True, None)
 
 

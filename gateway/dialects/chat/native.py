@@ -7,7 +7,7 @@ from ...conversation import Fragment, Json, Message, Request, Usage, Verbatim
 from ..content import effort_for
 from ..fields import pruned, without
 from ..native import NativeCodec, as_written
-from ..usage import with_calls
+from ..usage import with_calls, without_costs
 from .caller_request import FIELDS
 from .upstream import ChatUpstream
 from .upstream_request import write_format, write_message, write_tool, write_tools
@@ -64,7 +64,7 @@ class NativeChat(NativeCodec, ChatUpstream):
         takes_breakpoints = quirks.cache_breakpoints or abilities is None
         fields = _OWN_FIELDS if takes_breakpoints else _OWN_FIELDS_BUT_BREAKPOINTS
         body = pruned(body, fields, _is_foreign, gone)
-        request.notes.drop(*gone)
+        request.notes.drop(*(path for path in gone if "breakpoint" not in path))  # the route names those
         return body
 
     def _message(self, message: Json) -> Json:
@@ -90,7 +90,8 @@ class NativeChat(NativeCodec, ChatUpstream):
 
     def read_whole(self, body: Json) -> list[Fragment]:
         self._note(body, "message")
-        return [*self._with_search(super().read_whole(body)), Verbatim(body, is_ending=True, is_whole=True)]
+        fragments = self._with_search(super().read_whole(body))
+        return [*fragments, Verbatim(_without_account(body), is_ending=True, is_whole=True)]
 
     def read_event(self, data: Json) -> list[Fragment]:
         if "prompt_filter_results" in data and not data.get("choices"):
@@ -101,10 +102,9 @@ class NativeChat(NativeCodec, ChatUpstream):
             data["prompt_filter_results"], self._filter_results = self._filter_results, None
         has_audio = self._note(data, "delta")
         fragments = self._with_search(super().read_event(data))
-        is_ending = bool(data.get("usage")) or any(
-            each.get("finish_reason") for each in data.get("choices") or ()
-        )
-        fragments.append(Verbatim(data, is_ending, has_audio))
+        choices = data.get("choices")
+        is_ending = any(each.get("finish_reason") for each in choices) if choices else bool(data.get("usage"))
+        fragments.append(Verbatim(_without_account(data), is_ending, has_audio))
         return fragments
 
     def _note(self, body: Json, field: str) -> bool:
@@ -126,6 +126,14 @@ class NativeChat(NativeCodec, ChatUpstream):
         return [
             with_calls(each, {"web_search": 1}) if isinstance(each, Usage) else each for each in fragments
         ]
+
+
+def _without_account(body: Json) -> Json:
+    """A reseller that is configured as OpenAI names its host, and what the operator pays."""
+    body.pop("provider", None)
+    if usage := body.get("usage"):
+        body["usage"] = without_costs(usage)
+    return body
 
 
 def _is_foreign(path: str) -> bool:

@@ -60,6 +60,7 @@ class MessagesCaller(CallerCodec):
         self._thinking_blocks = thinking["type"] != "disabled" if thinking else show_reasoning
         self._thinking_text = thinking.get("display") != "omitted" if thinking else show_reasoning
         self._index = -1
+        self._first_usage: Json = {}
         self._open: int | None = None  # the index of a forwarded block that has not stopped
 
     def whole(self, answer: Answer) -> wire.Message:
@@ -89,6 +90,7 @@ class MessagesCaller(CallerCodec):
         if kind == "content_block_delta":
             return b"event: content_block_delta\ndata: %b\n\n" % orjson.dumps(data)
         if kind == "message_start":
+            self._first_usage = data["message"].get("usage") or {}
             data["message"] = {**_empty_message(self._answer), **data["message"], **_names(self._answer)}
         elif kind in ("content_block_start", "content_block_stop"):
             self._open = data["index"] if kind == "content_block_start" else None
@@ -145,7 +147,10 @@ class MessagesCaller(CallerCodec):
         )
         if answer.is_verbatim and answer.ending:
             *earlier, last = answer.ending
-            deltas = [*earlier, last | {"usage": _charged(last, answer)}]
+            # A figure that it leaves out stands as at the start. It is repeated, so one event has the bill.
+            reported = last.get("usage") or {}
+            same = {name: each for name, each in self._first_usage.items() if reported.get(name) is None}
+            deltas = [*earlier, last | {"usage": _charged({"usage": reported | same}, answer)}]
         else:
             ending = {**self._ending(answer.choices[0]), **_own_ending(answer)}
             deltas = [{"type": "message_delta", "delta": ending, "usage": _usage(answer.usage)}]

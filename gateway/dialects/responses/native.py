@@ -133,6 +133,10 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
     def _part(self, part: Json, text_type: str) -> Json:
         if "text" in part and part["type"] != text_type:
             part = part | {"type": text_type}
+        if "prompt_cache_breakpoint" in part:
+            is_taken = self.target.quirks.cache_breakpoints or self.target.abilities is None
+            if not is_taken or text_type == "output_text":  # the route names it as dropped
+                part = {name: value for name, value in part.items() if name != "prompt_cache_breakpoint"}
         if isinstance(annotations := part.get("annotations"), list) and annotations:
             # The gateway's own citations name its own files.
             kept = [each for each in annotations if not _cites_stored_file(each)]
