@@ -24,7 +24,17 @@ class FieldNotes:
 class Trace:
     """When a request began, reached a model and ended, by the monotonic clock, and which attempts failed."""
 
-    __slots__ = ("answered", "attempts", "faults", "fields", "inference_id", "parent", "sent", "started")
+    __slots__ = (
+        "answered",
+        "attempts",
+        "can_fail_over",
+        "faults",
+        "fields",
+        "inference_id",
+        "parent",
+        "sent",
+        "started",
+    )
 
     def __init__(self, inference_id: str = "") -> None:
         self.inference_id = inference_id
@@ -35,6 +45,7 @@ class Trace:
         self.attempts: list[UpstreamAttempt] = []  # each call to an upstream, for the log
         self.parent: dict[str, str] = {}
         self.fields = FieldNotes()  # of the current attempt
+        self.can_fail_over = False  # a healthy route is left to try after this attempt
 
     @property
     def elapsed_ms(self) -> int:

@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 from ..errors import SetupError
 from .alerts import MailConfig, WebhookConfig
 from .auth import AuthConfig
+from .defaults import DefaultsConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
 from .shop import PaymentsConfig, SiteConfig, TrialConfig
@@ -77,6 +78,8 @@ class UpstreamConfig(Section):
     forward_unknown: StrictBool = True  # whether it gets unknown fields and betas of its own dialect
     connect_timeout: Seconds = 10  # seconds to connect
     first_token_timeout: Seconds = 600  # seconds to the first output, or to a whole answer
+    # seconds to a chat stream's first output; by default 60 for most requests that can fail over
+    stream_timeout: Seconds | None = None
     silence_timeout: Seconds = 300  # seconds between outputs
     project: str | None = None  # vertex: the Google Cloud project
     location: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "global"  # vertex: the region
@@ -109,6 +112,8 @@ class RouteConfig(Section):
     model: str | None = None  # the upstream's own id for it; by default the model's
     family: FamilyOrId = FamilyConfig()  # what the model takes, where its id does not say
     weight: Whole | None = None  # its share of conversations among the weighted routes; 0 drains it
+    defaults: DefaultsConfig = DefaultsConfig()  # these outrank the model's
+    stream_timeout: Seconds | None = None  # in place of the upstream's
 
 
 class ModelConfig(Section):
@@ -120,6 +125,8 @@ class ModelConfig(Section):
     best_for: str = ""  # what it suits, in a sentence
     owned_by: str | None = None  # the lab that trained it
     aliases: list[str] = []  # other names that it answers to
+    # LiteLLM's access groups that it is in; `tollway keys import` reads a group's name as its models
+    access_groups: list[str] = []
     fallbacks: list[str] = []  # models that answer when all its routes fail
     published: StrictBool = True  # whether callers without a key, and trial keys, see it
     tokenizer: str | None = None  # a Hugging Face repository or folder, for counting locally
@@ -131,6 +138,8 @@ class ModelConfig(Section):
     # close the upstream as soon as a stream's caller leaves, and bear whatever a count of the usage misses
     close_when_left: StrictBool = False
     own_token_ids: StrictBool = False  # embedding: callers' token ids are the model's own, and not cl100k's
+    # chat: for what a caller does not send; never an output limit
+    defaults: DefaultsConfig = DefaultsConfig()
     extra_fields: list[str] = []  # request fields to pass upstream as they are
     price: PriceConfig | None = None  # by default a hosted model's list price; any other is unpriced
     # the fraction added to a list price
@@ -149,6 +158,13 @@ class ModelConfig(Section):
     def _window_has_room(self) -> Self:
         if self.task == "chat" and self.context_window and self.context_window <= self.safety_margin:
             raise ValueError("context_window must be larger than safety_margin")
+        return self
+
+    @model_validator(mode="after")
+    def _defaults_apply(self) -> Self:
+        tables = [self.defaults, *(route.defaults for route in self.routes)]
+        if self.task != "chat" and any(each.model_fields_set for each in tables):
+            raise ValueError(f"defaults do not apply to task {self.task!r}; remove them")
         return self
 
     @model_validator(mode="after")

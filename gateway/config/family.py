@@ -6,16 +6,16 @@ from pydantic import AfterValidator, BeforeValidator, StrictBool
 
 from .values import Section
 
-_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-def _has_a_level(efforts: list[_Effort]) -> list[_Effort]:
+def _has_a_level(efforts: list[Effort]) -> list[Effort]:
     if set(efforts) == {"none"}:
         raise ValueError("needs an effort beside 'none'; write [] for a model that does not reason")
     return efforts
 
 
-Efforts = Annotated[list[_Effort], AfterValidator(_has_a_level)]
+Efforts = Annotated[list[Effort], AfterValidator(_has_a_level)]
 
 
 class FamilyConfig(Section):

@@ -15,8 +15,10 @@ def _midnight(value: object) -> object:
 
 def _web_address(url: str) -> str:
     url = url.strip()
+    # To a browser, a host that ends in a number is a bad IPv4 address. To Docker, `llama3.1` is a name.
+    checked = re.sub(r"^(\w+://[\w.-]*[A-Za-z][\w.-]*\.\d+)(?=[:/]|$)", r"\1x", url)
     try:
-        if HttpUrl(url).password:
+        if HttpUrl(checked).password:
             raise ValueError("should hold no password; name the key's variable in api_key_env")
     except ValidationError:
         raise ValueError("should be an address such as http://127.0.0.1:8000/v1") from None

@@ -10,7 +10,7 @@ from typing import Self
 from .. import clock
 from ..background import Background
 from ..billing.money import RateCard
-from ..config import Config, ModelConfig, UpstreamConfig
+from ..config import Config, ModelConfig, RouteConfig, UpstreamConfig
 from ..context.counter import Counter
 from ..context.fitting import Window
 from ..upstreams.health import Failure
@@ -180,14 +180,14 @@ class Catalog:
             before = (
                 zip(earlier.destinations, earlier.config.routes, strict=True) if earlier and unchanged else ()
             )
-            kept = {(each.route.upstream, each.route.model, repr(was.family)): each for each, was in before}
+            kept = {(each.route.upstream, each.route.model, _shape(was)): each for each, was in before}
             for entry in model.config.routes:
                 upstream = upstreams[entry.upstream]
                 remote = entry.model or model.id
-                if same := kept.pop((upstream, remote, repr(entry.family)), None):
+                if same := kept.pop((upstream, remote, _shape(entry)), None):
                     destination = replace(same, model=model, weight=entry.weight)
                 else:
-                    route = Route(upstream, remote, model.id, model.config, config.routing, entry.family)
+                    route = Route(upstream, remote, model.id, model.config, config.routing, entry)
                     counter = Counter(route, model.config.tokenizer)
                     load = Load(f"{upstream.name} {remote}".encode())
                     destination = Destination(model, route, counter, entry.weight, load=load)
@@ -256,6 +256,10 @@ def _by_upstream(models: dict[str, Model]) -> dict[Upstream, list[Destination]]:
     return served
 
 
+def _shape(entry: RouteConfig) -> str:
+    return repr((entry.family, entry.defaults, entry.stream_timeout))
+
+
 def _routes_alike(one: ModelConfig, other: ModelConfig) -> bool:
     shaping = {
         "task",
@@ -263,6 +267,7 @@ def _routes_alike(one: ModelConfig, other: ModelConfig) -> bool:
         "tokenizer",
         "supports",
         "extra_fields",
+        "defaults",
         "max_output_tokens",
     }
     return one.model_dump(include=shaping) == other.model_dump(include=shaping)

@@ -108,7 +108,7 @@ class TunedModels:
             stored.id,
             base.model.config,
             self.config.routing,
-            base.model.config.routes[0].family,
+            base.model.config.routes[0],
         )
 
 

@@ -82,6 +82,9 @@ async def fail_over(
             destination = full[0] if must_wait else candidates.pop(0)
             if destination.model is not model and not failures.allow_fallback(model):
                 break
+            call.trace.can_fail_over = bool(candidates) and not candidates[0].route.health.is_avoided_by(
+                team.id
+            )
             try:
                 if must_wait:
                     destination = await call.queue(full)

@@ -138,6 +138,10 @@ class Reply:
             self._deadline.move(_WAIT_AFTER_DONE)
         return map(loads, events)
 
+    def expect_output_in(self, seconds: float) -> None:
+        """In place of `first_token_timeout`."""
+        self._deadline.move(seconds)
+
     def progressed(self) -> None:
         """Restarts `silence_timeout`. Only for real output, since a stuck server may still send pings."""
         if not self._done:

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 import httpx
 import orjson
 
-from ..config import ModelConfig, RoutingConfig
-from ..config.family import FamilyConfig
+from ..config import ModelConfig, RouteConfig, RoutingConfig
 from ..conversation import Fragment, Json, Media, ReasoningFragment, Request, Usage, Verbatim, media_in
 from ..dialects import service_tiers
 from ..dialects.codec import Target, UpstreamCodec
@@ -27,6 +26,7 @@ from . import adapt, caching, provider_features, workarounds
 from .attachments import with_files_as_text
 from .bindings import Binding, bind, choose
 from .controls import add_controls
+from .defaults import Defaults, with_defaults
 from .families.registry import configured_family
 from .health import Health
 from .providers.profiles import CountCall
@@ -40,6 +40,7 @@ COUNT_TIMEOUT = 15
 COUNT_COOLDOWN = 5  # seconds without asking for counts, after one has timed out
 COUNTS_AT_ONCE = 8
 DEFAULT_OUTPUT_LIMIT = 8192
+STREAM_TIMEOUT = 60
 
 log = logging.getLogger(__name__)
 
@@ -69,11 +70,11 @@ class Route:
         public_id: str,
         config: ModelConfig,
         routing: RoutingConfig,
-        family: FamilyConfig,
+        entry: RouteConfig,
     ) -> None:
         self.upstream = upstream
         self.model = model
-        self.family = configured_family(model, family, public_id)
+        self.family = configured_family(model, entry.family, public_id)
         profile = upstream.provider.profile_for(self.family, model)
         self.health = Health(routing)
         self.generates = config.task == "chat"
@@ -85,12 +86,14 @@ class Route:
         self.rate_names: Callable[[], Collection[str]] = tuple  # those of the model's price, as it is now
         self._public_id = public_id
         self._config = config
+        self._defaults = Defaults(public_id, config, entry, self.family.name)
+        self._stream_timeout = entry.stream_timeout or upstream.config.stream_timeout
         self._extra_fields = [name for name in config.extra_fields if name not in service_tiers.FIELDS]
         origin = f"{upstream.name} {upstream.base_url}{profile.issuer_suffix}"
         issuer = hashlib.sha256(origin.encode()).hexdigest()[:12]
         output_limit = config.max_output_tokens or self.family.output_limit or DEFAULT_OUTPUT_LIMIT
         self._bindings = bind(
-            profile, self.family, family, Target(model, issuer, profile.quirks, output_limit)
+            profile, self.family, entry.family, Target(model, issuer, profile.quirks, output_limit)
         )
         self.profile = self._bindings[0].profile
         self.least_output = min(each.profile.least_output for each in self._bindings)
@@ -135,6 +138,11 @@ class Route:
 
         By default, it applies the workarounds that are known for the request's team.
         """
+        return self._defaults.written(request, lambda filled: self._write(filled, request, applied))
+
+    def _write(self, request: Request, given: Request, applied: Workarounds | None) -> Prompt:
+        """`request` is what was `given`, with any defaults."""
+        has_defaults = request is not given
         request, media = adapt.copy_for_route(request), list(media_in(request))
         if applied is None:
             applied = frozenset() if request.raw else self.workarounds.of(request.team_id)
@@ -153,6 +161,8 @@ class Route:
             if self._caches_on_request:
                 caching.place_marks(request, automatic=automatic)
         body = binding.codec_for(request).write(request)
+        if has_defaults and request.is_native:
+            body = with_defaults(body, request, given, binding)
         has_breakpoints = binding.target.quirks.cache_breakpoints or caching.OPTIONS in self._extra_fields
         body |= caching.options(request, has_breakpoints=has_breakpoints, has_marks=self._caches_on_request)
         if profile.takes_cache_key and (key := caching.cache_key(request, automatic=automatic)):
@@ -180,6 +190,7 @@ class Route:
             body = provider_features.without_unknown(body, request)
         else:
             provider_features.name_unread(request)
+        self._defaults.add_extra(body, request)
         has_betas = request.betas and profile.protocol == "messages"  # Converse has them in its body
         headers = {"anthropic-beta": ",".join(request.betas)} if has_betas else None
         try:
@@ -309,11 +320,17 @@ class Route:
             path = binding.stream_path if request.stream else binding.whole_path
             repairs = repairs_for(request, profile)
         keep_alive = not (request.stream and profile.drops_connection_after_stream)
-        return (
-            codec,
-            repairs,
-            self.call(path, prompt.payload, trace, keep_alive=keep_alive, headers=prompt.headers),
-        )
+        reply = self.call(path, prompt.payload, trace, keep_alive=keep_alive, headers=prompt.headers)
+        if request.stream and (seconds := self._first_output_timeout(request, trace)):
+            reply.expect_output_in(seconds)
+        return codec, repairs, reply
+
+    def _first_output_timeout(self, request: Request, trace: Trace) -> float | None:
+        """Unasked, it gives up early only where silence means a fault, and another route can take over."""
+        if self._stream_timeout or not trace.can_fail_over:
+            return self._stream_timeout
+        may_be_slow = self.upstream.provider.self_hosted or self.may_reason_unseen(request)
+        return None if may_be_slow else min(STREAM_TIMEOUT, self.upstream.config.first_token_timeout)
 
     def call(
         self,

@@ -43,7 +43,7 @@ async def set_limits(call: Call, name: str, given: terms.Given) -> AdminTeam:
 
 
 async def import_keys(
-    call: Call, export: str, team: str | None, opening_credit: str | None
+    call: Call, export: str, team: str | None, opening_credit: str | None, accepted: list[str]
 ) -> AdminKeyImport:
     # Measured without its encoding for the way here, and the CRs that a browser adds.
     if (size := len(export.encode(errors="replace")) - export.count("\r")) > MAX_IMPORT_BYTES:
@@ -52,7 +52,8 @@ async def import_keys(
         )
         raise TooLarge(message, param="export")
     opening = None if opening_credit is None else terms.amount(opening_credit, "credit")
-    done = await call.change(key_import.import_keys, export, _model_ids(call), team, opening)
+    models = call.deployment.config.models
+    done = await call.change(key_import.import_keys, export, models, team, opening, accepted)
     return {"keys_added": done.keys, "teams_added": done.teams, "keys_known": done.known, "notes": done.notes}
 
 

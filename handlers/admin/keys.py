@@ -37,7 +37,9 @@ async def create_team_key(call: Call[AdminKeyRequest, op.CreateTeamKeyParameters
 @handles(op.import_keys)
 async def import_keys(call: Call[AdminKeyImportRequest]) -> AdminKeyImport:
     body = call.body
-    return await _accounts.import_keys(call, body["export"], body.get("team"), body.get("credit"))
+    return await _accounts.import_keys(
+        call, body["export"], body.get("team"), body.get("credit"), body.get("accept_loss", [])
+    )
 
 
 @handles(op.look_up_key)

@@ -64,7 +64,11 @@ async def submit_key_import(call: Call[KeyImportForm]) -> Content:
     given = typed(call.body)
     try:
         done = await admin.import_keys(
-            call, call.body.get("export", ""), given.get("team"), given.get("credit")
+            call,
+            call.body.get("export", ""),
+            given.get("team"),
+            given.get("credit"),
+            [given.get("accept_loss", "")],
         )
     except (BadRequest, TooLarge) as problem:
         problem.param = problem.param or "export"

@@ -18,6 +18,7 @@ from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.shop.settings import Shop
 from ...gateway.store.blobs import blobs_for
+from ...gateway.upstreams.defaults import Defaults
 from ...gateway.upstreams.families.registry import configured_family
 from ...gateway.upstreams.upstream import Upstream
 from .startup import needed_extras, task_of
@@ -79,7 +80,9 @@ def inspect(document: dict[str, Any]) -> tuple[Config, list[str]]:
         for error in errors:
             remainder.remove(error)
     later = list(config.reference_problems())
-    if config.upstreams and not document.get("models"):
+    if not document:
+        later.append("the file is empty; add an [upstreams.NAME] and a [models.NAME] table")
+    elif config.upstreams and not document.get("models"):
         later.append("models: none is defined; add a [models.NAME] table with routes")
     for check in _checks(config):
         try:
@@ -112,6 +115,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
             yield partial(list_schedule, model_id, config)
         for route in model.routes:
             yield partial(configured_family, route.model or model_id, route.family, model_id)
+            yield partial(Defaults, model_id, model, route)
 
 
 def _require_path(key: str, source: str | None) -> None:

@@ -161,5 +161,3 @@ def test_the_key_import_brings_owners_and_their_budgets(site, tmp_path):
     assert (person["budget"], person["budget_used"], person["period"]) == ("10", "10", "month")
     assert [Customer(site, "", f"sk-{number}").ask().status_code for number in range(3)] == [429, 429, 200]
     site.run("audit")
-    file.write_text(json.dumps({"token": "0" * 64, "team_alias": "search", "user_max_budget": 1}))
-    assert "budget would be lost" in site.run("keys", "import", str(file), status=1)

@@ -75,7 +75,17 @@ def test_every_problem_is_reported_once_and_none_that_only_follows_from_another(
 
 @pytest.mark.parametrize(
     "text",
-    ["models = 3", "x = 1", "models.m = 3", "[models.m]", "server = []", "[models.glm-5.2]", "[upstreams.u]"],
+    [
+        "",
+        "# to do",
+        "models = 3",
+        "x = 1",
+        "models.m = 3",
+        "[models.m]",
+        "server = []",
+        "[models.glm-5.2]",
+        "[upstreams.u]",
+    ],
 )
 def test_a_file_of_the_wrong_shape_is_a_problem_and_no_crash(check, text):
     status, lines = check(text)

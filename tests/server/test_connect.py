@@ -29,6 +29,7 @@ def nowhere():
 @pytest.fixture
 def connect(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TOLLWAY_API_KEY", raising=False)
 
     def run(*arguments, config=None):
         if config:
@@ -169,7 +170,7 @@ def test_a_shell_without_the_key_is_told(agent, connect, gateway, tmp_path):
 
 
 def test_a_key_for_anthropic_is_not_sent_to_the_gateway(connect, gateway, tmp_path):
-    script = connect("claude-code", "--url", gateway.url, "--key", "k").stdout
+    script = connect("claude-code", "--url", gateway.url, "--key", gateway.key).stdout
 
     assert "ANTHROPIC_API_KEY" not in json.loads(sourced(script, tmp_path, ANTHROPIC_API_KEY="theirs").stdout)
 
@@ -181,6 +182,7 @@ def test_a_key_for_anthropic_is_not_sent_to_the_gateway(connect, gateway, tmp_pa
         (["--url", "{gateway}/elsewhere"], "answered 404"),
         (["--url", "{other}"], "does not answer as Tollway does"),
         (["--url", "{nowhere}"], "run `tollway serve`"),
+        (["--url", "{gateway}", "--key", "sk-wrong"], "refuses the key"),
         (["--url", "example"], "should be an address"),
     ],
 )
@@ -192,3 +194,23 @@ def test_a_mistake_is_named_and_prints_no_settings(arguments, complaint, connect
 
     assert (result.exit_code, result.stdout) == (1, "")
     assert complaint in result.stderr
+
+
+@pytest.mark.parametrize("by", ["option", "variable"])
+def test_a_key_finds_its_own_models_though_none_is_published(
+    by, connect, read, deploy, upstream, monkeypatch
+):
+    config = config_for(upstream, published=False)
+    config["models"]["mine"] = config["models"]["m"] | {"context_window": 50_000, "aliases": ["short"]}
+    deployment = deploy(config)
+    assert "give --key" in connect("codex", "--url", deployment.url).stderr
+    key = deployment.run("keys", "create", "--team", deployment.customer().team, "--models", "mine").split()[
+        0
+    ]
+    if by == "variable":
+        monkeypatch.setenv("TOLLWAY_API_KEY", key)
+    arguments = ["codex", "--url", deployment.url, *(["--key", key] if by == "option" else [])]
+
+    assert read("codex", connect(*arguments))[1:4] == (key if by == "option" else "from-env", "mine", 50_000)
+    assert read("codex", connect(*arguments, "--model", "short"))[2:4] == ("short", 50_000)
+    assert "no chat model 'm'" in connect(*arguments, "--model", "m").stderr

@@ -1,3 +1,4 @@
+import json
 import re
 import tomllib
 
@@ -17,7 +18,7 @@ model_list:
     litellm_params: {model: azure/blue, litellm_credential_name: west, rpm: 900}
     model_info: {base_model: azure/gpt-4}
   - model_name: gpt-4.1
-    litellm_params: {model: gpt-4, rpm: 300, temperature: 0.2}
+    litellm_params: {model: gpt-4, rpm: 300, drop_params: true}
   - model_name: gpt-4.1
     litellm_params: {model: openai/gpt-4}
   - model_name: own
@@ -112,7 +113,7 @@ def test_groups_prices_fallbacks_and_clouds_are_carried_over(convert, text):
 def test_all_that_is_left_out_is_named(convert):
     _, notes = convert(CONFIG)
     for named in (
-        "(gpt-4.1).litellm_params.temperature: not carried over",
+        "(gpt-4.1).litellm_params.drop_params: not carried over",
         "(anthropic/*): a wildcard",
         "(strange): left out, since Tollway has no provider 'sagemaker'",
         "fallbacks of own: strange is left out",
@@ -181,3 +182,110 @@ def test_the_headers_that_name_an_end_user_are_carried_over(convert):
     general = {"user_header_name": "X-OpenWebUI-User-Id", "user_header_mappings": mappings}
     config, _ = convert(yaml.safe_load(MORE) | {"general_settings": general})
     assert config["server"] == {"user_headers": ["X-Customer", "X-OpenWebUI-User-Id"]}
+
+
+def alone(info=None, **params):
+    return {"model_list": [{"model_name": "m", "litellm_params": params, "model_info": info}]}
+
+
+@pytest.mark.parametrize(
+    ("more", "name"),
+    [
+        ({"guardrails": [{"guardrail_name": "cards", "litellm_params": {"api_key": "hush"}}]}, "guardrails"),
+        (group({"guardrails": ["cards"]}), "guardrails"),
+        (group({"guardrailConfig": {"guardrailIdentifier": "x"}}), "guardrailconfig"),
+        (group({"max_budget": 0}), "max_budget"),
+        (group({"input_cost_per_second": 0.01}), "input_cost_per_second"),
+        (group({"rpm": 5}) | {"router_settings": {"enable_pre_call_checks": True}}, "rpm"),
+        ({"litellm_settings": {"callbacks": ["langfuse", "hide_secrets"]}}, "callbacks"),
+        ({"litellm_settings": {"max_budget": 100, "budget_duration": "30d"}}, "max_budget"),
+        (
+            {"litellm_settings": {"default_key_generate_params": {"models": ["m"]}}},
+            "default_key_generate_params",
+        ),
+        (
+            {"router_settings": {"provider_budget_config": {"openai": {"budget_limit": 1}}}},
+            "provider_budget_config",
+        ),
+        ({"general_settings": {"allowed_ips": ["10.0.0.1"]}}, "allowed_ips"),
+        ({"general_settings": {"custom_auth": "hush.check"}}, "custom_auth"),
+    ],
+)
+def test_a_lost_protection_comes_first_and_stops_the_import_until_it_is_accepted(convert, more, name):
+    source = group({"api_key": "hush"}) | more
+    _, printed = convert(source, "--accept-loss", "another", status=1)
+    assert printed.startswith(f"LOST ({name})") and printed.endswith(f"--accept-loss {name}\n")
+    assert "[models" not in printed
+    _, printed = convert(source, "--accept-loss", f"another,{name}")
+    assert f"# To review:\n# - LOST ({name})" in printed and "hush" not in printed
+
+
+def test_what_only_looks_like_a_protection_stops_nothing(convert):
+    general = {"enforce_user_param": False, "database_connection_pool_limit": 5}
+    general |= {"maximum_spend_logs_retention_period": "7d", "disable_requester_ip_address_logging": True}
+    source = group({"max_tokens": 100, "max_retries": 1, "rpm": 5, "max_parallel_requests": 3})
+    source |= {"guardrails": [], "general_settings": general, "litellm_settings": {"callbacks": ["otel"]}}
+    config, _ = convert(source)
+    assert config["log"] == {"retention_days": 7, "client_addresses": False}
+    assert config["upstreams"]["vllm"]["max_concurrency"] == 3
+    assert "defaults" not in config["models"]["m"]
+
+
+def test_a_price_of_ones_own_inherits_the_listed_cache_rates(convert):
+    costs = {"input_cost_per_token": 2.7e-6, "output_cost_per_token": 1e-5}
+    config, _ = convert(alone(model="anthropic/claude-sonnet-4-5", **costs))
+    price = config["models"]["m"]["price"]
+    assert (price["input"], price["cached_input"], price["cache_write"]) == ("2.7", "0.3", "3.75")
+
+
+@pytest.mark.parametrize(
+    ("source", "rates"),
+    [
+        (alone(model="openrouter/lab/unheard-of:free"), ("0", "0")),
+        (alone(model="openai/unheard-of", api_base="https://api.groq.com/openai/v1"), ("0", "0")),
+        (alone(model="openai/gpt-4", api_base="https://relay.example/v1"), ("30", "60")),
+        (
+            alone({"base_model": "openai/gpt-4"}, model="hosted_vllm/x", api_base="http://gpu/v1"),
+            ("30", "60"),
+        ),
+    ],
+)
+def test_a_model_that_its_provider_does_not_list_costs_what_it_did(convert, source, rates):
+    price = convert(source)[0]["models"]["m"]["price"]
+    assert (price["input"], price["output"]) == rates
+
+
+def test_litellms_own_list_prices_what_ours_lacks(convert, tmp_path):
+    entry = {"litellm_provider": "mistral", "input_cost_per_token": 4e-7, "output_cost_per_token": 2e-6}
+    (file := tmp_path / "prices.json").write_text(json.dumps({"mistral/unheard-of": entry}))
+    config, _ = convert(alone(model="mistral/unheard-of"), "--prices", str(file))
+    assert config["models"]["m"]["price"] == {"input": "0.4", "output": "2"}
+
+
+def test_a_name_from_the_environment_an_unasked_key_and_a_host_that_ends_in_a_number(convert):
+    source = alone({"access_groups": ["cheap"]}, model="openai/llama", api_base="http://llama3.1:8000/v1")
+    source["model_list"][0]["model_name"] = "os.environ/NAME"
+    source |= {"environment_variables": {"NAME": "llama"}}
+    config, _ = convert(source | {"router_settings": {"model_group_alias": {"l": "os.environ/NAME"}}})
+    assert (config["models"]["llama"]["aliases"], config["models"]["llama"]["access_groups"]) == (
+        ["l"],
+        ["cheap"],
+    )
+    [upstream] = config["upstreams"].values()
+    assert (upstream["base_url"], upstream["api_key_env"]) == ("http://llama3.1:8000/v1", "OPENAI_API_KEY")
+
+
+def test_a_deployments_request_fields_become_defaults(convert):
+    extra = {"top_k": 20, "provider": {"zdr": True}, "max_tokens": 5, "api_key": "hush"}
+    thinking = {"type": "enabled", "budget_tokens": 2048}
+    config, printed = convert(group({"thinking": thinking, "extra_body": extra, "stream_timeout": 20}))
+    model = config["models"]["m"]
+    assert model["defaults"] == {"top_k": 20, "thinking": 2048, "extra_body": {"provider": {"zdr": True}}}
+    assert model["routes"][0]["stream_timeout"] == 20
+    assert "extra_body.max_tokens" in printed and "extra_body.api_key" in printed and "hush" not in printed
+
+    config, _ = convert(group({"reasoning_effort": "high"}, {"reasoning_effort": "disable", "stop": "END"}))
+    assert [route["defaults"] for route in config["models"]["m"]["routes"]] == [
+        {"reasoning_effort": "high"},
+        {"reasoning_effort": "none", "stop": ["END"]},
+    ]

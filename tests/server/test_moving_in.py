@@ -89,7 +89,7 @@ def test_a_misspelt_limit_is_refused_and_other_columns_are_passed_over(tmp_path)
     arguments = ("keys", "import", str(file), "--team", "t", "--credit", "1")
     file.write_text(f"token,max_budgt\n{HASH},5")
     assert "did you mean 'max_budget'" in offline.run(*arguments, status=1)
-    others = ["budget_id", "soft_budget", "model_spend", "budget_reset_at", "tpd_limit", "tpm_limit_type"]
+    others = ["soft_budget", "model_spend", "budget_reset_at", "rotation_count", "tpm_limit_type"]
     file.write_text(f"token,{','.join(others)}\n{HASH}{',1' * len(others)}")
     assert "Keys added: 1." in offline.run(*arguments)
 

@@ -4,23 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .groups import Deployment, as_model, read_deployment
-from .source import LeftOut, Settings, environment_of
-from .upstreams import Upstreams
-
-_ADVICE = {
-    "master_key": "run `tollway keys create --admin`",
-    "database_url": "give Tollway a database of its own, in TOLLWAY_DATABASE_URL",
-    "store_model_in_db": "models that are only in LiteLLM's database are not in this file",
-    "routing_strategy": "routes are balanced by their weights and load",
-    "context_window_fallbacks": "a fallback stands in only for a model that fails; a long prompt is a 400",
-    "content_policy_fallbacks": "a fallback stands in only for a model that fails, not one that declines",
-    "access_groups": "list the models with `tollway teams limit --models`",
-    "max_parallel_requests": "see the upstream's `max_concurrency`",
-    "aws_access_key_id": "AWS's default chain signs in, unless you set `aws_profile`",
-    "aws_role_name": "assume the role in an AWS profile, and set `aws_profile`",
-    "azure_ad_token": "set `entra = true` in place of `api_key_env`",
-}
+from .groups import Deployment, Reader, as_model
+from .report import Report
+from .source import REFERENCE, LeftOut, Settings, environment_of
 
 
 def _user_headers(general: Settings) -> list[str]:
@@ -30,17 +16,40 @@ def _user_headers(general: Settings) -> list[str]:
     return [str(name) for name in (*names, general.text("user_header_name")) if name]
 
 
-class Conversion:
-    """`document` is a valid config, and `notes` name what it lacks. Neither holds a secret."""
+def _log(general: Settings) -> dict[str, Any]:
+    log: dict[str, Any] = {}
+    if general.take("disable_requester_ip_address_logging"):
+        log["client_addresses"] = False
+    key = "maximum_spend_logs_retention_period"
+    if days := re.fullmatch(r"([1-9][0-9]{0,4})d", str(general.values.get(key))):
+        log["retention_days"] = int(days[1])
+        general.take(key)
+    return log
 
-    def __init__(self, source: dict[str, Any], wildcard_models: Sequence[str] = ()) -> None:
-        self.notes: list[str] = []
+
+class Conversion:
+    """`document` is a valid config, and `report` names what it lacks. Neither holds a secret."""
+
+    def __init__(
+        self,
+        source: dict[str, Any],
+        wildcard_models: Sequence[str] = (),
+        prices: dict[str, Any] | None = None,
+    ) -> None:
+        self.report = Report()
+        self.notes = self.report.notes
         root = Settings(source, "", {})
         if "environment_variables" in root.values:
             self.notes.append("environment_variables: export those that hold keys where Tollway runs")
         root.environment = environment_of(root)
         self._router, self._library = root.section("router_settings"), root.section("litellm_settings")
-        self._upstreams = Upstreams(self.notes)
+        self._reader = Reader(
+            self.report,
+            prices,
+            self._number(self._router, "timeout") or self._number(self._library, "request_timeout"),
+            self._number(self._router, "stream_timeout"),
+            self._enforces_rates(),
+        )
         self._models = {
             name: as_model(name, group, self.notes)
             for name, group in self._groups(root, wildcard_models).items()
@@ -49,26 +58,32 @@ class Conversion:
         self._add_fallbacks()
         used = {route["upstream"] for model in self._models.values() for route in model["routes"]}
         self.document: dict[str, Any] = {
-            "upstreams": {name: table for name, table in self._upstreams.tables.items() if name in used},
+            "upstreams": {
+                name: table for name, table in self._reader.upstreams.tables.items() if name in used
+            },
             "models": self._models,
             "routing": self._routing(),
         }
         general = root.section("general_settings")
         if headers := _user_headers(general):
             self.document["server"] = {"user_headers": headers}
-        self._note_untaken(self._router, self._library, general, root)
-        self.notes = list(dict.fromkeys(self.notes))
+        self.document["log"] = _log(general)
+        self.report.add_untaken(root, general, self._library, self._router)
 
-    def _note_untaken(self, *all_settings: Settings) -> None:
-        for key in (key for settings in all_settings for key in settings.untaken()):
-            self.notes.append(f"{key}: {_ADVICE.get(key.rpartition('.')[2], 'not carried over')}")
+    def _enforces_rates(self) -> bool:
+        """Whether LiteLLM holds a deployment to its `rpm` and `tpm`, which otherwise only weigh it."""
+        router = self._router.values
+        return bool(
+            router.get("enable_pre_call_checks")
+            or "usage-based" in str(router.get("routing_strategy"))
+            or "enforce_model_rate_limits" in str(router.get("optional_pre_call_checks"))
+        )
 
     def _groups(self, root: Settings, wildcard_models: Sequence[str]) -> dict[str, list[Deployment]]:
         credentials = {}
         for raw in root.sequence("credential_list"):
             credential = Settings(raw, "credential_list", root.environment)
             credentials[str(credential.take("credential_name"))] = credential.section("credential_values")
-        timeout = self._number(self._router, "timeout") or self._number(self._library, "request_timeout")
         groups: dict[str, list[Deployment]] = {}
         for name, entry, params in self._entries(root, wildcard_models):
             info = entry.section("model_info")
@@ -77,18 +92,18 @@ class Conversion:
                     if reference not in credentials:
                         raise LeftOut("its litellm_credential_name is not in credential_list")
                     params.values = credentials[reference].values | params.values
-                deployment = read_deployment(name, params, info, self._upstreams, timeout, self.notes)
+                deployment = self._reader.read(name, params, info)
             except LeftOut as reason:
                 self.notes.append(f"{entry.where}: left out, since {reason}")
             else:
                 groups.setdefault(name, []).append(deployment)
-                self._note_untaken(params, info, entry)
+                self.report.add_untaken(params, info, entry)
         return groups
 
     def _entries(self, root: Settings, wanted: Sequence[str]) -> Iterator[tuple[str, Settings, Settings]]:
         """A wildcard stands for those of the wanted names that it is the closest match of."""
         raws = root.sequence("model_list")
-        names = [str(Settings(raw, "model_list", {}).take("model_name") or "") for raw in raws]
+        names = [root.name(Settings(raw, "model_list", {}).take("model_name") or "") for raw in raws]
         closest = {
             name: max((each for each in names if _match(each, name)), key=len, default=None)
             for name in wanted
@@ -99,6 +114,9 @@ class Conversion:
             where = f"model_list[{number}] ({pattern})"
             if not pattern:
                 self.notes.append(f"{where}: left out, since it has no model_name")
+                continue
+            if pattern.startswith(REFERENCE):
+                self.notes.append(f"{where}: left out, since its name is not set; export it and import again")
                 continue
             if "*" in pattern:
                 self.notes.append(f"{where}: a wildcard is not served; name each model in use with --model")
@@ -125,7 +143,7 @@ class Conversion:
         self._ids = {name: name for name in self._models}
         for given in (self._router.section("model_group_alias"), self._library.section("model_alias_map")):
             for alias, target in given.values.items():
-                name = str(target.get("model") if isinstance(target, dict) else target)
+                name = given.name(target.get("model") if isinstance(target, dict) else target)
                 if alias in self._ids or name not in self._models:
                     cause = "the name is taken" if alias in self._ids else "its model is not carried over"
                     self.notes.append(f"{given.where}.{alias}: left out, since {cause}")
@@ -138,8 +156,9 @@ class Conversion:
         for settings in (self._router, self._library):
             for entry in settings.sequence("fallbacks"):
                 for name, targets in (entry if isinstance(entry, dict) else {"*": [entry]}).items():
+                    owner = settings.name(name)
                     listed = targets if isinstance(targets, list) else [targets]
-                    direct.setdefault(self._ids.get(str(name), str(name)), self._known(listed, name))
+                    direct.setdefault(self._ids.get(owner, owner), self._known(listed, owner))
         for settings in (self._router, self._library):
             if default := settings.sequence("default_fallbacks"):
                 direct.setdefault("*", self._known(default, "*"))
@@ -160,7 +179,7 @@ class Conversion:
                 model["fallbacks"] = chain[1:]
 
     def _known(self, targets: list[Any], owner: str) -> list[str]:
-        names = [str(each.get("model") if isinstance(each, dict) else each) for each in targets]
+        names = [self._router.name(each.get("model") if isinstance(each, dict) else each) for each in targets]
         for name in names:
             if name not in self._ids:
                 self.notes.append(f"fallbacks of {owner}: {name} is left out, since it is not carried over")

@@ -2,19 +2,19 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from ....gateway.config import parse_config
-from ....gateway.errors import SetupError
-from ....gateway.models.prices import list_schedule
 from ....gateway.upstreams.families.family import Family
 from ....gateway.upstreams.families.registry import family_of
-from .prices import Prices, as_table, dearest, missing_rates, prices_of, take_prices
+from .defaults import take_defaults
+from .prices import Prices, as_table, dearest, take_prices
+from .pricing import Served, list_prices, price_of
+from .report import Report
 from .source import LeftOut, Settings
-from .upstreams import Upstreams
+from .upstreams import Upstreams, split
 
 _TASKS = {
     "chat": "chat",
@@ -53,73 +53,69 @@ class Deployment:
     order: Decimal
     shares: dict[str, Decimal]
     limits: dict[str, int]
+    access_groups: list[str]
 
 
-def read_deployment(
-    name: str, params: Settings, info: Settings, upstreams: Upstreams, timeout: float | None, notes: list[str]
-) -> Deployment:
-    if "team_id" in info.values:
-        raise LeftOut("it belongs to one team; add it by hand, and allow it to that team alone")
-    if not (model := params.text("model")):
-        raise LeftOut("it has no litellm_params.model")
-    base = info.text("base_model") or params.text("base_model")
-    names = f"{model} {base or name}".lower()
-    mode = info.text("mode") or next((m for m, p in _MODE_BY_NAME.items() if re.search(p, names)), "chat")
-    if (task := _TASKS.get(mode)) is None:
-        raise LeftOut(f"Tollway has no task for the mode {mode[:40]!r}")
-    info.take("id")
-    route = upstreams.route(params, model, timeout)
-    upstream = upstreams.tables[route["upstream"]]
-    if not route["model"]:
-        raise LeftOut("its litellm_params.model names no model")
-    # An Azure deployment may have any name, and the group's is the only other clue to its model.
-    is_opaque = upstream["kind"] == "azure" and _list_prices(upstream, route["model"], task) is None
-    if is_opaque and not base and _list_prices(upstream, name, task):
-        notes.append(f"{info.where}: it has no base_model, so the deployment is taken to be {name}")
-        base = name
-    base = base and base.rpartition("/")[2]
-    if base and family_of(base) != Family():
-        route["family"] = {"like": base, **route.get("family", {})}
+@dataclass(slots=True)
+class Reader:
+    """Reads deployments, with the settings that hold for all of them."""
 
-    own = take_prices(info, task, notes) | take_prices(params, task, notes)
-    listed = _list_prices(upstream, base or route["model"], task)
-    if not own and listed is None:
-        raise LeftOut(
-            f"the price list has no {task} price for {base or route['model']!r}, and a hosted model is never "
-            "free; give it model_info.base_model, or its own costs, and import again"
-        )
-    for rate in missing_rates(own, task) if own else ():
-        own[None, None, rate] = (listed or {}).get((None, None, rate), Decimal(0))
-        notes.append(f"{params.where}: it has no cost for {rate}, so that is {own[None, None, rate]:f}")
-    follows_list = not own and (not base or _list_prices(upstream, route["model"], task) == listed)
-    if not (own or follows_list):
-        notes.append(
-            f"{info.where}.base_model: today's list price is written out, and will not follow changes"
-        )
-    shares = {key: share for key in _SHARES if (share := params.number(key))}
-    if shares.keys() - {"weight"}:
-        notes.append(f"{params.where}: rpm and tpm set a route's weight at most, and limit nothing")
-    limits = {ours: int(limit) for theirs, ours in _LIMITS.items() if (limit := info.number(theirs))}
-    order = params.number("order")
-    place = Decimal("inf") if order is None else order
-    return Deployment(params.where, task, route, own or listed or {}, follows_list, place, shares, limits)
+    report: Report
+    their_prices: dict[str, Any] | None  # LiteLLM's own list
+    timeout: float | None
+    stream_timeout: float | None
+    enforces_rates: bool
+    upstreams: Upstreams = field(init=False)
 
+    def __post_init__(self) -> None:
+        self.upstreams = Upstreams(self.report.notes)
 
-def _list_prices(upstream: dict[str, Any], model: str, task: str) -> Prices | None:
-    """Empty for a server of one's own; None for a hosted model that the list lacks."""
-    document = {
-        "upstreams": {"u": upstream},
-        "models": {model: {"routes": [{"upstream": "u"}], "task": task}},
-    }
-    try:
-        config = parse_config(document, "its upstream is not valid")
-    except SetupError as error:
-        raise LeftOut(str(error).replace("upstreams.u.", "")) from None
-    try:
-        schedule = list_schedule(model, config)
-    except SetupError:
-        return None
-    return prices_of(card) if schedule and (card := schedule.current()) else {}
+    def read(self, name: str, params: Settings, info: Settings) -> Deployment:
+        notes = self.report.notes
+        if "team_id" in info.values:
+            raise LeftOut("it belongs to one team; add it by hand, and allow it to that team alone")
+        if info.take("blocked") or "mock_response" in params.values:
+            raise LeftOut("it is blocked, or gives a mock response")
+        if not (model := params.text("model")):
+            raise LeftOut("it has no litellm_params.model")
+        base = info.text("base_model") or params.text("base_model")
+        names = f"{model} {base or name}".lower()
+        mode = info.text("mode") or next((m for m, p in _MODE_BY_NAME.items() if re.search(p, names)), "chat")
+        if (task := _TASKS.get(mode)) is None:
+            raise LeftOut(f"Tollway has no task for the mode {mode[:40]!r}")
+        info.take("id")
+        provider, model = split(params, model)
+        route = self.upstreams.route(params, provider, model, self.timeout)
+        upstream = self.upstreams.tables[route["upstream"]]
+        if not route["model"]:
+            raise LeftOut("its litellm_params.model names no model")
+        # An Azure deployment may have any name, and the group's is the only other clue to its model.
+        is_opaque = upstream["kind"] == "azure" and list_prices(upstream, route["model"], task) is None
+        if is_opaque and not base and list_prices(upstream, name, task):
+            notes.append(f"{info.where}: it has no base_model, so the deployment is taken to be {name}")
+            base = name
+        if base and family_of(like := base.rpartition("/")[2]) != Family():
+            route["family"] = {"like": like, **route.get("family", {})}
+        if task == "chat":
+            if defaults := take_defaults(params):
+                route["defaults"] = defaults
+            if seconds := params.number("stream_timeout") or self.stream_timeout:
+                route["stream_timeout"] = float(seconds)
+
+        own = take_prices(info, task, notes) | take_prices(params, task, notes)
+        served = Served(params.where, provider, upstream, route["model"], base, task)
+        prices, follows_list = price_of(served, own, self.their_prices, notes)
+        shares = {key: share for key in _SHARES if (share := params.number(key) or info.number(key))}
+        for key in sorted(shares.keys() - {"weight"}):
+            if self.enforces_rates:
+                self.report.lose(key, f"{params.where}.{key}: it sets a weight at most, and limits nothing")
+            else:
+                notes.append(f"{params.where}: rpm and tpm set a route's weight at most, and limit nothing")
+        limits = {ours: int(limit) for theirs, ours in _LIMITS.items() if (limit := info.number(theirs))}
+        order = params.number("order")
+        place = Decimal("inf") if order is None else order
+        groups = list(map(info.name, info.sequence("access_groups")))
+        return Deployment(params.where, task, route, prices, follows_list, place, shares, limits, groups)
 
 
 def as_model(name: str, group: list[Deployment], notes: list[str]) -> dict[str, Any]:
@@ -130,6 +126,21 @@ def as_model(name: str, group: list[Deployment], notes: list[str]) -> dict[str, 
     model: dict[str, Any] = {"routes": [each.route for each in group]}
     if task != "chat":
         model["task"] = task
+    if (defaults := group[0].route.get("defaults")) and all(
+        each.route.get("defaults") == defaults for each in group
+    ):
+        model["defaults"] = defaults
+        for each in group:
+            del each.route["defaults"]
+    # LiteLLM sends a group's members only to that group's deployments, and a model cannot be parted so.
+    named = list(dict.fromkeys(each for deployment in group for each in deployment.access_groups))
+    if common := [each for each in named if all(each in deployment.access_groups for deployment in group)]:
+        model["access_groups"] = common
+    notes += [
+        f"{name}: not in the access group {each}, which has only some of its deployments"
+        for each in named
+        if each not in common
+    ]
     for key in _LIMITS.values():
         if limits := [each.limits[key] for each in group if key in each.limits]:
             model[key] = min(limits)

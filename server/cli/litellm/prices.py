@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ....gateway.billing.money import RateCard
-from ....gateway.rates import MILLION, TASK_RATES
+from ....gateway.rates import MILLION, RATES, SETTABLE_RATES, TASK_RATES
 from .source import Settings
 
 # A rate's service tier, the prompt's length above which it applies, and its name.
@@ -59,6 +59,7 @@ def prices_of(card: RateCard) -> Prices:
         for tier, of_tier in tiers
         for above, step in [(None, of_tier), *of_tier.above]
         for rate, amount in step.published.items()
+        if rate in SETTABLE_RATES
     }
 
 
@@ -71,7 +72,14 @@ def missing_rates(prices: Prices, task: str) -> list[str]:
 
 
 def dearest(of_routes: list[Prices]) -> Prices:
-    return {key: max(each.get(key, Decimal(0)) for each in of_routes) for one in of_routes for key in one}
+    return {key: max(_rate(each, *key) for each in of_routes) for one in of_routes for key in one}
+
+
+def _rate(prices: Prices, tier: str | None, above: int | None, rate: str) -> Decimal:
+    """What is charged, also where the rate is not written out."""
+    places = ((tier, above), (tier, None), (None, above), (None, None))
+    keys = ((*place, name) for name in (rate, *RATES[rate].falls_back_to) for place in places)
+    return next((prices[key] for key in keys if key in prices), Decimal(0))
 
 
 def as_table(prices: Prices) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading LiteLLM's config.yaml, and keeping track of which settings were carried over."""
 
+import json
 import os
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
@@ -36,6 +37,20 @@ def read(path: Path) -> dict[str, Any]:
             extends = isinstance(value, list) and isinstance(merged.get(key), list)
             merged[key] = merged[key] + value if extends else value
     return merged
+
+
+def read_prices(path: Path) -> dict[str, Any]:
+    """LiteLLM's own price list, by model."""
+    try:
+        prices = json.loads(path.read_bytes())
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        prices = None
+    entries = prices.values() if isinstance(prices, dict) else ()
+    if not any(isinstance(each, dict) and "litellm_provider" in each for each in entries):
+        raise SetupError(f"{path}: not LiteLLM's model_prices_and_context_window.json")
+    return dict(prices)
 
 
 def _read_one(path: Path) -> dict[str, Any]:
@@ -91,6 +106,12 @@ class Settings:
         if found := self.environment.get(text.removeprefix(REFERENCE), "").strip():
             return found
         raise LeftOut(f"{key} is {text}, which is not set; export it and import again")
+
+    def name(self, value: object) -> str:
+        """A model's name, wherever it stands. A reference that is not set stays as it is."""
+        text = str(value).strip()
+        is_reference = text.startswith(REFERENCE)
+        return (is_reference and self.environment.get(text.removeprefix(REFERENCE), "").strip()) or text
 
     def number(self, key: str) -> Decimal | None:
         """YAML reads 1e-6 as text. A float's shortest spelling is the one that was written."""

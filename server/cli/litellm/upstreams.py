@@ -12,31 +12,41 @@ from .source import REFERENCE, LeftOut, Settings
 @dataclass(frozen=True, slots=True)
 class _Provider:
     kind: str
-    key: str | None = None  # the variable that LiteLLM reads if no api_key is given
+    keys: str = ""  # the variables that LiteLLM reads if no api_key is given, with spaces between
     address: str | None = None  # where the kind has no usual one
     address_variables: tuple[str, ...] = ()
 
 
 _PROVIDERS = {
     "openai": _Provider("openai", "OPENAI_API_KEY", None, ("OPENAI_BASE_URL", "OPENAI_API_BASE")),
-    "azure": _Provider("azure", "AZURE_API_KEY", None, ("AZURE_API_BASE",)),
+    "azure": _Provider("azure", "AZURE_API_KEY AZURE_OPENAI_API_KEY", None, ("AZURE_API_BASE",)),
     "anthropic": _Provider("anthropic", "ANTHROPIC_API_KEY", None, ("ANTHROPIC_API_BASE",)),
     "bedrock": _Provider("bedrock"),
     "vertex_ai": _Provider("vertex"),
-    "gemini": _Provider("gemini", "GEMINI_API_KEY"),
-    "cohere": _Provider("cohere", "COHERE_API_KEY"),
+    "gemini": _Provider("gemini", "GEMINI_API_KEY GOOGLE_API_KEY"),
+    "cohere": _Provider("cohere", "COHERE_API_KEY CO_API_KEY"),
     "deepseek": _Provider("deepseek", "DEEPSEEK_API_KEY"),
-    "openrouter": _Provider("openrouter", "OPENROUTER_API_KEY"),
+    "openrouter": _Provider("openrouter", "OPENROUTER_API_KEY OR_API_KEY"),
     "groq": _Provider("groq", "GROQ_API_KEY"),
     "mistral": _Provider("mistral", "MISTRAL_API_KEY"),
     "xai": _Provider("xai", "XAI_API_KEY"),
-    "together_ai": _Provider("together", "TOGETHERAI_API_KEY"),
-    "fireworks_ai": _Provider("fireworks", "FIREWORKS_AI_API_KEY"),
+    "together_ai": _Provider("together", "TOGETHERAI_API_KEY TOGETHER_API_KEY TOGETHER_AI_API_KEY"),
+    "fireworks_ai": _Provider("fireworks", "FIREWORKS_AI_API_KEY FIREWORKS_API_KEY"),
     "cerebras": _Provider(DEFAULT_KIND, "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
     "deepinfra": _Provider(DEFAULT_KIND, "DEEPINFRA_API_KEY", "https://api.deepinfra.com/v1/openai"),
-    "hosted_vllm": _Provider("vllm", None, None, ("HOSTED_VLLM_API_BASE",)),
-    "ollama": _Provider("ollama", None, "http://localhost:11434", ("OLLAMA_API_BASE",)),
-    "lm_studio": _Provider("lmstudio", None, None, ("LM_STUDIO_API_BASE",)),
+    "nvidia_nim": _Provider(
+        DEFAULT_KIND, "NVIDIA_NIM_API_KEY", "https://integrate.api.nvidia.com/v1", ("NVIDIA_NIM_API_BASE",)
+    ),
+    "sambanova": _Provider(DEFAULT_KIND, "SAMBANOVA_API_KEY", "https://api.sambanova.ai/v1"),
+    "moonshot": _Provider(
+        DEFAULT_KIND, "MOONSHOT_API_KEY", "https://api.moonshot.ai/v1", ("MOONSHOT_API_BASE",)
+    ),
+    "nebius": _Provider(DEFAULT_KIND, "NEBIUS_API_KEY", "https://api.studio.nebius.ai/v1"),
+    "novita": _Provider(DEFAULT_KIND, "NOVITA_API_KEY", "https://api.novita.ai/v3/openai"),
+    "zai": _Provider(DEFAULT_KIND, "ZAI_API_KEY", "https://api.z.ai/api/paas/v4", ("ZAI_API_BASE",)),
+    "hosted_vllm": _Provider("vllm", "", None, ("HOSTED_VLLM_API_BASE",)),
+    "ollama": _Provider("ollama", "", "http://localhost:11434", ("OLLAMA_API_BASE",)),
+    "lm_studio": _Provider("lmstudio", "", None, ("LM_STUDIO_API_BASE",)),
     "openai_like": _Provider(DEFAULT_KIND),
     "litellm_proxy": _Provider(DEFAULT_KIND, "LITELLM_PROXY_API_KEY", None, ("LITELLM_PROXY_API_BASE",)),
 }
@@ -50,13 +60,15 @@ _SAME_AS = {
     "ollama_chat": "ollama",
 }
 _BY_NAME = {  # a model without a provider's prefix
-    "openai": r"(ft:)?(gpt-|chatgpt-|o\d|text-embedding-(3|ada)|dall-e|whisper|tts-|(omni|text)-moderation)",
+    "openai": r"(ft:)?(gpt-(?!oss)|chatgpt-|o\d|text-embedding-(3|ada)|dall-e|whisper-1|tts-"
+    r"|(omni|text)-moderation)",
     "anthropic": "claude-",
     "cohere": "command|embed-|rerank-",
     "vertex_ai": "gemini-",
     "bedrock": r"(\w+\.)?(anthropic|amazon|meta|cohere|mistral)\.",
 }
 _API_CHOICE = r"^(converse|converse_like|invoke|responses|o_series|gpt5_series)/"
+_OWN_ENGINES = ("vllm", "ollama", "lmstudio")
 _NEEDS_ADDRESS = ("azure", "vllm", "lmstudio", DEFAULT_KIND)
 # Any other header may be a credential.
 _PUBLIC_HEADERS = {"anthropic-beta", "openai-organization", "openai-project", "http-referer", "x-title"}
@@ -71,8 +83,8 @@ class Upstreams:
         self._notes = notes
         self._variables: dict[str, str] = {}  # for the secrets that were written out, by the secret
 
-    def route(self, params: Settings, model: str, timeout: float | None) -> dict[str, Any]:
-        name, model = _split(params, model)
+    def route(self, params: Settings, name: str, model: str, timeout: float | None) -> dict[str, Any]:
+        """`name` is LiteLLM's for the provider."""
         provider = _PROVIDERS[name]
         table: dict[str, Any] = {"kind": provider.kind}
         route: dict[str, Any] = {}
@@ -83,15 +95,18 @@ class Upstreams:
         address = params.text("base_url") or params.text("aws_bedrock_runtime_endpoint")
         if address := address or params.text("api_base", *provider.address_variables) or provider.address:
             table["base_url"] = self._address(address, params.where)
-        usual_key = provider.key
+        variables = provider.keys.split() or [f"{name.upper()}_API_KEY"] * (provider.kind in _OWN_ENGINES)
+        # A variable that is set comes first. One's own engine needs none.
+        usual_key = next(filter(params.environment.get, variables), provider.keys.partition(" ")[0] or None)
         if (
             provider.kind == "openai"
             and address
             and not re.match(r"https://[\w.]*\bopenai\.com(/|$)", address)
         ):
-            # OpenAI's own key is not sent to another server unless the file says so.
-            table["kind"], usual_key = DEFAULT_KIND, None
+            table["kind"] = DEFAULT_KIND
             route.clear()
+            if not params.values.get("api_key"):
+                self._notes.append(f"{params.where}: as in LiteLLM, its api_base is sent {usual_key}")
             if not urlsplit(table["base_url"]).path:
                 self._notes.append(f"{params.where}.api_base: it has no path, so Tollway adds /v1")
         elif provider.kind in _NEEDS_ADDRESS and not address:
@@ -113,6 +128,8 @@ class Upstreams:
             table["headers"] = headers
         if seconds := params.number("timeout") or timeout:
             table["first_token_timeout"] = float(seconds)
+        if most := int(params.number("max_parallel_requests") or 0):
+            table["max_concurrency"] = most
         return {"upstream": self._name_of(table), "model": model, **route}
 
     def _name_of(self, table: dict[str, Any]) -> str:
@@ -183,7 +200,12 @@ class Upstreams:
             self._notes.append(f"{params.where}.vertex_credentials: save it, and set `credentials_file`")
 
 
-def _split(params: Settings, model: str) -> tuple[str, str]:
+def maker_of(model: str) -> str | None:
+    """The provider that LiteLLM takes a bare name to be of."""
+    return next((each for each, pattern in _BY_NAME.items() if re.match(pattern, model)), None)
+
+
+def split(params: Settings, model: str) -> tuple[str, str]:
     """The provider, and its own id for the model."""
     name = params.text("custom_llm_provider")
     if name:
@@ -191,7 +213,7 @@ def _split(params: Settings, model: str) -> tuple[str, str]:
     elif "/" in model:
         name, _, model = model.partition("/")
     else:
-        name = next((each for each, pattern in _BY_NAME.items() if re.match(pattern, model)), None)
+        name = maker_of(model)
     if name is None:
         raise LeftOut("its provider is not known; write the model as PROVIDER/MODEL and import again")
     if _SAME_AS.get(name, name) not in _PROVIDERS:
