@@ -3525,6 +3525,7 @@ class AdminKeyImportRequest(TypedDict):
     export: str
     team: NotRequired[str]
     credit: NotRequired[str]
+    accept_loss: NotRequired[list[str]]
 
 
 class AdminKeyImport(TypedDict):
@@ -3899,6 +3900,7 @@ class KeyImportForm(ConsoleForm):
     export: NotRequired[str]
     team: NotRequired[str]
     credit: NotRequired[str]
+    accept_loss: NotRequired[str]
 
 
 class LimitsForm(ConsoleForm):

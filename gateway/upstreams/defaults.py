@@ -18,7 +18,9 @@ _ABOUT_THINKING = frozenset({"reasoning", "reasoning_effort", "thinking", "enabl
 class Defaults:
     """The model's, with the route's own in their place."""
 
-    def __init__(self, model_id: str, model: ModelConfig, route: RouteConfig, family: str | None = None) -> None:
+    def __init__(
+        self, model_id: str, model: ModelConfig, route: RouteConfig, family: str | None = None
+    ) -> None:
         config = model.defaults.under(route.defaults)
         if barred := config.extra_body.keys() & DEFEATS_A_HOLD:
             raise SetupError(

@@ -26,20 +26,48 @@ def test_defaults_fill_in_what_the_caller_leaves_out(deploy, upstream, dialect):
 @pytest.mark.parametrize(
     ("kind", "model", "dialect", "defaults", "expected"),
     [
-        ("openai", "gpt-4.1", "chat", {"temperature": 0.6, "stop": ["X"]}, {"temperature": 0.6, "stop": ["X"]}),
-        ("openai-responses", "gpt-5", "responses", {"reasoning_effort": "high", "temperature": 0.6}, {"reasoning.effort": "high", "temperature": None}),
+        (
+            "openai",
+            "gpt-4.1",
+            "chat",
+            {"temperature": 0.6, "stop": ["X"]},
+            {"temperature": 0.6, "stop": ["X"]},
+        ),
+        (
+            "openai-responses",
+            "gpt-5",
+            "responses",
+            {"reasoning_effort": "high", "temperature": 0.6},
+            {"reasoning.effort": "high", "temperature": None},
+        ),
         ("anthropic", "claude-sonnet-4-5", "messages", {"thinking": 2048}, {"thinking.budget_tokens": 2048}),
-        ("anthropic", "claude-sonnet-4-5", "messages", {"top_k": 5, "stop": ["X"]}, {"top_k": 5, "stop_sequences": ["X"]}),
-        ("gemini", "gemini-2.5-flash", "gemini", {"top_k": 5, "thinking": 2048}, {"generationConfig.topK": 5, "generationConfig.thinkingConfig.thinkingBudget": 2048}),
+        (
+            "anthropic",
+            "claude-sonnet-4-5",
+            "messages",
+            {"top_k": 5, "stop": ["X"]},
+            {"top_k": 5, "stop_sequences": ["X"]},
+        ),
+        (
+            "gemini",
+            "gemini-2.5-flash",
+            "gemini",
+            {"top_k": 5, "thinking": 2048},
+            {"generationConfig.topK": 5, "generationConfig.thinkingConfig.thinkingBudget": 2048},
+        ),
     ],
 )
-def test_a_request_in_its_providers_own_dialect_gets_them_too(deploy, upstream, kind, model, dialect, defaults, expected):
+def test_a_request_in_its_providers_own_dialect_gets_them_too(
+    deploy, upstream, kind, model, dialect, defaults, expected
+):
     routes = [{"upstream": "scripted", "model": model}]
     customer = deploy(config_for(upstream, kind, defaults=defaults, routes=routes)).customer()
     google = "/v1beta/models/m:generateContent", {"contents": [{"parts": [{"text": "Hi"}]}]}
     path, body = google if dialect == "gemini" else generation(dialect, max_tokens=4000)
     assert customer.http.post(path, json=body).status_code == 200
-    assert {name: reduce(dict.get, name.split("."), upstream.requests[-1].body) for name in expected} == expected
+    assert {
+        name: reduce(dict.get, name.split("."), upstream.requests[-1].body) for name in expected
+    } == expected
 
 
 def test_a_route_and_a_fallback_have_their_own(deploy, upstream):
