@@ -157,7 +157,8 @@ class _Import:
         self._team_records[origin][repr(row["team"].cells)] = row["team"]
         if known := self._known(row):
             self.done.known += 1
-            self._teams.setdefault(origin, known.team.name)
+            if known.team.name in (_team_name(origin), _with_suffix(origin)):
+                self._teams.setdefault(origin, known.team.name)
             if not known.revoked_at and key.is_set("blocked"):
                 remarks.notes.append("it is blocked there, but was here already; revoke it")
             return False
@@ -279,7 +280,7 @@ class _Import:
         name = _team_name(origin)
         is_taken = len(self._origins_by_name[name]) > 1 and origin != ("", name)
         if is_taken or name == accounts.OPERATORS or not name.strip("."):
-            return f"{_fitted(name, 90)}-{accounts.digest(origin[0] or origin[1])[:6]}"
+            return _with_suffix(origin)
         return name
 
     def _add_team(self, name: str, limits: Limits, remarks: Remarks) -> None:
@@ -329,6 +330,10 @@ class _Import:
 def _team_name(origin: Origin) -> str:
     """A team's name is part of a URL."""
     return _fitted(origin[1].replace("/", "-"))
+
+
+def _with_suffix(origin: Origin) -> str:
+    return f"{_fitted(_team_name(origin), 90)}-{accounts.digest(origin[0] or origin[1])[:6]}"
 
 
 def _email(row: Row) -> str | None:
