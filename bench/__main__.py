@@ -19,13 +19,14 @@ import click
 from . import servers
 from .calls import calls
 from .comparison import compare
+from .growth import growth
 from .neighbours import neighbours
 from .peers import PEERS
 from .replicas import on_postgres
 from .stress import STRESS_TRIALS, Harness
 from .workloads import COMPARED
 
-TRIALS = STRESS_TRIALS | {"neighbours": neighbours, "calls": calls}
+TRIALS = STRESS_TRIALS | {"neighbours": neighbours, "calls": calls, "growth": growth}
 _RESTARTED = "TOLLWAY_BENCH_RESTARTED"
 GATEWAYS = {
     "tollway": servers.tollway,

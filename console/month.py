@@ -1,15 +1,17 @@
 """The last days of one team, or of all: by day, by model, and by key or team."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
-from ..gateway.accounts import accounts
 from ..gateway.billing import dates, usage
+from ..gateway.store import management
 from ..gateway.store.log import NONE
+from ..gateway.store.management import KeyName
 from ..gateway.store.rows import Key, Team
 from ..gateway.store.transaction import Transaction
-from ..gateway.store.usage import Subject, Sums
+from ..gateway.store.usage import Sums
 from . import figures
 from .charts import Chart, stacked
 
@@ -17,6 +19,7 @@ COLOURS = 6  # models that the chart of spend tells apart, "the rest" included
 RANKED = 10
 NO_MODEL = "(no model)"
 
+Name = TypeVar("Name", int, str)
 Ranking = list[tuple[str, Sums]]
 
 
@@ -34,40 +37,47 @@ class Month:
     filters: dict[str, dict[str, dict[str, object]]]  # by ranking and name: what finds its rows in the log
 
 
-def key_label(key: Key) -> str:
+def key_label(key: Key | KeyName) -> str:
     return f"{key.name} ({key.hint}…)" if key.name else f"{key.hint}…"
 
 
 def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length: int) -> Month:
-    days, key = dates.last_days(length), accounts.key_finder(tx)
-    parts = usage.daily(tx, team, days)
-    if owner_id is not None:
-        parts = {each: sums for each, sums in parts.items() if key(each.key_id).owner_id == owner_id}
-    models = _ranked(parts, lambda subject: subject.model or NO_MODEL)
-    payers = _ranked(
-        parts, lambda subject: key_label(key(subject.key_id)) if team else key(subject.key_id).team.name
-    )
+    days = dates.last_days(length)
+    owned = None if owner_id is None else management.key_ids_of(tx, owner_id)
+    parts = usage.totals(tx, team, days, ["day", "model"], key_ids=owned)
+    by_model = defaultdict[str, Sums](Sums)
+    for (_, model), sums in parts.items():
+        by_model[model or NO_MODEL].add(sums)
+    models = _ranked(by_model.items())
+
+    paid = usage.totals(tx, team, days, ["key_id" if team else "team_id"], key_ids=owned)
+    ranked = _ranked((payer_id, sums) for (payer_id,), sums in paid.items())
+    ids = [payer_id for payer_id, _ in ranked[:RANKED]]
+    if team:
+        names = {key.id: key_label(key) for key in management.key_names(tx, ids).values()}
+    else:
+        names = management.team_names(tx, ids)
+    payers = [(names.get(payer_id, ""), sums) for payer_id, sums in ranked]
 
     priced = [(name, sums) for name, sums in models if sums.cost]
     spend = {name: [0] * length for name, _ in _shortened(priced, COLOURS)}
     total, by_day = Sums(), [Sums() for _ in days]
-    for subject, sums in parts.items():
-        index = subject.day - days[0]
+    for (day, model), sums in parts.items():
+        index = day - days[0]
         total.add(sums)
         by_day[index].add(sums)
         if sums.cost:
-            spend.get(subject.model, spend[next(reversed(spend))])[index] += sums.cost
+            spend.get(model, spend[next(reversed(spend))])[index] += sums.cost
     tokens = {
         "Input": [sums.input for sums in by_day],
         "Cached input": [sums.cached for sums in by_day],
         "Output": [sums.output for sums in by_day],
     }
 
-    keys = [key(key_id) for key_id in {subject.key_id for subject in parts}]
     filters: dict[str, dict[str, dict[str, object]]] = {
         "Model": {name: {"model": NONE if name == NO_MODEL else name} for name, _ in models},
-        "Key": {key_label(each): {"key": each.id} for each in keys},
-        "Team": {each.team.name: {"team": each.team.name} for each in keys},
+        "Key": {name: {"key": key_id} for key_id, name in names.items()},
+        "Team": {name: {"team": name} for name in names.values()},
     }
     labels = [f"{date.day} {date:%b}" for date in map(dates.date_of, days)]
     return Month(
@@ -82,17 +92,12 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length:
     )
 
 
-def _ranked(parts: Mapping[Subject, Sums], name_of: Callable[[Subject], str]) -> Ranking:
-    groups = defaultdict[str, Sums](Sums)
-    for subject, sums in parts.items():
-        groups[name_of(subject)].add(sums)
-    return sorted(groups.items(), key=lambda group: (-group[1].cost, -group[1].tokens, group[0]))
+def _ranked(groups: Iterable[tuple[Name, Sums]]) -> list[tuple[Name, Sums]]:
+    return sorted(groups, key=lambda group: (-group[1].cost, -group[1].tokens, group[0]))
 
 
 def _shortened(ranking: Ranking, length: int) -> Ranking:
     if len(ranking) <= length:
         return ranking
-    rest = Sums()
-    for _, sums in ranking[length - 1 :]:
-        rest.add(sums)
+    rest = Sums.of([sums for _, sums in ranking[length - 1 :]])
     return [*ranking[: length - 1], (f"{len(ranking) - length + 1} others", rest)]

@@ -22,14 +22,11 @@ class Line:
 
 
 def shown_lines(statement: Statement) -> list[Line]:
-    lines = [_line(statement, group, sums) for group, sums in statement.lines[:SHOWN]]
-    if hidden := statement.lines[SHOWN:]:
-        rest = Sums()
-        for _, sums in hidden:
-            rest.add(sums)
-        lines.append(
-            Line([f"{len(hidden):,} more, in the download", *[""] * (len(statement.by) - 1)], rest, None)
-        )
+    lines = [_line(statement, group, sums) for group, sums in statement.lines]
+    if statement.more_lines:
+        rest = Sums.of([statement.total, *(-line.sums for line in lines)])
+        names = [f"{statement.more_lines:,} more, in the download", *[""] * (len(statement.by) - 1)]
+        lines.append(Line(names, rest, None))
     return lines
 
 

@@ -1379,6 +1379,8 @@ get_logged_request: Signature[None, GetLoggedRequestParameters, models.AdminLogR
 GetDailyUsageParameters = TypedDict("GetDailyUsageParameters", {
     "team": NotRequired[str],
     "days": NotRequired[int],
+    "limit": NotRequired[int],
+    "after": NotRequired[str],
 })
 
 

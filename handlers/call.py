@@ -122,6 +122,10 @@ class Content(OtherMedia):
     status: int = 200
 
 
+class StreamedJson(Stream, Generic[Answer]):
+    """An answer of the given type, which is too long to encode at once."""
+
+
 class EncodedJson(Content, Generic[Answer]):
     """An answer of the given type, which a library has already encoded."""
 
@@ -153,7 +157,10 @@ def handler_name(operation_id: str) -> str:
 
 def handles(
     signature: Signature[Body, Parameters, Answer],
-) -> Callable[[Handler[Body, Parameters, Answer | EncodedJson[Answer]]], Handler[Body, Parameters, Answer]]:
+) -> Callable[
+    [Handler[Body, Parameters, Answer | EncodedJson[Answer] | StreamedJson[Answer]]],
+    Handler[Body, Parameters, Answer],
+]:
     """Has mypy check a handler against its operation. The function is marked, not wrapped."""
 
     def mark(handler: Handler[Body, Parameters, object]) -> Handler[Body, Parameters, Answer]:

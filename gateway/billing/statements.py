@@ -1,16 +1,16 @@
 """Statements: the balance before and after some days, and the credits and charges between."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from ..errors import BadRequest
-from ..store import balances
-from ..store.management import TopUp
-from ..store.rows import Key, Team
+from ..store import balances, management
+from ..store.management import KeyName, TopUp
+from ..store.rows import Team
 from ..store.transaction import Transaction
-from ..store.usage import DAY, Subject, Sums
+from ..store.usage import DAY, Part, Subject, Sums
 from . import dates, label_sums, labels, usage
 from .label_sums import OTHER, USER
 
@@ -44,7 +44,8 @@ class Statement:
     credits: list[TopUp]
     total: Sums
     lines: list[tuple[Group, Sums]]  # by day if they have one, and then dearest first
-    keys: dict[int, Key]
+    more_lines: int  # past those that are shown
+    keys: dict[int, KeyName]
     team_names: dict[int, str]
 
 
@@ -59,11 +60,16 @@ def groupings(text: str | None) -> tuple[str, ...]:
     return by
 
 
-def read_statement(tx: Transaction, team: Team | None, days: range, by: tuple[str, ...]) -> Statement:
-    """`tx` must be a snapshot. Balances are worked back from the ledger's own, so they cannot drift."""
+def read_statement(
+    tx: Transaction, team: Team | None, days: range, by: tuple[str, ...], shown: int | None = None
+) -> Statement:
+    """`tx` must be a snapshot. Balances are worked back from the ledger's own, so they cannot drift.
+
+    With `shown`, it has only the first lines, and counts the others.
+    """
     team = team and tx.team_named(team.name)
-    closing = team.balance if team else sum(each.balance for each in balances.every_team(tx))
-    closing += sum(sums.cost for _, sums in usage.parts(tx, team, dates.ALL_DAYS[days.stop :]))
+    closing = team.balance if team else balances.in_all(tx)
+    closing += sum(sums.cost for sums in usage.totals(tx, team, dates.ALL_DAYS[days.stop :], ()).values())
     credited, credits = Counter[str](), list[TopUp]()
     for credit in balances.credits_since(tx, team, float(days.start * DAY)):
         if credit.at >= days.stop * DAY:
@@ -73,25 +79,59 @@ def read_statement(tx: Transaction, team: Team | None, days: range, by: tuple[st
         if len(credits) < MAX_CREDITS:
             credits.append(credit)
 
-    total, lines, key_ids = _lines(tx, team, days, by)
-    keys = {key_id: tx.key(key_id) for key_id in key_ids} if {"key", "team"} & set(by) else {}
-    names = {key.team.id: key.team.name for key in keys.values()}
+    total = Sums.of(usage.totals(tx, team, days, ()).values())
+    lines, count = _lines(tx, team, days, by, shown)
+
+    def ids(grouping: str) -> set[int]:
+        place = by.index(grouping) if grouping in by else None
+        return set() if place is None else {int(group[place]) for group, _ in lines}
+
+    keys, names = management.key_names(tx, ids("key")), management.team_names(tx, ids("team"))
     opening = closing - credited.total() + total.cost
-    return Statement(team, days, by, opening, closing, dict(credited), credits, total, lines, keys, names)
+    return Statement(
+        team,
+        days,
+        by,
+        opening,
+        closing,
+        dict(credited),
+        credits,
+        total,
+        lines,
+        count - len(lines),
+        keys,
+        names,
+    )
 
 
 def _lines(
-    tx: Transaction, team: Team | None, days: range, by: tuple[str, ...]
-) -> tuple[Sums, list[tuple[Group, Sums]], set[int]]:
-    readers = list(map(_reader, by))
+    tx: Transaction, team: Team | None, days: range, by: tuple[str, ...], shown: int | None
+) -> tuple[list[tuple[Group, Sums]], int]:
+    """The first of them, and the number of all."""
+    fields = [_FIELDS[name.partition(":")[0]] for name in by]
     asked = [_LABELS.get(name, name.removeprefix("tag:")) for name in by if name.startswith(("user", "tag"))]
-    total, groups, key_ids = Sums(), defaultdict[Group, Sums](Sums), set[int]()
+    count = None
+    if asked:
+        groups = _grouped(usage.labelled_parts(tx, team, days, fields, asked), by)
+    elif shown and "key" in by and "day" not in by:
+        groups, count = usage.dearest(tx, team, days, fields, shown)
+    else:
+        groups = usage.totals(tx, team, days, fields)
+    lines = sorted((line for line in groups.items() if line[1].requests), key=itemgetter(0))
+    lines.sort(key=lambda line: line[1].cost, reverse=True)
+    if "day" in by:
+        lines.sort(key=lambda line: line[0][by.index("day")])
+    return lines[:shown], count or len(lines)
+
+
+def _grouped(parts: Iterable[Part], by: tuple[str, ...]) -> dict[Group, Sums]:
+    readers, groups = list(map(_reader, by)), defaultdict[Group, Sums](Sums)
     values = defaultdict[str, set[str]](set)  # of each label, until they are many
 
     def group_of(subject: Subject) -> Group:
         return tuple(read(subject) for read in readers)
 
-    for subject, sums in usage.parts(tx, team, days, asked):
+    for subject, sums in parts:
         group = group_of(subject)
         if group not in groups and subject.is_labelled:
             if len(groups) < MAX_LINES:
@@ -105,13 +145,7 @@ def _lines(
                 if group not in groups and len(groups) >= MAX_LINES + MAX_LINES // 5:
                     group = group_of(label_sums.without_any(subject))
         groups[group].add(sums)
-        total.add(sums)
-        key_ids.add(subject.key_id)
-
-    day = by.index("day") if "day" in by else None
-    lines = [(group, sums) for group, sums in groups.items() if sums.requests]
-    lines.sort(key=lambda line: (0 if day is None else line[0][day], -line[1].cost, line[0]))
-    return total, lines, key_ids
+    return groups
 
 
 def _reader(grouping: str) -> Callable[[Subject], int | str]:

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import cast
+from operator import itemgetter
+from typing import Any, cast
 
 from ...generated.models import AdminRevenue, AdminRevenueLine
 from ..billing import usage
 from ..billing.dates import date_of
 from ..billing.money import dollars
 from ..errors import BadRequest
-from ..store import balances, log
+from ..store import balances, log, management
 from ..store.rows import Team
 from ..store.transaction import Transaction
-from ..store.usage import DAY, Sums
-from .spreadsheets import BYTE_ORDER_MARK, Amount, as_csv
+from ..store.usage import DAILY, DAY, Sums
+from .spreadsheets import Amount
 
 GROUPINGS = ("team", "model", "day")
 
@@ -69,29 +70,36 @@ def groupings(text: str | None) -> tuple[str, ...]:
 
 def read_report(tx: Transaction, team: Team | None, days: range, by: tuple[str, ...]) -> Report:
     """`tx` must be a snapshot. As in a statement, a refund belongs to its own day."""
-    total, groups = Figures(), defaultdict[Group, Figures](Figures)
-
-    def both(name: str, model: str, day: int) -> tuple[Figures, Figures]:
-        values = {"team": name, "model": model, "day": date_of(day).isoformat()}
-        return total, groups[tuple(values[each] for each in by)]
-
-    names = {each.id: each.name for each in ([team] if team else balances.every_team(tx))}
-    for subject, sums in usage.parts(tx, team, days):
-        for figures in both(names[subject.team_id], subject.model, subject.day):
-            figures.sums.add(sums)
-    credits = balances.credits_since(tx, team, float(days.start * DAY))
-    for refund in [each for each in credits if each.inference_id and each.at < days.stop * DAY]:
-        request = next(iter(log.request(tx, refund.inference_id or "")), None)  # None once it is pruned
-        for figures in both(refund.team, (request and request.model) or "", int(refund.at // DAY)):
-            figures.refunds += refund.amount
+    fields = ["team_id" if name == "team" else name for name in by]
+    totals = usage.totals(tx, team, days, fields, figures=DAILY.sums)
+    total = Figures(Sums.of(totals.values()))
+    groups = defaultdict(Figures, {group: Figures(sums) for group, sums in totals.items()})
+    for refund in balances.refunds_between(tx, team, float(days.start * DAY), float(days.stop * DAY)):
+        request = next(iter(log.request(tx, refund.inference_id)), None)
+        model = (request and request.model) or ""  # there is none once the request is pruned
+        values = {"team": refund.team_id, "model": model, "day": int(refund.at // DAY)}
+        for figures in (total, groups[tuple(values[name] for name in by)]):
+            figures.refunds += int(refund.amount)
             if request and request.provider_cost is not None:
-                figures.costed_refunds += refund.amount
+                figures.costed_refunds += int(refund.amount)
 
-    day = by.index("day") if "day" in by else None
-    lines = sorted(
-        groups.items(), key=lambda line: ("" if day is None else line[0][day], -line[1].revenue, line[0])
-    )
+    columns = [_named(tx, name, [group[place] for group in groups]) for place, name in enumerate(by)]
+    lines = sorted(zip(zip(*columns, strict=True), groups.values(), strict=True), key=itemgetter(0))
+    lines.sort(key=lambda line: line[1].revenue, reverse=True)
+    if "day" in by:
+        lines.sort(key=lambda line: line[0][by.index("day")])
     return Report(team, days, by, total, lines)
+
+
+def _named(tx: Transaction, grouping: str, values: list[Any]) -> list[str]:
+    if grouping == "model":
+        return values
+    distinct = set(values)
+    if grouping == "team":
+        names = management.team_names(tx, distinct)
+    else:
+        names = {day: date_of(day).isoformat() for day in distinct}
+    return [names[value] for value in values]
 
 
 def lines(report: Report) -> Iterator[AdminRevenueLine]:
@@ -113,22 +121,19 @@ def of_figures(figures: Figures) -> AdminRevenueLine:
     }
 
 
-def of_report(report: Report) -> AdminRevenue:
+def without_lines(report: Report) -> AdminRevenue:
     return {
         "team": report.team.name if report.team else None,
         "from": date_of(report.days[0]).isoformat(),
         "to": date_of(report.days[-1]).isoformat(),
         "total": of_figures(report.total),
-        "data": list(lines(report)),
+        "data": [],
     }
 
 
-def report_as_csv(report: Report) -> bytes:
-    """Only the lines, so that each column can be summed."""
-    names = (*report.by, *of_figures(report.total))
-
-    def cells(line: AdminRevenueLine) -> Iterator[object]:
-        for name, value in line.items():
-            yield Amount(value) if isinstance(value, str) and name not in report.by else value
-
-    return BYTE_ORDER_MARK + as_csv([names]) + as_csv(map(cells, lines(report)))
+def rows(report: Report) -> Iterator[list[object]]:
+    """For CSV: a header and only the lines, so that each column can be summed."""
+    yield [*report.by, *of_figures(report.total)]
+    for group, figures in report.lines:
+        cells = (Amount(cell) if isinstance(cell, str) else cell for cell in of_figures(figures).values())
+        yield [*(name or None for name in group), *cells]

@@ -47,26 +47,27 @@ DEFAULT_ORDER = "days_left"
 def read_runways(tx: Transaction, order: str = DEFAULT_ORDER, find: str = "") -> list[Runway]:
     """Of the teams whose name holds `find`. Only a search gives deleted ones."""
     now, paced = clock.now(), dates.last_days(PACE_DAYS)
-    spend, recent, first_day = Counter[int](), Counter[int](), dict[int, int]()
-    for subject, sums in usage.parts(tx, None, dates.last_days(SPEND_DAYS)):
-        if sums.cost:
-            spend[subject.team_id] += sums.cost
-            recent[subject.team_id] += sums.cost if subject.day in paced else 0
-            first_day[subject.team_id] = min(subject.day, first_day.get(subject.team_id, subject.day))
+    earlier = _spending(tx, dates.last_days(SPEND_DAYS)[:-PACE_DAYS])
+    recent, first_day = _spending(tx, paced), usage.first_charged(tx, paced)
 
     def runway(team: Team) -> Runway:
-        days_left = None
+        days_left, spend = None, earlier[team.id] + recent[team.id]
         if recent[team.id]:
             # A team that began yesterday has not had a week to spend that in.
-            seconds = max(DAY, int(now) - max(first_day[team.id], paced.start) * DAY)
+            seconds = max(DAY, int(now) - (paced.start if earlier[team.id] else first_day[team.id]) * DAY)
             days_left = max(0, team.balance) * seconds // (recent[team.id] * DAY)
-        return Runway(team, spend[team.id], days_left, _is_low(team, days_left, bool(spend[team.id]), now))
+        return Runway(team, spend, days_left, _is_low(team, days_left, bool(spend), now))
 
     teams = balances.every_team(tx)
     found = [
         runway(team) for team in teams if find.lower() in team.name.lower() and (find or not team.deleted_at)
     ]
     return sorted(found, key=lambda each: (ORDERS[order](each), each.team.name))
+
+
+def _spending(tx: Transaction, days: range) -> Counter[int]:
+    totals = usage.totals(tx, None, days, ["team_id"], figures=["cost"])
+    return Counter({team_id: sums.cost for (team_id,), sums in totals.items()})
 
 
 def _is_low(team: Team, days_left: int | None, is_active: bool, now: float) -> bool:

@@ -1,6 +1,6 @@
 """A statement as JSON and as CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 from ...generated.models import AdminStatement, AdminStatementLine
@@ -9,24 +9,21 @@ from ..billing.money import dollars
 from ..billing.statements import Group, Statement
 from ..store.usage import Sums
 from . import records
-from .spreadsheets import BYTE_ORDER_MARK, as_csv
-
-_SUMS = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost")
 
 
 def columns(statement: Statement) -> tuple[str, ...]:
     names = (
         ("key", "key_id", "key_name") if each == "key" else (each.partition(":")[0],) for each in statement.by
     )
-    return (*(name for each in names for name in each), *_SUMS)
+    return (*(name for each in names for name in each), *of_sums(Sums()))
 
 
 def lines(statement: Statement) -> Iterator[AdminStatementLine]:
     for group, sums in statement.lines:
-        yield cast(AdminStatementLine, _of_group(statement, group) | _of_sums(sums))
+        yield cast(AdminStatementLine, _of_group(statement, group) | of_sums(sums))
 
 
-def of_statement(statement: Statement) -> AdminStatement:
+def without_lines(statement: Statement) -> AdminStatement:
     return {
         "team": statement.team.name if statement.team else None,
         "from": date_of(statement.days[0]).isoformat(),
@@ -37,14 +34,14 @@ def of_statement(statement: Statement) -> AdminStatement:
         "closing_balance": dollars(statement.closing),
         "credited_by_kind": {kind: dollars(amount) for kind, amount in statement.credited.items()},
         "credits": list(map(records.of_top_up, statement.credits)),
-        "data": list(lines(statement)),
+        "data": [],
     }
 
 
-def statement_as_csv(statement: Statement) -> bytes:
-    """Only the lines, so that the column of costs can be summed."""
-    names = columns(statement)
-    return BYTE_ORDER_MARK + as_csv([names]) + as_csv(map(line.get, names) for line in lines(statement))
+def rows(statement: Statement) -> Iterator[Iterable[object]]:
+    """For CSV: a header and only the lines, so that the column of costs can be summed."""
+    yield columns(statement)
+    yield from (line.values() for line in lines(statement))
 
 
 def _of_group(statement: Statement, group: Group) -> dict[str, object]:
@@ -62,7 +59,11 @@ def _of_group(statement: Statement, group: Group) -> dict[str, object]:
     return record
 
 
-def _of_sums(sums: Sums) -> dict[str, object]:
-    return dict(
-        zip(_SUMS, (sums.requests, sums.input, sums.cached, sums.output, dollars(sums.cost)), strict=True)
-    )
+def of_sums(sums: Sums) -> dict[str, object]:
+    return {
+        "requests": sums.requests,
+        "input_tokens": sums.input,
+        "cached_tokens": sums.cached,
+        "output_tokens": sums.output,
+        "cost": dollars(sums.cost),
+    }

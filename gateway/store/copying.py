@@ -31,6 +31,7 @@ TABLES = [
     "daily_usage",
     "labelled_usage",
     "label_usage",
+    "usage_rollups",
     "batch_lines",
     "alerts",
     "outages",

@@ -175,10 +175,15 @@ def _arms(wanted: LogFilter) -> Iterator[tuple[str | None, Conditions]]:
         if wanted.user not in (None, NONE):
             yield "log_by_user", own
         elif outcome not in (None, "completed"):
-            yield "log_by_outcome", own | {"outcome != 'completed'": ()}
-        elif wanted.key_id:
+            own["outcome != 'completed'"] = ()
+            if wanted.key_id:
+                own["team_id = (select team_id from keys where id = ?)"] = (wanted.key_id,)
+            yield "log_by_team_outcome" if wanted.team_id or wanted.key_id else "log_by_outcome", own
+        elif wanted.key_id or wanted.owner_id:
             yield "log_by_key", own
         elif wanted.model:
-            yield "log_by_model", own
+            yield "log_by_team_model" if wanted.team_id else "log_by_model", own
+        elif wanted.tag and not wanted.team_id:
+            yield "log_with_tags", own | {"tags is not null": ()}
         else:
             yield "log_by_team" if wanted.team_id else "log_by_time", own

@@ -1,8 +1,10 @@
 """The SQL of sessions, of recorded top-ups, and of the lists that are read a page at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import orjson
 
 from .rows import Key, Team
 from .transaction import (
@@ -35,6 +37,14 @@ class TopUp:
     author: str | None
     note: str | None
     inference_id: str | None  # of the request that is refunded
+
+
+class KeyName(NamedTuple):
+    """What a report shows of a key."""
+
+    id: int
+    hint: str
+    name: str | None
 
 
 @dataclass(slots=True)
@@ -80,6 +90,19 @@ def keys(
     owner_id: int | None = None,
 ) -> Page[Key]:
     """`find` is a part of a key's label or hint, or its id."""
+    statement, values = _select_keys(tx, team, find, owner_id, after)
+    return _page(tx, key_from, size, f"{statement} order by k.id desc", *values)
+
+
+def every_key(tx: Transaction, team: Team | None, find: str) -> Iterator[Key]:
+    """Oldest first, without holding them all in memory."""
+    statement, values = _select_keys(tx, team, find, None, None)
+    return map(key_from, tx.stream(f"{statement} order by k.id", *values))
+
+
+def _select_keys(
+    tx: Transaction, team: Team | None, find: str, owner_id: int | None, after: int | None
+) -> tuple[str, list[object]]:
     conditions: dict[str, list[object]] = {"k.id < ?": [_LAST_ID if after is None else after]}
     if team:
         conditions["k.team_id = ?"] = [team.id]
@@ -88,8 +111,8 @@ def keys(
     if text := _searchable(find.strip().removesuffix("…")):
         matches = f"({_contains(tx, 'k.name')} or {_contains(tx, 'k.hint')} or cast(k.id as text) = ?)"
         conditions[matches] = [text] * 3
-    statement = f"{SELECT_KEYS} where {' and '.join(conditions)} order by k.id desc"
-    return _page(tx, key_from, size, statement, *(each for values in conditions.values() for each in values))
+    values = [each for own in conditions.values() for each in own]
+    return f"{SELECT_KEYS} where {' and '.join(conditions)}", values
 
 
 def keys_named(tx: Transaction, name: str, team: Team | None, owner_id: int | None, size: int) -> Page[Key]:
@@ -97,6 +120,29 @@ def keys_named(tx: Transaction, name: str, team: Team | None, owner_id: int | No
     conditions = {condition: value for condition, value in given.items() if value is not None}
     statement = f"{SELECT_KEYS} where {' and '.join(conditions)} order by k.id desc"
     return _page(tx, key_from, size, statement, *conditions.values())
+
+
+def among(tx: Transaction, ids: Iterable[int]) -> tuple[str, str]:
+    """A subquery of the ids, and its one value. They may be more than a statement takes."""
+    each = "json_each(?)" if tx.dialect == "sqlite" else "json_array_elements_text(cast(? as json))"
+    return f"(select cast(value as bigint) from {each})", orjson.dumps(list(ids)).decode()
+
+
+def key_names(tx: Transaction, ids: Iterable[int]) -> dict[int, KeyName]:
+    query, listed = among(tx, ids)
+    return {
+        row.id: KeyName(*row)
+        for row in tx.run(f"select id, hint, name from keys where id in {query}", listed)
+    }
+
+
+def team_names(tx: Transaction, ids: Iterable[int]) -> dict[int, str]:
+    query, listed = among(tx, ids)
+    return dict(tx.run(f"select id, name from teams where id in {query}", listed).fetchall())
+
+
+def key_ids_of(tx: Transaction, owner_id: int) -> set[int]:
+    return {row.id for row in tx.run("select id from keys where owner_id = ?", owner_id)}
 
 
 def key_numbered(tx: Transaction, key_id: int) -> Key | None:

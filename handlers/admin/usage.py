@@ -1,18 +1,21 @@
 """The request log, the sums of usage, statements and revenue, for an operator."""
 
+from collections.abc import AsyncGenerator
+
 from ...gateway.accounts import accounts
-from ...gateway.billing import dates, usage
-from ...gateway.billing.money import dollars
-from ...gateway.reports import explanations, records, revenue, statement_records
+from ...gateway.billing import dates
+from ...gateway.reports import daily_usage, explanations, records, revenue, statement_records
 from ...gateway.reports.log_filters import read_filter
 from ...gateway.store import log
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
 from ...generated.models import AdminLog, AdminLogRow, AdminRevenue, AdminStatement, AdminUsage, AdminUsageRow
-from ..call import Call, handles
+from ..call import Call, StreamedJson, handles
 from ..console._pages import revenue_in_view, statement_in_view, team_in_view
+from ._exports import in_groups, json_answer
 
 PAGE_SIZE = 20
+USAGE_AT_A_TIME = 2500
 
 
 @handles(op.list_logged_requests)
@@ -43,36 +46,37 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
 
 
 @handles(op.get_statement)
-async def get_statement(call: Call[None, op.GetStatementParameters]) -> AdminStatement:
-    return await call.share.run(statement_records.of_statement, await statement_in_view(call))
+async def get_statement(call: Call[None, op.GetStatementParameters]) -> StreamedJson[AdminStatement]:
+    statement = await statement_in_view(call)
+    record = await call.share.run(statement_records.without_lines, statement)
+    return json_answer(call, record, in_groups(call, statement_records.lines(statement)))
 
 
 @handles(op.get_revenue)
-async def get_revenue(call: Call[None, op.GetRevenueParameters]) -> AdminRevenue:
-    return await call.share.run(revenue.of_report, await revenue_in_view(call))
+async def get_revenue(call: Call[None, op.GetRevenueParameters]) -> StreamedJson[AdminRevenue]:
+    report = await revenue_in_view(call)
+    return json_answer(call, revenue.without_lines(report), in_groups(call, revenue.lines(report)))
 
 
 @handles(op.get_daily_usage)
-async def get_daily_usage(call: Call[None, op.GetDailyUsageParameters]) -> AdminUsage:
-    team, days = await team_in_view(call), dates.last_days(int(call.parameters.get("days", 30)))
+async def get_daily_usage(
+    call: Call[None, op.GetDailyUsageParameters],
+) -> AdminUsage | StreamedJson[AdminUsage]:
+    query = call.parameters
+    team, days = await team_in_view(call), dates.last_days(int(query.get("days", 30)))
+    size = int(query.get("limit", USAGE_AT_A_TIME))
 
-    def read(tx: Transaction) -> list[AdminUsageRow]:
-        key = accounts.key_finder(tx)
-        return [
-            {
-                "day": dates.date_of(subject.day).isoformat(),
-                "team": key(subject.key_id).team.name,
-                "key_id": subject.key_id,
-                "model": subject.model or None,
-                "requests": sums.requests,
-                "input_tokens": sums.input,
-                "cached_tokens": sums.cached,
-                "output_tokens": sums.output,
-                "cost": dollars(sums.cost),
-            }
-            for subject, sums in sorted(
-                usage.daily(tx, team, days).items(), key=lambda part: (part[0].day, part[0])
-            )
-        ]
+    async def page(after: str | None) -> AdminUsage:
+        return await call.scan(lambda tx: daily_usage.read_page(tx, team, days, size, after))
 
-    return {"data": await call.scan(read)}
+    async def groups(found: AdminUsage) -> AsyncGenerator[list[AdminUsageRow]]:
+        while found["data"]:
+            yield found["data"]
+            if not found["has_more"]:
+                break
+            found = await page(found["next"])
+
+    first = await page(query.get("after"))
+    if "limit" in query:
+        return first
+    return json_answer(call, AdminUsage(data=[], has_more=False, next=None), groups(first))

@@ -122,8 +122,7 @@ async def filtered_page(
     """A page with filters. If one is at fault, it shows only the filters, as they were typed."""
     names = list(call.person.teams) if call.person else []
     if sees_all(call):
-        teams = await call.scan(balances.customers)
-        names = sorted(team.name for team in teams)[:MAX_CHOICES]
+        names = await call.scan(lambda tx: balances.customer_names(tx, MAX_CHOICES))
     if problem and isinstance(problem, NotFound) and not problem.param:
         problem.param = "team"
     typed = {name: key_search.without_secrets(str(value)) for name, value in call.parameters.items()}
@@ -152,9 +151,11 @@ async def revenue_in_view(call: Call[object, op.GetRevenueParameters]) -> revenu
     return await call.scan(lambda tx: revenue.read_report(tx, team, days, by))
 
 
-async def statement_in_view(call: Call[object, op.GetStatementParameters]) -> Statement:
+async def statement_in_view(
+    call: Call[object, op.GetStatementParameters], shown: int | None = None
+) -> Statement:
     if owner_in_view(call) is not None:
         raise Forbidden("a statement is of a whole team, and a person's key shows only their own use")
     team, days = await team_in_view(call), days_in_view(call)
     by = statements.groupings(call.parameters.get("by"))
-    return await call.scan(lambda tx: statements.read_statement(tx, team, days, by))
+    return await call.scan(lambda tx: statements.read_statement(tx, team, days, by, shown))

@@ -4,7 +4,8 @@ from ...gateway.billing import dates
 from ...gateway.errors import BadRequest, NotFound
 from ...gateway.reports import revenue
 from ...generated import operations as op
-from ..call import Call, Content, handles
+from ..admin._exports import csv_file
+from ..call import Call, Content, Stream, handles
 from ._pages import days_in_view, filtered_page, revenue_in_view, team_in_view
 
 
@@ -21,8 +22,7 @@ async def show_revenue(call: Call[None, op.ShowRevenueParameters]) -> Content:
 
 
 @handles(op.export_revenue)
-async def export_revenue(call: Call[None, op.ExportRevenueParameters]) -> Content:
+async def export_revenue(call: Call[None, op.ExportRevenueParameters]) -> Stream:
     report = await revenue_in_view(call)
-    name = f"revenue-{dates.date_of(report.days[0])}-{dates.date_of(report.days[-1])}.csv"
-    call.reply_headers["content-disposition"] = f'attachment; filename="{name}"'
-    return Content("text/csv; charset=utf-8", await call.share.run(revenue.report_as_csv, report))
+    name = f"revenue-{dates.date_of(report.days[0])}-{dates.date_of(report.days[-1])}"
+    return csv_file(call, name, revenue.rows(report))

@@ -8,7 +8,8 @@ from ...gateway.errors import BadRequest, NotFound
 from ...gateway.reports import statement_records
 from ...generated import operations as op
 from ...generated.models import AdminStatement
-from ..call import Call, Content, handles
+from ..admin._exports import csv_file, in_groups, json_answer
+from ..call import Call, Content, Stream, StreamedJson, handles
 from ._pages import filtered_page, sees_all, statement_in_view
 
 _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "day,model"]
@@ -16,10 +17,10 @@ _CHOICES = ["model", "key", "user", "tag", "day", "key,model", "user,model", "da
 
 @handles(op.show_statement)
 async def show_statement(call: Call[None, op.ShowStatementParameters]) -> Content:
-    from ...console.statement import shown_lines
+    from ...console.statement import SHOWN, shown_lines
 
     try:
-        statement = await statement_in_view(call)
+        statement = await statement_in_view(call, SHOWN)
     except (BadRequest, NotFound) as problem:
         return await filtered_page(call, "statement", problem, choices=_CHOICES)
     return await filtered_page(
@@ -34,25 +35,24 @@ async def show_statement(call: Call[None, op.ShowStatementParameters]) -> Conten
 
 
 @handles(op.export_statement_csv)
-async def export_statement_csv(call: Call[None, op.ExportStatementCsvParameters]) -> Content:
+async def export_statement_csv(call: Call[None, op.ExportStatementCsvParameters]) -> Stream:
     statement = await statement_in_view(call)
-    _name_file(call, statement, "csv")
-    body = await call.share.run(statement_records.statement_as_csv, statement)
-    return Content("text/csv; charset=utf-8", body)
+    return csv_file(call, _file_name(statement), statement_records.rows(statement))
 
 
 @handles(op.export_statement_json)
-async def export_statement_json(call: Call[None, op.ExportStatementJsonParameters]) -> AdminStatement:
+async def export_statement_json(
+    call: Call[None, op.ExportStatementJsonParameters],
+) -> StreamedJson[AdminStatement]:
     statement = await statement_in_view(call)
-    _name_file(call, statement, "json")
-    record = await call.share.run(statement_records.of_statement, statement)
+    call.reply_headers["content-disposition"] = f'attachment; filename="{_file_name(statement)}.json"'
+    record = await call.share.run(statement_records.without_lines, statement)
     if not sees_all(call):  # these are operators' own records
         for credit in record["credits"]:
             credit.update({"reference": None, "key_id": None, "note": None, "author": None})
-    return record
+    return json_answer(call, record, in_groups(call, statement_records.lines(statement)))
 
 
-def _name_file(call: Call, statement: Statement, suffix: str) -> None:
+def _file_name(statement: Statement) -> str:
     whose = re.sub("[^A-Za-z0-9_-]", "_", statement.team.name if statement.team else "all")
-    name = f"statement-{whose}-{dates.date_of(statement.days[0])}-{dates.date_of(statement.days[-1])}"
-    call.reply_headers["content-disposition"] = f'attachment; filename="{name}.{suffix}"'
+    return f"statement-{whose}-{dates.date_of(statement.days[0])}-{dates.date_of(statement.days[-1])}"

@@ -1,12 +1,12 @@
 """`tollway keys`."""
 
-import sys
 from typing import Any, get_args
 
 import click
 
 from ...gateway.accounts import accounts, key_search, terms
 from ...gateway.reports import records
+from ...gateway.store import management
 from ...gateway.store.rows import Period
 from .output import json_option, show
 from .places import Places, takes_places
@@ -91,10 +91,10 @@ def create_key(
 def list_keys(places: Places, team: str | None, find: str, as_json: bool) -> None:
     """List the keys, without their secrets."""
     with places.transaction(write=False) as tx:
-        found = key_search.search(
-            tx, accounts.find_team(tx, team) if team else None, sys.maxsize - 1, None, find
-        )
-    show(map(records.of_key, reversed(found.rows)), as_json, _COLUMNS)
+        payer = accounts.find_team(tx, team) if team else None
+        pasted = key_search.pasted_key(tx, payer, find)
+        found = [pasted] if pasted else management.every_key(tx, payer, key_search.searched_for(find))
+        show(map(records.of_key, found), as_json, _COLUMNS)
 
 
 @keys.command()

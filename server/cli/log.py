@@ -16,6 +16,7 @@ from .output import json_option, show
 from .places import Places, takes_places
 
 _TABLE_ROWS = 50
+_HELD_ROWS = 5000
 _COLUMNS = ("at", "inference_id", "team", "model", "status", "outcome", "cost", "provider_cost", "reason")
 
 
@@ -53,15 +54,18 @@ def log(
         raise click.UsageError("--id finds one request, so it takes no filter.")
     models = places.config().models if filters["model"] else {}
     with places.transaction(write=False) as tx:
-        keys = {each.id: each for each in tx.all_keys()}
+        key_of = accounts.key_finder(tx)
         wanted = log_filters.read_filter(tx, accounts.find_team(tx, team) if team else None, filters, models)
         entries: Iterable[Entry]
-        if inference_id is None:
-            entries = stored_log.oldest_first(tx, wanted, last or (None if as_json else _TABLE_ROWS))
+        if inference_id is None and as_json and not 0 < (last or 0) <= _HELD_ROWS:
+            key_of = {each.id: each for each in tx.all_keys()}.__getitem__  # a stream allows no look-up
+            entries = stored_log.oldest_first(tx, wanted, last)
+        elif inference_id is None:
+            entries = list(stored_log.oldest_first(tx, wanted, last or _TABLE_ROWS))
         elif not (entries := stored_log.request(tx, inference_id.strip(), wanted.team_id)):
             raise explanations.not_logged(tx, inference_id.strip())
         if as_json:
-            show((records.of_entry(entry, keys[entry.key_id]) for entry in entries), as_json)
+            show((records.of_entry(entry, key_of(entry.key_id)) for entry in entries), as_json)
         elif inference_id:
             click.echo("\n\n".join(_explained(entry, tx.key(entry.key_id)) for entry in entries))
             if len(costs := [entry.cost for entry in entries]) > 1:
@@ -69,7 +73,7 @@ def log(
             if refunded := stored_log.refunds(tx, entries).total():
                 click.echo(f"Refunded: ${dollars(refunded)}")
         else:
-            rows = [_row(entry, keys[entry.key_id]) for entry in entries]
+            rows = [_row(entry, key_of(entry.key_id)) for entry in entries]
             show(rows, as_json, _COLUMNS)
             if last is None and len(rows) == _TABLE_ROWS:
                 click.echo(f"These are the last {_TABLE_ROWS}; --last gives more.", err=True)

@@ -5,7 +5,7 @@ import click
 from ...gateway.accounts import accounts
 from ...gateway.billing import dates
 from ...gateway.reports import revenue, runways
-from .output import json_option, show
+from .output import json_option, show, show_csv
 from .places import Places, takes_places
 from .statement import day_options
 
@@ -37,7 +37,7 @@ def command(
             tx, None if team is None else accounts.find_team(tx, team), days, groupings
         )
     if as_csv:
-        click.echo(revenue.report_as_csv(report), nl=False)
+        show_csv(revenue.rows(report))
     elif as_json:
         show(revenue.lines(report), as_json)
     else:

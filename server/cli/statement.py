@@ -7,7 +7,7 @@ from ...gateway.billing import dates, statements
 from ...gateway.billing.money import dollars
 from ...gateway.billing.statements import Statement
 from ...gateway.reports import statement_records
-from .output import json_option, show
+from .output import json_option, show, show_csv
 from .places import Places, takes_places
 from .terms import Command
 
@@ -55,7 +55,7 @@ def statement(
             tx, None if team is None else accounts.find_team(tx, team), days, groupings
         )
     if as_csv:
-        click.echo(statement_records.statement_as_csv(found), nl=False)
+        show_csv(statement_records.rows(found))
     elif as_json:
         show(statement_records.lines(found), as_json)
     else:

@@ -11,7 +11,7 @@ from itertools import product
 
 import pytest
 
-from support.console import Visitor, log_request, operator_of, words
+from support.console import Visitor, log_request, operator_of, roll_up_again, words
 from tollway.gateway import clock
 from tollway.gateway.billing import dates, label_sums, retention, statements, usage
 from tollway.gateway.billing.labels import tag_named
@@ -286,6 +286,7 @@ def test_sums_from_before_each_label_had_its_own_are_carried_over(gateway):
         tx.run("delete from label_usage")
         for statement in m013.SQLITE if isinstance(tx.connection, sqlite3.Connection) else m013.POSTGRES:
             tx.run(statement)
+        roll_up_again(tx)
     assert costs(lines(gateway, "--by", "tag:project"), "tag") == {odd: 6, "(other)": 3, None: 6}
     assert costs(lines(gateway, "--by", "user"), "user") == {"ann": 6, "bob": 6, None: 3}
 

@@ -192,7 +192,7 @@ def test_rows_that_are_pruned_before_they_are_summed_stay_in_the_sums(deploy, up
         for _ in range(300):
             log_request(tx, customer.key, days_ago=3, usage={"input": 2})
         assert retention.prune(tx, float("inf")) == 300
-        [sums] = usage.daily(tx, None, dates.last_days(30)).values()
+        [sums] = usage.totals(tx, None, dates.last_days(30), ["day", "key_id", "model"]).values()
     assert (sums.requests, sums.input) == (300, 600)
 
 
@@ -210,7 +210,7 @@ def test_the_log_is_summed_in_the_background_whatever_was_reported(monkeypatch, 
 
     eventually(is_done)
     with deployment.transaction() as tx:
-        [sums] = usage.daily(tx, None, dates.last_days(2)).values()
+        [sums] = usage.totals(tx, None, dates.last_days(2), ["day", "key_id", "model"]).values()
     assert (sums.requests, sums.input) == (450, 450 * 2**62)
 
 

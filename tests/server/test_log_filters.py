@@ -77,7 +77,9 @@ def test_each_filter_reads_an_index_in_order(gateway):
     wanted = {
         "time": log.LogFilter(days=range(5, 6)),
         "team": log.LogFilter(1, days=range(5, 6)),
-        "outcome": log.LogFilter(1, outcomes=("failed",)),
+        "outcome": log.LogFilter(outcomes=("failed",)),
+        "team_outcome": log.LogFilter(1, outcomes=("failed",)),
+        "team_model": log.LogFilter(1, model="m"),
         "key": log.LogFilter(1, key_id=1),
         "model": log.LogFilter(model="m"),
         "user": log.LogFilter(1, user="ann"),

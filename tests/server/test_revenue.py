@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from support.console import Visitor, log_request, operator_of, words
+from support.console import Visitor, log_request, operator_of, roll_up_again, words
 from support.gateway import config_for
 from support.people import records
 from tollway.console.figures import usd
@@ -78,6 +78,7 @@ def test_an_upgrade_fills_the_sums_from_the_log_and_what_was_pruned_is_unknown(g
         )
         for statement in m018.SQLITE if isinstance(tx.connection, sqlite3.Connection) else m018.POSTGRES:
             tx.run(statement)
+        roll_up_again(tx)
     report = operator_of(gateway.deployment).http.get("/admin/revenue", params=trade).json()
     assert figures(report["total"]) == ["17.5", "7.5", "2", "2", 2]
 

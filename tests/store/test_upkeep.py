@@ -52,7 +52,10 @@ def test_summing_clears_a_backlog_but_rests_under_steady_traffic(store, monkeypa
             rounds,
             backlog + rounds - min(backlog, 400),
         )
-        assert sum(day.requests for day in usage.daily(tx, None, range(1)).values()) == backlog + rounds
+        assert (
+            sum(day.requests for day in usage.totals(tx, None, range(1), ["day"]).values())
+            == backlog + rounds
+        )
 
 
 def orphan_a_hold(tx):

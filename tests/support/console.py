@@ -10,6 +10,7 @@ from tollway.gateway import clock
 from tollway.gateway.accounts import accounts
 from tollway.gateway.billing import holds
 from tollway.gateway.billing.money import RateCard
+from tollway.gateway.store.migrations import m022_rollups
 from tollway.gateway.store.rows import Entry
 
 from .gateway import Customer
@@ -63,3 +64,10 @@ def log_request(tx, secret, *, days_ago=0, usage=None, rates=None, **fields):
     )
     holds.settle(tx, entry, RateCard(rates or {}).cost(usage or {}), now)
     return entry
+
+
+def roll_up_again(tx):
+    """From the finer sums, as the migration does."""
+    tx.run("delete from usage_rollups")
+    for statement in m022_rollups.SQLITE if tx.dialect == "sqlite" else m022_rollups.POSTGRES:
+        tx.run(statement)

@@ -34,6 +34,7 @@ from . import (
     m019_secrets,
     m020_rolling,
     m021_waiting,
+    m022_rollups,
 )
 
 _POSTGRES_TYPES = {
@@ -92,6 +93,7 @@ MIGRATIONS = [
     Migration("m019_secrets", m019_secrets.STATEMENTS),
     Migration("m020_rolling", m020_rolling.STATEMENTS),
     Migration("m021_waiting", m021_waiting.STATEMENTS),
+    Migration("m022_rollups", m022_rollups.STATEMENTS, m022_rollups.SQLITE, m022_rollups.POSTGRES),
 ]
 
 

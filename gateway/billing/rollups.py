@@ -1,0 +1,53 @@
+"""Coarser copies of the daily sums, and which of them a report reads.
+
+With 50,000 keys a month has nearly a million daily sums, which are too many to add up for each page.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from ..store.usage import BY_LABEL, DAILY, MODEL_DAYS, ROLLUPS, Part, Source, Subject, Table
+from . import dates
+
+
+class Rollup(NamedTuple):
+    """The sums of a table, by fewer fields. One without `day` is by month, under its first day."""
+
+    level: int  # as it is stored
+    of: Table
+    fields: set[str]
+
+
+_ROLLUPS = (  # of those that fit, the first is the smallest
+    Rollup(MODEL_DAYS, DAILY, {"day", "model"}),
+    Rollup(2, DAILY, {"team_id", "model"}),
+    Rollup(3, DAILY, {"team_id", "key_id"}),
+    Rollup(4, DAILY, {"team_id", "day"}),
+    Rollup(5, BY_LABEL, {"team_id", "label", "end_user", "tags"}),
+    Rollup(6, DAILY, {"team_id", "key_id", "model"}),
+)
+_month_around = lru_cache(dates.month_around)
+
+
+def parts(table: Table, added: Iterable[Part]) -> Iterator[Part]:
+    """What these additions to a table add to its rollups."""
+    for subject, sums in added:
+        for rollup in _ROLLUPS:
+            if rollup.of is table:
+                blank = Subject(0, _month_around(subject.day).start, 0, "", level=rollup.level)
+                yield blank._replace(**{name: getattr(subject, name) for name in rollup.fields}), sums
+
+
+def sources(table: Table, fields: set[str], days: range) -> list[Source]:
+    """The fewest rows that have these fields, and cover each of the days once."""
+    fitting = [each for each in _ROLLUPS if each.of is table and fields <= each.fields]
+    by_day = next((each for each in fitting if "day" in each.fields), None)
+    finest = partial(Source, ROLLUPS, by_day.level) if by_day else partial(Source, table, None)
+    if not days:
+        return []
+    months = range(_month_around(days.start - 1).stop, _month_around(days.stop).start)
+    if not fitting or fitting[0] is by_day or not months:
+        return [finest(days)]
+    edges = range(days.start, months.start), range(months.stop, days.stop)
+    return [Source(ROLLUPS, fitting[0].level, months), *map(finest, filter(None, edges))]
