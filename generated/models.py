@@ -3623,6 +3623,8 @@ class AdminUsage(TypedDict):
     """
 
     data: list[AdminUsageRow]
+    has_more: bool
+    next: str | None
 
 
 class AdminCountAgreement(TypedDict):
