@@ -170,6 +170,8 @@ class HostedTool:
     advice: str = "remove it"  # for a route that cannot run it
     max_calls: int | None = None
     is_optional: bool = False  # coding agents offer web search beside their functions, and work without it
+    is_callable: bool = True  # the request's `tool_choice` lets the model call it
+    is_chosen: bool = False  # it demands a call of this tool
 
 
 @dataclass(slots=True, frozen=True)
@@ -262,6 +264,7 @@ class Request:
     source: Json = field(default_factory=dict)  # the caller's whole body
     original: Original | None = None  # None if no provider has its dialect
     hosted_tools: list[HostedTool] = field(default_factory=list)
+    max_tool_calls: int | None = None  # of all the tools that the gateway runs
     access: Access = Access()
     is_edited: bool = False  # the gateway changes the answer, or joins several, so it is written anew
     is_native: bool = False  # of the route that it is written for

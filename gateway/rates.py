@@ -7,6 +7,7 @@ from typing import Literal
 MILLION = 10**6
 # What the provider says that an answer cost. Where a usage has it, no other quantity is charged for.
 REPORTED_COST = "reported_cost"
+MCP_CALL = "per_mcp_call"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ RATES = {
     "video_output": RateKind("video output tokens", "video_output_tokens", "output", ("output",)),
     "per_web_search": RateKind("web searches", "web_searches", per=1, singular="web search"),
     "per_code_execution": RateKind("code executions", "code_executions", per=1, singular="code execution"),
+    MCP_CALL: RateKind("MCP calls", "mcp_calls", per=1, singular="MCP call"),
     REPORTED_COST: RateKind(
         "picodollars of reported cost", "reported_picodollars", per=10**12, singular="dollar of reported cost"
     ),
@@ -70,7 +72,8 @@ TOOL_RATES = {
     "code_execution": "per_code_execution",
     "image_generation": "per_image",
 }
-SETTABLE_RATES = tuple(name for name in RATES if name != REPORTED_COST)  # that one comes with a list price
+# In a model's `price`. Of the others, one comes with a list price, and one is an MCP server's.
+SETTABLE_RATES = tuple(name for name in RATES if name not in (REPORTED_COST, MCP_CALL))
 TOKEN_RATES = tuple(name for name, kind in RATES.items() if kind.side)
 PROMPT_RATES = tuple(name for name, kind in RATES.items() if kind.side in ("prompt", "cached"))
 CACHED_RATES = tuple(name for name, kind in RATES.items() if kind.side == "cached")

@@ -3,6 +3,7 @@
 from ..gateway import clock
 from ..gateway.billing.budgets import Funds, funds_of, subjects_of
 from ..gateway.billing.labels import with_body
+from ..gateway.generation.tools.offers import tool_offers
 from ..gateway.reports import records
 from ..gateway.store.transaction import Transaction
 from ..generated import operations as op
@@ -19,4 +20,7 @@ async def get_key_standing(call: Call[None, op.GetKeyStandingParameters]) -> Key
         return funds_of(tx, key, subjects_of(key, end_user), clock.now())
 
     models = [model.id for model in await call.serving_models()]
-    return records.of_standing(await call.deployment.store.read(read), models)
+    standing = records.of_standing(await call.deployment.store.read(read), models)
+    if tools := tool_offers(call.deployment.config, call.key.team):
+        standing["tools"] = tools
+    return standing

@@ -7,6 +7,7 @@ from typing import cast
 
 from ..gateway.billing.money import RateCard
 from ..gateway.errors import BadRequest, ModelNotAllowed, NotFound
+from ..gateway.generation.tools.offers import tool_offers
 from ..gateway.models.catalog import Model
 from ..gateway.models.tuned import TunedModel
 from ..gateway.upstreams.controls import DEFEATS_A_HOLD
@@ -102,6 +103,7 @@ async def list_model_catalog(call: Call[None, op.ListModelCatalogParameters]) ->
         "unit": "per_million_tokens",
         "data": data,
         "windowless": others,
+        "tools": tool_offers(call.deployment.config, None),
     }
 
 

@@ -25,6 +25,7 @@ from .defaults import DefaultsConfig
 from .family import FamilyConfig, FamilyOrId
 from .prices import PriceConfig
 from .shop import PaymentsConfig, SiteConfig, TrialConfig
+from .tools import McpServerConfig, ServerName, ToolsConfig
 from .values import (
     KIND_KEYS,
     Headers,
@@ -243,6 +244,8 @@ class Config(Section):
     responses: ResponsesConfig = ResponsesConfig()
     vector_stores: VectorStoresConfig = VectorStoresConfig()
     fine_tuning: FineTuningConfig = FineTuningConfig()
+    tools: ToolsConfig = ToolsConfig()
+    mcp_servers: dict[ServerName, McpServerConfig] = {}
 
     @model_validator(mode="after")
     def _names_resolve(self, info: ValidationInfo) -> Self:

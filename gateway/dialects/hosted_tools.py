@@ -1,12 +1,20 @@
-"""How many calls of a provider's own tools one request may make, and what each can add to the prompt."""
+"""Hosted tools: a call that the gateway runs, and the bounds on those that a provider runs."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ..conversation import HostedTool
+from ..conversation import HostedTool, ToolCall
 
 USUAL_CALLS = 10  # of a tool for which the request sets no limit
 TOKENS_OF_A_CALL = 20_000  # held for its result
+
+
+@dataclass(slots=True)
+class HostedCall(ToolCall):
+    """A call of a hosted tool that the gateway has taken over. Each dialect writes it in its own way."""
+
+    failure: str | None = None  # why it gave no result
 
 
 def most_calls(tool: HostedTool) -> int:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 
-from ..billing.standing import is_trial
-from ..conversation import Access, Answer, AnswerEnd, Events, Request
+from ..conversation import Answer, AnswerEnd, Events, Request
 from ..errors import ContextOverflow, Unsupported
 from ..models.catalog import Model
 from ..pipeline.pipeline import perform, perform_stream
 from ..scope import Scope
 from ..tasks.chat.task import Chat
+from .access import identify
 from .hooks import Hook, hooked
 from .tools.steps import Steps
 from .tools.toolset import Toolset
@@ -23,7 +23,7 @@ def generate(
     request: Request,
     *,
     hooks: Sequence[Hook] = (),
-    tools: Toolset | None = None,
+    tools: Sequence[Toolset] = (),
     truncation: Truncation | None = None,
 ) -> Events:
     """The answer's events, in batches, from its start to its end. Unless it is streamed, that may be all.
@@ -34,7 +34,7 @@ def generate(
     identify(scope, request)
 
     def answer(request: Request) -> Events:
-        if tools is None:
+        if not tools:
             return _call_model(model, scope, request)
         return Steps(scope, model, request, tools, partial(_call_model, model)).events()
 
@@ -55,18 +55,9 @@ def generate(
     def start() -> Events:
         return truncated(truncation) if truncation else answer(request)
 
-    hooks = [*(tools.hooks if tools else ()), *hooks]
-    request.is_edited = tools is not None or any(hook.edits for hook in hooks)
+    hooks = [*(hook for toolset in tools for hook in toolset.hooks), *hooks]
+    request.is_edited = bool(tools) or any(hook.edits for hook in hooks)
     return hooked(scope, model, request, hooks, start) if hooks else start()
-
-
-def identify(scope: Scope, request: Request) -> None:
-    """Says whose it is, for the accounts at providers that all teams share."""
-    team, deployment = scope.key.team, scope.deployment
-    request.team_id = team.id
-    if request.original:
-        has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
-        request.access = Access(deployment.secret, not is_trial(team), not has_strangers)
 
 
 async def check_carried(scope: Scope, model: Model, request: Request) -> None:

@@ -26,7 +26,7 @@ def choose_tools(request: Request, rates: Collection[str]) -> None:
     """Keeps the hosted tools that can run and be paid for. `rates` names those of the model."""
     kept = []
     for tool in request.hosted_tools:
-        if (obstacle := _obstacle(tool, request, rates)) is None:
+        if (obstacle := obstacle_to(tool, request, rates, is_native=request.is_native)) is None:
             kept.append(tool)
         elif tool.is_optional:
             request.notes.omitted_tools += (tool.type,)
@@ -36,8 +36,9 @@ def choose_tools(request: Request, rates: Collection[str]) -> None:
     request.hosted_tools = kept
 
 
-def _obstacle(tool: HostedTool, request: Request, rates: Collection[str]) -> str | None:
-    if not (request.is_native and tool.kind):
+def obstacle_to(tool: HostedTool, request: Request, rates: Collection[str], *, is_native: bool) -> str | None:
+    """Why a route's provider cannot be asked to run it."""
+    if not (is_native and tool.kind):
         return tool.advice
     if not request.access.has_tools and tool.kind != "compaction":
         return "the provider's own tools are turned off for this team"

@@ -13,7 +13,17 @@ import httpx
 import orjson
 
 from ..config import ModelConfig, RouteConfig, RoutingConfig
-from ..conversation import Fragment, Json, Media, ReasoningFragment, Request, Usage, Verbatim, media_in
+from ..conversation import (
+    Fragment,
+    HostedTool,
+    Json,
+    Media,
+    ReasoningFragment,
+    Request,
+    Usage,
+    Verbatim,
+    media_in,
+)
 from ..dialects import service_tiers
 from ..dialects.codec import Target, UpstreamCodec
 from ..dialects.completions.quirks import TokenizeCall
@@ -200,6 +210,11 @@ class Route:
         if not self._caches_on_request:
             caching.note_lost_breakpoints(request, payload)
         return Prompt(request, body, payload, tool_names, media, binding, headers, tier, applied)
+
+    def runs_tool(self, request: Request, tool: HostedTool) -> bool:
+        """Whether its provider would run this hosted tool, at a known price."""
+        is_native = choose(self._bindings, request, list(media_in(request))).is_native_to(request)
+        return not provider_features.obstacle_to(tool, request, self.rate_names(), is_native=is_native)
 
     def _choose_features(self, request: Request, binding: Binding, applied: Workarounds) -> None:
         if original := request.original:

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from ...gateway.conversation import Answer, Events, Request, media_in
 from ...gateway.dialects.codec import CallerCodec
-from ...gateway.generation.generate import generate, identify, whole_answer
+from ...gateway.generation.access import identify
+from ...gateway.generation.generate import generate, whole_answer
 from ...gateway.generation.window import Truncation
 from ...gateway.models.catalog import Model
 from ...gateway.resources.attachments import Attachments

@@ -270,7 +270,7 @@ def _tool_choice(
         return ToolChoice(kind) if tools or hosted else None
     name = choice.get("name") if kind == "tool" else None
     if named := [tool for tool in hosted if name and tool.wire.get("name") == name]:
-        named[0].is_optional = False
+        named[0].is_optional, named[0].is_chosen = False, True
     elif kind == "tool" and all(tool.name != name for tool in tools) and not original.refusal:
         raise BadRequest("tool_choice.name must name one of the tools", param="tool_choice.name")
     if not (tools or hosted or original.refusal):

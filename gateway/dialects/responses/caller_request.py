@@ -99,6 +99,7 @@ def read_request(
         source=dict(body),
         original=original,
         hosted_tools=hosted,
+        max_tool_calls=whole_number(body, "max_tool_calls"),
         shows_reasoning=(body.get("reasoning") or {}).get("summary") not in (None, "none"),
         marks_cache=(body.get("prompt_cache_options") or {}).get("mode") == "explicit",
     )

@@ -151,14 +151,16 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
     def _write_tools(self, body: Json) -> None:
         request, given = self.request, body.get("tools") or []
         added: list[Tool] | None = self.added_tools()
-        if added is None:
+        choice = body.get("tool_choice")
+        is_narrowed = isinstance(choice, dict) and choice["type"] == "allowed_tools"
+        if added is None or (is_narrowed and not self.keeps_choice):
             given, added = list(filter(is_hosted, given)), request.tools
         if given or added:
             body["tools"] = self._tools(given) + list(map(write_tool, added))
         if not self.keeps_choice:
             body.pop("tool_choice", None)
             body |= {"tool_choice": write_choice(request.tool_choice)} if request.tool_choice else {}
-        elif isinstance(choice := body.get("tool_choice"), dict) and choice["type"] == "allowed_tools":
+        elif choice and is_narrowed:
             omitted = request.notes.omitted_tools
             body["tool_choice"] = choice | {
                 "tools": [ref for ref in choice["tools"] if ref["type"] not in omitted]

@@ -19,6 +19,7 @@ from ...conversation import (
     events_of,
 )
 from ..codec import DONE, sse
+from ..hosted_tools import HostedCall
 from ..passages import SearchCall
 from .output import ItemWriter, Status, content_of, in_this_dialect, logprobs
 
@@ -62,7 +63,7 @@ class EventWriter:
             return self.finish_item("completed") + ([] if comes_whole else self._start(part))
         if self._items.shows(part):
             self._ended = part
-        if isinstance(part, SearchCall | Opaque):
+        if isinstance(part, SearchCall | HostedCall | Opaque):
             return self.finish_item("completed")
         return self._start(part) if comes_whole else []
 

@@ -125,6 +125,8 @@ class DeclaredTools:
             mode = choice["mode"]
             allowed = {(ref["type"], ref.get("name"), ref.get("namespace")) for ref in choice["tools"]}
             tools = [tool for tool in tools if not allowed.isdisjoint(self._references(tool.name))]
+            for hosted in self.hosted:
+                hosted.is_callable = any(_means(ref, hosted) for ref in choice["tools"])
             if any(kind.startswith("web_search") for kind, _, _ in allowed):
                 self._mark_optional([tool.name for tool in tools], "tool_choice")
         elif choice["type"] == "function" or choice["type"] == "custom":
@@ -134,13 +136,9 @@ class DeclaredTools:
             names = [
                 name for name in self._functions if (choice["type"], None, None) in self._references(name)
             ]
-            chosen = [
-                tool
-                for tool in self.hosted
-                if tool.type.partition("_preview")[0].startswith(choice["type"].partition("_preview")[0])
-            ]
+            chosen = [tool for tool in self.hosted if _means(choice, tool)]
             if chosen and not names:
-                chosen[0].is_optional, chosen[0].param = False, "tool_choice"
+                chosen[0].is_optional, chosen[0].is_chosen, chosen[0].param = False, True, "tool_choice"
                 return tools, ToolChoice("required", chosen[0].type)
             if not names:
                 message = f"tool_choice {choice['type']} names no tool on offer that can run"
@@ -218,6 +216,12 @@ def _hosted(tool: Json, param: str) -> HostedTool:
     name = "web_search" if tool["type"].startswith("web_search") else tool["type"]
     kind = "web_search" if name == "web_search" else _HOSTED_KINDS.get(name)
     return HostedTool(tool["type"], param, tool, kind, _INSTEAD.get(name, "declare a function instead"))
+
+
+def _means(reference: Mapping[str, Any], tool: HostedTool) -> bool:
+    """Whether a `tool_choice`, or an entry in one, names this tool."""
+    kind, label = reference["type"].partition("_preview")[0], reference.get("server_label")
+    return tool.type.startswith(kind) and label in (None, tool.wire.get("server_label"))
 
 
 def _is_built_in(tool: ResponsesTool) -> TypeGuard[ResponsesBuiltInTool]:

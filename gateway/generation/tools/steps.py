@@ -1,7 +1,7 @@
 """Runs the tool loop within one request. Each call to the model or to a tool takes a child ticket."""
 
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
 from ...conversation import (
@@ -19,14 +19,16 @@ from ...conversation import (
     Text,
     ToolCall,
     ToolResult,
+    Usage,
     Verbatim,
     events_of,
 )
+from ...dialects.hosted_tools import HostedCall
 from ...errors import CallerLeft, OutOfCredit, Refusal, StoreUnavailable, UpstreamFault
 from ...models.catalog import Model
 from ...scope import Scope
 from .loop import ToolLoop
-from .toolset import NotRun, Toolset
+from .toolset import NotRun, ToolFailed, Toolset
 
 LIMIT_WAIT = 65  # seconds in all that later steps wait for the team's limits, which count a minute
 
@@ -44,28 +46,26 @@ class Steps:
         scope: Scope,
         model: Model,
         request: Request,
-        tools: Toolset,
+        tools: Sequence[Toolset],
         call_model: Callable[[Scope, Request], Events],
     ) -> None:
-        self._scope, self._model, self._tools, self._call_model = scope, model, tools, call_model
+        self._scope, self._model, self._call_model = scope, model, call_model
         self._request = replace(request, messages=list(request.messages))
-        self._loop = ToolLoop(tools)
+        self._loop = ToolLoop(tools, max_calls=request.max_tool_calls)
         self._choice = Choice()
         self._answer = Answer(scope.ticket.id, model.id, int(scope.ticket.created_at), [self._choice])
         self._given = 0  # how many of the latest step's parts have gone out
-        self._room: int | None = None  # what the first step left of the window
+        self._room: int | None = None  # for results: half of what the first step left of the window
         self._has_begun = False
         scope.ticket.note_request(model.id, streamed=request.stream, max_tokens=request.max_tokens)
 
     async def events(self) -> Events:
         ticket, caller = self._scope.ticket, self._scope.caller
         try:
-            while self._choice.finish is None:
-                for stage in (self._ask_model, self._follow_up):
-                    async with aclosing(stage()) as batches:
-                        async for batch in batches:
-                            self._choice.parts += [each.part for each in batch if isinstance(each, PartEnd)]
-                            yield batch
+            async with aclosing(self._stages()) as batches:
+                async for batch in batches:
+                    self._choice.parts += [each.part for each in batch if isinstance(each, PartEnd)]
+                    yield batch
         except Refusal as refusal:
             is_cut_off = isinstance(refusal, CallerLeft) or (caller.is_gone and self._request.stream)
             if not self._loop.steps or is_cut_off or isinstance(refusal, StoreUnavailable):
@@ -77,6 +77,16 @@ class Steps:
         ticket.note_finish([self._choice.finish])
         await ticket.end_steps(self._answer.failure)
         yield [AnswerEnd(self._answer)]
+
+    async def _stages(self) -> Events:
+        async with AsyncExitStack() as stack:
+            for toolset in self._loop.toolsets:
+                stack.push_async_callback(toolset.close)
+            while self._choice.finish is None:
+                for stage in (self._ask_model, self._follow_up):
+                    async with aclosing(stage()) as batches:
+                        async for batch in batches:
+                            yield batch
 
     async def _ask_model(self) -> Events:
         """Passes a stream on up to its first call of ours, which must wait until the step is paid for."""
@@ -137,12 +147,27 @@ class Steps:
         yield [PartStart(0, call)]
         try:
             async with self._scope.charging(self._scope.ticket.child()) as step:
-                call, result = await self._tools.run(step, call, self._room)
-        except Refusal:
-            yield [PartEnd(0, call)]
-            raise
+                call, result = await self._loop.run(step, call, self._room)
+        except Refusal as refusal:
+            if isinstance(call, HostedCall):
+                call = replace(call, failure=refusal.message)
+            if not isinstance(refusal, ToolFailed):
+                yield [PartEnd(0, call)]
+                raise
+            result = ToolResult(call.id, [Text(refusal.message)], is_error=True)
+        else:
+            await self._count_call(call, result)
         results.append(result)
         yield [PartEnd(0, call)]
+
+    async def _count_call(self, call: ToolCall, result: ToolResult) -> None:
+        if kind := self._loop.toolset_of(call).kind:
+            usage = self._answer.usage
+            self._answer.usage = replace(usage + Usage(calls={kind: 1}), service_tier=usage.service_tier)
+        if self._room is not None:
+            count = await self._model.preferred.counter.text_counter()
+            text = "".join(part.text for part in result.content if isinstance(part, Text))
+            self._room -= await self._scope.share.run(count, text)
 
     def _add_usage(self) -> None:
         answer, step, request = self._answer, self._step, self._request
@@ -152,4 +177,4 @@ class Steps:
         if not self._loop.steps:
             self._scope.caller.patience = LIMIT_WAIT  # it has paid for a step
             if window := self._model.preferred.window.size:
-                self._room = max(1, window - step.usage.total)
+                self._room = (window - step.usage.total) // 2

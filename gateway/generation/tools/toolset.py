@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
 from ...conversation import ToolCall, ToolResult
+from ...errors import Unavailable
 from ...scope import Scope
 from ..hooks import Hook
 
@@ -12,12 +13,23 @@ class NotRun(Exception):
     """A call that is not run. The model reads the message in place of a result."""
 
 
+class ToolFailed(Unavailable):
+    """A call that was run and gave no result. It costs nothing.
+
+    The model and the caller read the message, so it names no address or secret of the operator's.
+    """
+
+    code = "tool_failed"
+
+
 class Toolset(ABC):
     """Some of a request's tools, whose calls the gateway answers between the model's steps."""
 
     names: Collection[str]  # as the request offers them
     hooks: Sequence[Hook] = ()  # that the answer needs, such as for citations
     max_calls: int | None = None  # the caller's own limit
+    max_rounds = 5  # steps with calls, one after another
+    kind: str | None = None  # under which the answer's usage counts its calls, if it does
 
     @abstractmethod
     def accept(self, call: ToolCall) -> ToolCall:
@@ -25,7 +37,10 @@ class Toolset(ABC):
 
     @abstractmethod
     async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[ToolCall, ToolResult]:
-        """The accepted call as the caller sees it end, and what the model reads.
+        """The accepted call as the caller sees it end, and what the model reads. Raises ToolFailed.
 
-        The scope's ticket pays for it. `room` is the tokens left for all results, if that is known.
+        The scope's ticket pays for it. `room` is the tokens that this result and later ones may take.
         """
+
+    async def close(self) -> None:  # noqa: B027
+        """Frees what its calls have kept, however the answer ends."""

@@ -5,7 +5,7 @@ from functools import partial
 
 from ....generated.models import AssistantSearchOptions, Run, RunSearch, ThreadCitation
 from ...conversation import ToolCall
-from ...dialects.passages import NOT_SHOWN, Passage, show
+from ...dialects.passages import NOT_SHOWN, Passage, SearchCall, show
 from ...generation.tools.citations import markers_in
 from ...generation.tools.loop import ToolLoop
 from ...generation.tools.toolset import NotRun
@@ -37,7 +37,7 @@ async def open_loop(job: RunJob, run: StoredRun, model: Model) -> ToolLoop:
             searches=thread.private["searches"],
             passage_tokens=private["passage_tokens"],
         )
-    return ToolLoop(tools, private["turns"], private["search_rounds"])
+    return ToolLoop([tools] if tools else [], private["turns"], private["search_rounds"])
 
 
 def options_of(run: Run) -> AssistantSearchOptions | None:
@@ -72,8 +72,9 @@ def output(found: RunSearch, outcome: int | str, *, current: bool) -> str:
 
 
 async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
-    step_id, tools = run.private["calls"], loop.tools
-    assert step_id and isinstance(tools, FileSearch)
+    step_id = run.private["calls"]
+    assert step_id
+    tools = next(each for each in loop.toolsets if isinstance(each, FileSearch))
     step = await job.read(lambda repo: repo.get(STEPS, step_id, run.parent))
     index = next_search(step)
     assert index is not None
@@ -103,7 +104,9 @@ async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
         return None
     async with job.charging("searchVectorStore") as scope:
         scope.ticket.note_labels(labels_of(run))
-        search, _ = await tools.run(scope, call, run.data["max_prompt_tokens"])
+        most = run.data["max_prompt_tokens"]
+        search, _ = await loop.run(scope, call, most and most // 2 - tools.passage_tokens)
+        assert isinstance(search, SearchCall)
         ranking = (options_of(run.data) or {}).get("ranking_options")
         found: RunSearch = {
             "inference_id": scope.ticket.id,

@@ -62,7 +62,7 @@ async def _step(job: RunJob, run: StoredRun) -> None:
     loop = await file_search.open_loop(job, run, model)
     if run.private["calls"]:
         return await file_search.run_next_search(job, run, loop)
-    if loop.tools and not await check_attachments(job, run):
+    if loop.toolsets and not await check_attachments(job, run):
         return None
     try:
         prompt = await next_prompt(job, run, model, loop)

@@ -30,7 +30,6 @@ async def open_file_search(
         tool.get("filters"),
         _word_weight(tool),
     )
-    toolset.max_calls = max_calls
     for passages in tools.searches:
         toolset.add_search(passages)
     compile_filter(toolset.filters)

@@ -183,10 +183,11 @@ class Turn(Hook):
         hooks, tools = [Attachments(self._storage), self], await self._tools(model)
         return generate(scope, model, self.request, hooks=hooks, tools=tools, truncation=self.truncation)
 
-    async def _tools(self, model: Model) -> Toolset | None:
-        return await open_file_search(
+    async def _tools(self, model: Model) -> list[Toolset]:
+        files = await open_file_search(
             self._storage, model, self._codec.tools, self._body.get("max_tool_calls")
         )
+        return [files] if files else []
 
     def _begin(self, answer: Answer) -> Response:
         is_stored = self.keeping is not None

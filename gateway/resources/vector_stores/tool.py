@@ -48,7 +48,7 @@ class FileSearch(Toolset):
         return SearchCall(call.id, call.name, call.arguments, query=query.strip()[:MAX_QUERY])
 
     async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[SearchCall, ToolResult]:
-        """Passages share half the window, or of `room`. A search takes half the rest, or one passage."""
+        """Passages share half the window, or `room`. A search takes half the rest, or one passage."""
         assert isinstance(call, SearchCall)
         results = await search(
             self.storage,
@@ -65,8 +65,9 @@ class FileSearch(Toolset):
             for r in results
         ]
         destination = self.model.preferred
-        limits = filter(None, (destination.window.size, room))
-        most = min([MAX_PASSAGE_TOKENS, *((limit // 2 - self.passage_tokens) // 2 for limit in limits)])
+        window = destination.window.size
+        rooms = (window and window // 2 - self.passage_tokens, room)
+        most = min([MAX_PASSAGE_TOKENS, *(each // 2 for each in rooms if each is not None)])
         count = await destination.counter.text_counter()
         sizes = await scope.share.run(lambda: [count(passage.text) for passage in passages])
         while len(sizes) > 1 and sum(sizes) > most:

@@ -10,7 +10,7 @@ from support.assistants import SEARCH, STOCK, Desk, checked_events, quiet_sdk
 from support.documents import embed_topics, pdf
 from support.gateway import ThreadDeployment, config_for, eventually
 from support.upstream import Call, Reply
-from tollway.gateway.generation.tools import loop
+from tollway.gateway.generation.tools.toolset import Toolset
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
 pytestmark = quiet_sdk
@@ -189,8 +189,8 @@ def test_the_model_is_told_why_nothing_was_searched(customer, upstream, calls, w
 
 def test_a_model_that_only_searches_is_stopped(customer, upstream):
     script(upstream, Reply("", calls=[search()]))
-    assert "still searching" in Desk(customer, tools=[SEARCH]).run().last_error.message
-    assert [body.get("tool_choice") for body in chats(upstream)] == [None] * loop.MAX_ROUNDS + ["none"]
+    assert "still calling tools" in Desk(customer, tools=[SEARCH]).run().last_error.message
+    assert [body.get("tool_choice") for body in chats(upstream)] == [None] * Toolset.max_rounds + ["none"]
 
 
 def test_a_store_must_be_the_teams_own_and_still_there(customer, shared, upstream):

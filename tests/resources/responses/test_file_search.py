@@ -21,7 +21,7 @@ from tollway.gateway.conversation import PartDelta, PartEnd, PartStart, Text
 from tollway.gateway.dialects.passages import Passage
 from tollway.gateway.errors import DiskFull
 from tollway.gateway.generation.tools.citations import Citations
-from tollway.gateway.generation.tools.loop import MAX_ROUNDS
+from tollway.gateway.generation.tools.toolset import Toolset
 from tollway.gateway.resources.responses import records
 from tollway.gateway.upstreams.embedded import DEFAULT_EMBEDDER
 
@@ -204,7 +204,7 @@ def test_a_forced_search_is_forced_once_and_max_tool_calls_ends_searching(custom
     assert [item.type for item in response.output] == ["file_search_call", "file_search_call", "message"]
     forced = {"type": "function", "function": {"name": "file_search"}}
     assert [body.get("tool_choice") for body in chats(upstream)] == [forced, None, "none"]
-    assert "no searches are left" in chats(upstream)[-1]["messages"][-1]["content"]
+    assert "no calls are left" in chats(upstream)[-1]["messages"][-1]["content"]
 
 
 @both_ways
@@ -213,10 +213,10 @@ def test_a_model_that_only_searches_is_stopped(customer, upstream, tool, stream)
     response = respond(customer, stream, tools=[tool])
     assert (response.status, len(response.output), len(chats(upstream))) == (
         "failed",
-        MAX_ROUNDS,
-        MAX_ROUNDS + 1,
+        Toolset.max_rounds,
+        Toolset.max_rounds + 1,
     )
-    assert "still searching" in response.error.message
+    assert "still calling tools" in response.error.message
 
 
 def test_the_output_limit_covers_all_steps(customer, upstream, tool):

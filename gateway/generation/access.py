@@ -1,0 +1,14 @@
+"""What a request may do in the accounts at providers that all teams share."""
+
+from ..billing.standing import is_trial
+from ..conversation import Access, Request
+from ..scope import Scope
+
+
+def identify(scope: Scope, request: Request) -> None:
+    """Says whose it is."""
+    team, deployment = scope.key.team, scope.deployment
+    request.team_id = team.id
+    if request.original:
+        has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
+        request.access = Access(deployment.secret, not is_trial(team), not has_strangers)
