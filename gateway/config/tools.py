@@ -66,4 +66,4 @@ class McpServerConfig(ToolConfig):
 
 
 class ToolsConfig(Section):
-    web_search: WebSearchConfig | None = None
+    web_search: WebSearchConfig | None = None  # the search service; by default there is none
