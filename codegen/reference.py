@@ -59,9 +59,9 @@ def _section_in(field: FieldInfo) -> type[BaseModel] | None:
 
 
 def _key_row(section: type[BaseModel], name: str, field: FieldInfo) -> tuple[str, str, str]:
-    found = re.search(
-        rf"^    {name}: .*?  # (.+)$|^    # (.+)\n    {name}: ", inspect.getsource(section), re.M
-    )
+    owner = next(each for each in section.__mro__ if name in inspect.get_annotations(each))
+    source = "" if field.description else inspect.getsource(owner)
+    found = re.search(rf"^    {name}: .*?  # (.+)$|^    # (.+)\n    {name}: ", source, re.M)
     meaning = field.description or (found and (found[1] or found[2]))
     if not meaning:
         sys.exit(f"{section.__name__}.{name} needs a comment")
