@@ -125,6 +125,16 @@ class ModelInfo(TypedDict):
     pricing: NotRequired[ModelPricing]
 
 
+class ToolOffer(TypedDict):
+    """
+    A tool that the gateway runs, on any model. A provider's own tool is charged by the model's `pricing` instead.
+    """
+
+    type: str
+    server: NotRequired[str]
+    perCall: float
+
+
 class RouteFailure(TypedDict):
     """
     When and how a route last failed.
@@ -4253,6 +4263,7 @@ class KeyStanding(TypedDict):
     What a key may do now.
     """
 
+    tools: NotRequired[list[ToolOffer]]
     id: int
     hint: str
     name: str | None
@@ -5662,6 +5673,7 @@ class ModelCatalog(TypedDict):
     batchDiscount: NotRequired[float]
     data: list[CatalogEntry]
     windowless: NotRequired[list[CatalogOffer]]
+    tools: NotRequired[list[ToolOffer]]
 
 
 class ChatLooseCallMessage(TypedDict):
