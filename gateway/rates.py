@@ -8,6 +8,7 @@ MILLION = 10**6
 # What the provider says that an answer cost. Where a usage has it, no other quantity is charged for.
 REPORTED_COST = "reported_cost"
 MCP_CALL = "per_mcp_call"
+OTHER_TOOL = "other_tool_call"  # of a provider's tool that the gateway does not know; it is only logged
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,7 @@ RATES = {
     "per_web_search": RateKind("web searches", "web_searches", per=1, singular="web search"),
     "per_code_execution": RateKind("code executions", "code_executions", per=1, singular="code execution"),
     MCP_CALL: RateKind("MCP calls", "mcp_calls", per=1, singular="MCP call"),
+    OTHER_TOOL: RateKind("calls of other tools", "other_tool_calls", per=1, singular="call of another tool"),
     REPORTED_COST: RateKind(
         "picodollars of reported cost", "reported_picodollars", per=10**12, singular="dollar of reported cost"
     ),
@@ -72,8 +74,8 @@ TOOL_RATES = {
     "code_execution": "per_code_execution",
     "image_generation": "per_image",
 }
-# In a model's `price`. Of the others, one comes with a list price, and one is an MCP server's.
-SETTABLE_RATES = tuple(name for name in RATES if name not in (REPORTED_COST, MCP_CALL))
+# In a model's `price`. The others come with a list price, are an MCP server's, or have none.
+SETTABLE_RATES = tuple(name for name in RATES if name not in (REPORTED_COST, MCP_CALL, OTHER_TOOL))
 TOKEN_RATES = tuple(name for name, kind in RATES.items() if kind.side)
 PROMPT_RATES = tuple(name for name, kind in RATES.items() if kind.side in ("prompt", "cached"))
 CACHED_RATES = tuple(name for name, kind in RATES.items() if kind.side == "cached")

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
-from .rates import RATES, REPORTED_COST, TOOL_RATES
+from .rates import OTHER_TOOL, RATES, REPORTED_COST, TOOL_RATES
 
 
 @dataclass(slots=True, frozen=True)
@@ -19,7 +19,7 @@ class Usage:
     unbilled: int = 0  # input that fills the window, but that the provider does not charge for
     # Tokens that may have a rate of their own, by its name. Each is part of the total that it falls back to.
     shares: dict[str, int] | None = None
-    calls: dict[str, int] | None = None  # of the provider's own tools that have a rate, by their kind
+    calls: dict[str, int] | None = None  # of tools that cost more than their tokens, by their kind
     service_tier: str | None = None  # the one charged for; None if it is the standard one, and none was named
     cost: Decimal | None = None  # dollars, as the upstream reports them; never for a caller
     billed_cost: int | None = None  # the same in picodollars, if it is charged in place of the tokens
@@ -44,8 +44,9 @@ class Usage:
             for name, tokens in self.shares.items():
                 quantities[RATES[name].falls_back_to[0]] -= tokens
             quantities |= self.shares
-        if self.calls:
-            quantities |= {TOOL_RATES[kind]: calls for kind, calls in self.calls.items()}
+        for kind, calls in self.calls.items() if self.calls else ():
+            rate = TOOL_RATES.get(kind, OTHER_TOOL)
+            quantities[rate] = quantities.get(rate, 0) + calls
         if self.billed_cost is not None:
             quantities[REPORTED_COST] = self.billed_cost
         return quantities

@@ -21,7 +21,16 @@ T = TypeVar("T")
 REFUSALS = Policy("recorded refusals", 1, 3600)  # for each key or person
 _SCOPE = -2  # no team's, so that no paid call waits for it
 # Only what is named here reaches an event.
-_OF_TEAM = ("tpm", "rpm", "models", "allowance", "period", "store_responses", "retention_days")
+_OF_TEAM = (
+    "tpm",
+    "rpm",
+    "models",
+    "allowance",
+    "period",
+    "store_responses",
+    "retention_days",
+    "provider_tools",
+)
 _OF_KEY = ("name", "owner", "budget", "period", "user_budget", "user_period", "expires_at", "models")
 _SHOWN: dict[str, Callable[[int], str]] = {
     **dict.fromkeys(("allowance", "budget", "user_budget"), dollars),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, TypedDict, cast, get_args
+from typing import Any, Literal, TypedDict, cast, get_args
 
 from .. import clock
 from ..billing.money import picodollars
@@ -35,6 +35,7 @@ class TeamTerms(_Terms, total=False):
     allowance: int | None
     store_responses: StorePolicy | None
     retention_days: int | None
+    provider_tools: Literal["on", "off"]
 
 
 class KeyTerms(_Terms, total=False):
@@ -50,7 +51,10 @@ def of_team(given: Given, model_ids: ModelIds) -> TeamTerms:
         "allowance": amount,
         "store_responses": lambda policy, _: policy,
         "retention_days": _limit,
+        "provider_tools": _switch,
     }
+    if given.get("provider_tools", "") is None:  # as a form without the field gives it
+        given = {name: value for name, value in given.items() if name != "provider_tools"}
     return cast(TeamTerms, _read(given, model_ids, readers))
 
 
@@ -62,6 +66,12 @@ def of_key(given: Given, model_ids: ModelIds) -> KeyTerms:
     if "expires" in terms:
         terms["expires_at"] = terms.pop("expires")
     return cast(KeyTerms, terms)
+
+
+def _switch(value: object, param: str) -> object:
+    if value not in ("on", "off"):
+        raise BadRequest(f"{param} must be on or off", param=param)
+    return value
 
 
 def _read(

@@ -27,6 +27,12 @@ def describe(alert: Alert) -> tuple[str, str]:
             if alert.type == "route.down":
                 return f"{route} is down", f"The cause is {data['cause']}. {serves}"
             return f"{route} is back", f"It went down at {data['down_since']}. {serves}"
+        case "usage.unpriced":
+            return (
+                f"{data['model']} has no rate for {data['tool']}",
+                f"Upstream {data['upstream']} reported {data['calls']} of its calls in {data['inference_id']}, "
+                "which were not charged. The day's further ones are only logged.",
+            )
         case "request.written_off":
             return (
                 f'${data["amount"]} was written off for team "{data["team"]}"',

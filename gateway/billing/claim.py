@@ -36,7 +36,7 @@ class Claim:
     batched: bool = False
     owed: int = 0  # for earlier steps of the same work: held until it commits, but as good as spent
     margin: int = 0  # how many of `prompt_tokens` allow for an estimate's error; no limit counts them
-    file_tokens: int = 0  # beside them: the most that files and recordings can come to
+    file_tokens: int = 0  # beside them: the most that files, recordings and tools' results can come to
     kinds: tuple[str, ...] = ()  # the token rates that it can incur, beside those of text
     service_tier: str | None = None  # the one asked for; the provider may serve the standard one instead
     limited_by: LoweredBy = "window"  # why `output_tokens` is less than was asked for, if it is

@@ -3,6 +3,7 @@
 A charge that crosses no line costs a few comparisons, and touches no row.
 """
 
+from .. import clock
 from ..config.alerts import AlertType
 from ..errors import OutOfCredit
 from ..store import alerts
@@ -80,3 +81,12 @@ def _note_write_off(tx: Transaction, team: Team, entry: Entry, now: float) -> No
         "amount": dollars(entry.write_off),
     }
     alerts.note(tx, Alert("request.written_off", now, data), str(team.id), str(int(now // _HOUR)))
+
+
+def note_unpriced(
+    tx: Transaction, inference_id: str, model: str, upstream: str, tool: str, calls: int
+) -> None:
+    """A provider has reported calls of a tool that the model has no rate for. Told once a day."""
+    now = clock.now()
+    data = {"inference_id": inference_id, "model": model, "upstream": upstream, "tool": tool, "calls": calls}
+    alerts.note(tx, Alert("usage.unpriced", now, data), f"{model} {tool}", str(int(now // (24 * _HOUR))))

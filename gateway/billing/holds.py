@@ -69,7 +69,7 @@ class _Purse(NamedTuple):
 
 
 def _purses(funds: Funds, claim: Claim) -> list[_Purse]:
-    """The team's first. Files are held against its credit alone."""
+    """The team's first. Files and tools' results are held against its credit alone."""
     team = funds.key.team
     purses = [_Purse(claim, team.balance - claim.owed, max(0, team.balance - team.held))]
     for each in funds.budgets:
@@ -233,7 +233,7 @@ def _out_of_credit(funds: Funds, purses: list[_Purse], payable: list[int], till:
     message = f"this request needs at least ${dollars(enough)}"
     credit = Funds(funds.key, [])
     if claim.file_tokens:
-        message += f", with {claim.file_tokens} tokens held for files that cannot be counted beforehand"
+        message += f", with {claim.file_tokens} tokens held for files or tools' results"
     if not is_unwatched or payable[0] < least:
         return OutOfCredit(credit.shortage(message, till))
     message += (

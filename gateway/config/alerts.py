@@ -8,7 +8,13 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 from .values import Proxy, Section, Variable
 
 AlertType = Literal[
-    "budget.threshold", "budget.exhausted", "balance.low", "route.down", "route.up", "request.written_off"
+    "budget.threshold",
+    "budget.exhausted",
+    "balance.low",
+    "route.down",
+    "route.up",
+    "request.written_off",
+    "usage.unpriced",
 ]
 ALERT_TYPES: list[AlertType] = list(get_args(AlertType))
 

@@ -1,5 +1,6 @@
 """What every dialect's usage shares: checking a report against itself, and naming the shares of a total."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -12,6 +13,7 @@ from ..usage import Usage
 LARGEST_COUNT = 2**40
 MOST_UNSEEN = 2**20  # tokens; no model reasons for longer, so a total that implies more is itself wrong
 LARGEST_COST = 10**6  # dollars
+_KIND = re.compile(r"[a-z_]{1,40}")
 MODALITIES = ("audio", "image", "video")
 
 # Tokens by modality, or None.
@@ -126,6 +128,12 @@ def input_details(usage: Usage) -> Any:
 def output_details(usage: Usage) -> Any:
     """The fields of `OutputShares`."""
     return {f"{modality}_tokens": tokens for modality, tokens in modalities_of(usage, "{}_output").items()}
+
+
+def read_calls(report: object) -> dict[str, int]:
+    """Anthropic's `server_tool_use`, which OpenRouter has too. A fetch costs only its tokens."""
+    counts = {name.removesuffix("_requests"): count(number) for name, number in table(report).items()}
+    return {kind: number for kind, number in counts.items() if kind != "web_fetch" and _KIND.fullmatch(kind)}
 
 
 def with_calls(usage: Usage, calls: Mapping[str, int]) -> Usage:

@@ -11,4 +11,5 @@ def identify(scope: Scope, request: Request) -> None:
     request.team_id = team.id
     if request.original:
         has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
-        request.access = Access(deployment.secret, not is_trial(team), not has_strangers)
+        has_tools = team.provider_tools == "on" and not is_trial(team)
+        request.access = Access(deployment.secret, has_tools, not has_strangers)

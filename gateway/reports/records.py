@@ -43,6 +43,7 @@ def of_team(team: Team) -> AdminTeam:
         "period": team.period,
         "renews_at": moment(team.renews_at) if team.period and team.renews_at else None,
         "store_responses": team.store_responses,
+        "provider_tools": team.provider_tools,
         "retention_days": team.retention_days,
     }
 

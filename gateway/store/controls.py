@@ -23,11 +23,11 @@ def save_team(tx: Transaction, team: Team) -> None:
     tx.lock(team.id)
     tx.run(
         """update teams set tpm = ?, rpm = ?, models = ?, allowance = ?, period = ?, renews_at = ?,
-        suspended_at = ?, deleted_at = ?, store_responses = ?, retention_days = ?, suspension_reason = ?
-        where id = ?""",
+        suspended_at = ?, deleted_at = ?, store_responses = ?, retention_days = ?, suspension_reason = ?,
+        provider_tools = ? where id = ?""",
         *(team.tpm, team.rpm, _json(team.models), _text(team.allowance), team.period, team.renews_at),
         *(team.suspended_at, team.deleted_at, team.store_responses, team.retention_days),
-        *(team.suspension_reason, team.id),
+        *(team.suspension_reason, team.provider_tools, team.id),
     )
 
 

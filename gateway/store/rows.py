@@ -50,6 +50,7 @@ class Team:
     has_trial: bool = False  # it is a trial that is not closed yet, or has signed up; and has not paid
     spent_at_credit: int = 0  # `spent` when `credit` last changed
     suspension_reason: str | None = None
+    provider_tools: Literal["on", "off"] = "on"
 
     @property
     def balance(self) -> int:

@@ -15,7 +15,7 @@ from .rows import Author, Budget, Entry, Hold, Key, Team
 TEAM_COLUMNS = """t.id as team_id, t.name as team_name, t.credit, t.spent as team_spent, t.held as team_held,
     t.tpm, t.rpm, t.models as team_models, t.allowance, t.period as team_period,
     t.renews_at as team_renews_at, t.suspended_at, t.deleted_at, t.store_responses, t.retention_days,
-    t.spent_at_credit, t.suspension_reason,
+    t.spent_at_credit, t.suspension_reason, t.provider_tools,
     exists (select 1 from trials r where r.team_id = t.id) as has_trial"""
 SELECT_KEYS = f"""select k.id, k.hint, k.name, k.grant_name, k.budget, k.spent, k.held, k.created_at,
     k.expires_at, k.revoked_at, k.models, k.period, k.renews_at, k.uncounted, k.tpm as key_tpm,
@@ -71,6 +71,7 @@ def team_from(row: Any) -> Team:
         spent_at_credit=int(row.spent_at_credit),
         store_responses=row.store_responses,
         retention_days=row.retention_days,
+        provider_tools=row.provider_tools,
     )
 
 

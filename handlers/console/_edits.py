@@ -14,7 +14,8 @@ Fields = dict[str, str]  # as a form shows them
 
 
 def of_team(team: Team) -> Fields:
-    return _of_limits(team) | {"allowance": _money(team.allowance), "period": team.period or ""}
+    allowance = {"allowance": _money(team.allowance), "period": team.period or ""}
+    return _of_limits(team) | allowance | {"provider_tools": team.provider_tools}
 
 
 def of_key(key: Key) -> Fields:

@@ -139,11 +139,16 @@ def history(places: Places, name: str, last: int, as_json: bool) -> None:
 @click.option(
     "--retention-days", metavar="N", help="Days that they are kept; `none` leaves that to the config."
 )
+@click.option(
+    "--provider-tools",
+    type=click.Choice(["on", "off"]),
+    help="Whether it may use tools that a provider runs.",
+)
 @limit_options(is_new=False)
 @json_option
 @takes_places
 def limit(places: Places, name: str, as_json: bool, **options: Any) -> None:
-    """Change a team's rate limits, models, allowance or stored responses."""
+    """Change a team's rate limits, models, allowance, stored responses or providers' tools."""
     ids = model_ids(places, options)
     chosen = terms.of_team(given(options), ids)
     with places.transaction() as tx:

@@ -7,6 +7,7 @@ import pytest
 
 from support.gateway import PROMPT, ThreadDeployment, events
 from support.upstream import Reply, Tokens, responses
+from support.webhooks import SECRET, Hook
 
 PRICE = {"input": "1", "output": "2", "per_web_search": "0.01", "per_code_execution": "0.03"}
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
@@ -345,3 +346,37 @@ def test_an_unknown_field_that_could_pass_the_hold_is_never_sent(team, upstream)
     answer = team.ask("chat", model="gpt", best_of=50)
     assert "best_of" not in json.dumps([seen.body for seen in upstream.requests])
     assert answer.headers["x-dropped-fields"] == "best_of"
+
+
+def test_an_operator_turns_a_teams_tools_off(deployment, team, upstream):
+    deployment.run("teams", "limit", team.team, "--provider-tools", "off")
+    assert "turned off" in refused(team.ask("messages", model="claude", tools=[SEARCH]))
+    codex = team.ask(
+        "responses", model="gpt", tools=[{"type": "web_search"}, {"type": "custom", "name": "patch"}]
+    )
+    assert (codex.headers["x-omitted-tools"], len(upstream.body["tools"])) == ("web_search", 1)
+    assert "max_tool_calls" not in upstream.body
+    deployment.run("teams", "limit", team.team, "--provider-tools", "on")
+    assert team.ask("messages", model="claude", tools=[SEARCH]).status_code == 200
+
+
+def test_the_rates_are_in_the_catalog_and_the_audit_recomputes_the_fees(deployment, team, upstream):
+    upstream.will(from_claude(SEARCHED, searches=3))
+    message_of(team, False, tools=[SEARCH])
+    pricing = {each["id"]: each["pricing"] for each in team.http.get("/api/catalog").json()["data"]}
+    assert (pricing["claude"]["per_web_search"], team.log()[0]["usage"]["per_web_search"]) == (0.01, 3)
+    deployment.run("audit")
+
+
+def test_a_quantity_without_a_rate_is_logged_and_raises_an_alert(deploy, upstream, monkeypatch, request):
+    monkeypatch.setenv("WEBHOOK_SECRET", SECRET)
+    request.addfinalizer((hook := Hook()).stop)
+    team = deploy(config(upstream, webhooks=[hook.config()])).customer()
+    reply = from_claude(SEARCHED)
+    reply.json["usage"]["server_tool_use"] = {"web_search_requests": 1, "map_requests": 4}
+    upstream.will(reply)
+    assert team.ask("messages", model="unpriced").headers["x-response-cost"] == "0.0031"
+    assert {"per_web_search": 1, "other_tool_call": 4}.items() <= team.log()[0]["usage"].items()
+    hook.wait(2)
+    told = {(each["type"], each["data"]["tool"]) for each in hook.events}
+    assert told == {("usage.unpriced", "web_search"), ("usage.unpriced", "map")}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...conversation import Json
 from ...usage import Usage
-from ..usage import checked, count, read_details, reported_cost, shares_of, table
+from ..usage import checked, count, read_calls, read_details, reported_cost, shares_of, table, with_calls
 
 _BEYOND_TEXT = ("audio_tokens", "image_tokens", "video_tokens")
 
@@ -35,6 +35,9 @@ def read_usage(report: object, prompt_name: str = "prompt", output_name: str = "
         totals = replace(totals, shares=_shares(totals, usage, inputs, outputs))
     if "cost" in usage or "cost_in_usd_ticks" in usage:
         totals = replace(totals, cost=reported_cost(usage))
+    if "server_tool_use" in usage or "num_search_queries" in usage:  # the second is Perplexity's
+        searches = {"web_search": count(usage.get("num_search_queries"))}
+        totals = with_calls(totals, searches | read_calls(usage.get("server_tool_use")))
     return totals
 
 

@@ -19,7 +19,7 @@ from ...conversation import (
 )
 from ..codec import ReportedError, UndeliverableContent
 from ..content import arguments_object, set_fields
-from ..usage import checked, count, shares_of, table, with_calls
+from ..usage import checked, count, read_calls, shares_of, table, with_calls
 from .blocks import opaque
 from .client_tools import COMPUTER_TOOLSET, member_name
 
@@ -134,12 +134,9 @@ class AnswerReader:
         for step in self._usage.get("iterations") or ():
             if step.get("type") != "message":  # such as a compaction, which the totals leave out
                 total += _usage(step)
-        searches = count(table(self._usage.get("server_tool_use")).get("web_search_requests"))
-        return [
-            with_calls(
-                total, {"web_search": searches, "code_execution": self._executions * self._counts_code}
-            )
-        ]
+        calls = {"code_execution": self._executions} | read_calls(self._usage.get("server_tool_use"))
+        calls["code_execution"] *= self._counts_code
+        return [with_calls(total, calls)]
 
 
 def _is_plain_call(block: Json) -> bool:

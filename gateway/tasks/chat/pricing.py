@@ -50,6 +50,13 @@ def may_answer_with_media(rates: RateCard | None, prompt: Prompt) -> bool:
     return "audio" in prompt.body or any(name in OUTPUT_RATES for name in possible_rates(rates, prompt))
 
 
+def unpriced_calls(rates: RateCard | None, usage: Usage) -> dict[str, int]:
+    """Those that the provider reports, and that the model has no rate for."""
+    if not usage.calls or usage.billed_cost is not None or rates is None:
+        return {}
+    return {kind: calls for kind, calls in usage.calls.items() if TOOL_RATES.get(kind) not in rates.published}
+
+
 def refuse_unpriced(asked: AskedTier, destination: Destination) -> None:
     if asked.name != STANDARD and asked.name not in destination.service_tiers:
         offered = ", ".join([*destination.service_tiers, "auto"])
@@ -81,6 +88,10 @@ def fees_to_hold(destination: Destination, prompt: Prompt) -> dict[str, int]:
     for tool in prompt.request.hosted_tools:
         if rate := TOOL_RATES.get(tool.kind or ""):
             fees[rate] = fees.get(rate, 0) + most_calls(tool) * prompt.request.n
+    if (
+        not fees and "search" in destination.route.model and destination.route.profile.own_models
+    ):  # it searches unasked
+        fees["per_web_search"] = prompt.request.n
     if prediction := prompt.body.get("prediction"):  # what is rejected of it is billed as output
         fees["output"] = len(orjson.dumps(prediction)) * prompt.request.n
     if prompt.media and bills_reported_cost(destination) and (files := _files(prompt)):

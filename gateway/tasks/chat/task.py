@@ -1,13 +1,15 @@
 """A conversation as a task."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ...billing.claim import Claim
+from ...billing.crossings import note_unpriced
 from ...billing.holds import Grant
 from ...billing.money import RateCard, picodollars
 from ...config.prices import STANDARD
-from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Request, StreamEvent
-from ...errors import Unsupported
+from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Request, StreamEvent, Usage
+from ...errors import StoreUnavailable, Unsupported
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.providers.errors import EngineOverflow
@@ -66,7 +68,16 @@ class Chat(Task[list[StreamEvent]]):
                 reader.answer.usage = pricing.with_billed_cost(
                     reader.answer.usage, plan.destination, plan.prompt
                 )
+        if reader.answer.usage.calls:
+            await self._tell_of_unpriced(reader.answer.usage)
         return reader.answer.usage.quantities(), source
+
+    async def _tell_of_unpriced(self, usage: Usage) -> None:
+        ticket, destination = self.scope.ticket, self._plan.destination
+        place = ticket.id, destination.model.id, destination.route.upstream.name
+        for kind, calls in pricing.unpriced_calls(destination.model.rates, usage).items():
+            with suppress(StoreUnavailable):  # the charge must still be tried
+                await ticket.ledger.store.write_within(ticket.key.team.id, note_unpriced, *place, kind, calls)
 
     def card(self, rates: RateCard) -> RateCard:
         return rates.tier(pricing.tier_to_charge(rates, *self._tiers)) if rates.tiers else rates
