@@ -30,7 +30,7 @@ def describe(alert: Alert) -> tuple[str, str]:
         case "usage.unpriced":
             return (
                 f"{data['model']} has no rate for {data['tool']}",
-                f"Upstream {data['upstream']} reported {data['calls']} of its calls in {data['inference_id']}, "
+                f"Upstream {data['upstream']} reported {data['calls']} calls in {data['inference_id']}, "
                 "which were not charged. The day's further ones are only logged.",
             )
         case "request.written_off":
