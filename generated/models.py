@@ -73,6 +73,8 @@ class ModelPricing(TypedDict):
     above: NotRequired[list[dict[str, Any]]]
     tiers: NotRequired[dict[str, dict[str, Any]]]
     variants: NotRequired[list[dict[str, Any]]]
+    per_web_search: NotRequired[float]
+    per_code_execution: NotRequired[float]
 
 
 class TeamStanding(TypedDict):
@@ -3199,6 +3201,7 @@ class AdminTeam(TypedDict):
     renews_at: str | None
     store_responses: Literal['never', 'asked', 'always'] | None
     retention_days: int | None
+    provider_tools: Literal['on', 'off']
 
 
 class AdminTeamList(TypedDict):
@@ -3227,6 +3230,7 @@ class AdminTeamRequest(TypedDict):
     period: NotRequired[Literal['day', 'week', 'month'] | None]
     store_responses: NotRequired[Literal['never', 'asked', 'always'] | None]
     retention_days: NotRequired[int | None]
+    provider_tools: NotRequired[Literal['on', 'off']]
 
 
 class AdminLimitsRequest(TypedDict):
@@ -3241,6 +3245,7 @@ class AdminLimitsRequest(TypedDict):
     period: NotRequired[Literal['day', 'week', 'month'] | None]
     store_responses: NotRequired[Literal['never', 'asked', 'always'] | None]
     retention_days: NotRequired[int | None]
+    provider_tools: NotRequired[Literal['on', 'off']]
 
 
 class AdminTopUp(TypedDict):
@@ -3926,6 +3931,7 @@ class LimitsForm(ConsoleForm):
     models: NotRequired[str | list[str]]
     allowance: NotRequired[str]
     period: NotRequired[str]
+    provider_tools: NotRequired[str]
 
 
 class TopUpForm(ConsoleForm):
