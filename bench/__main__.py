@@ -1,4 +1,4 @@
-"""Measures Tollway, four other gateways and a bare forwarder, then Tollway alone under stress.
+"""Measures Tollway, other gateways and a bare forwarder, then Tollway alone under stress.
 
 It needs Linux with user namespaces, wrk, unshare, ip and, for Portkey, Node with npm.
 """

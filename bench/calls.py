@@ -24,7 +24,7 @@ def calls(harness: Harness) -> None:
             gateway.ask(workload)
             before = _count(gateway)
             run = load.run(gateway, workload, requests=REQUESTS if workload.pieces == 1 else STREAMS)
-            rows.append([workload.title, (_count(gateway) - before) // (run.answers * workload.pieces)])
+            rows.append([workload.title, (_count(gateway) - before) // (run.answers * workload.units)])
     table("One at a time", ["Workload", "Calls of Python and built-in functions"], rows)
 
 

@@ -11,7 +11,7 @@ from . import load
 from .load import Run
 from .report import progress, table
 from .servers import Server
-from .workloads import Workload
+from .workloads import MODEL, Workload
 
 WARM_UP = 5
 Runs = dict[tuple[str, str], list[Run]]  # by gateway and workload, one a round
@@ -59,7 +59,8 @@ def compare(gateways: list[Server], workloads: list[Workload], rounds: int, seco
 
 
 def _serves(gateway: Server, workload: Workload) -> bool:
-    return workload.path == "/v1/chat/completions" or gateway.name in ("Tollway", "LiteLLM")
+    translates = workload.model == MODEL and workload.path != "/v1/chat/completions"
+    return workload.model in gateway.models and (not translates or gateway.name in ("Tollway", "LiteLLM"))
 
 
 def _ratio(runs: Runs, name: str, title: str) -> str | None:

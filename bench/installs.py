@@ -14,6 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 LITELLM = "1.108.22"
+LITELLM_RUST = "1.114.3"  # for its Rust front
 TENSORZERO = "2026.6.0"
 VLLM_ROUTER = "0.1.17"
 PORTKEY = "1.15.2"
@@ -22,6 +23,11 @@ HONO_SERVER = "1.13.5"  # with a later one, Portkey answers streams with 500
 
 def litellm() -> Path:
     return _from_pypi("litellm", LITELLM, "[proxy]") / "litellm"
+
+
+def litellm_rust() -> Path:
+    """Its extra `proxy` is installed without the package of its paid edition."""
+    return _from_pypi("litellm", LITELLM_RUST, "[proxy]", left_out="litellm-enterprise") / "litellm"
 
 
 def tensorzero() -> Path:
@@ -49,13 +55,14 @@ def portkey() -> Path:
     return modules / "@portkey-ai/gateway/build/start-server.js"
 
 
-def _from_pypi(name: str, version: str, extras: str = "") -> Path:
+def _from_pypi(name: str, version: str, extras: str = "", left_out: str = "") -> Path:
     """The folder of its commands, in a virtual environment of its own."""
 
     def install(folder: Path) -> None:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-        options = ["--compile-bytecode", f"--python={folder / 'bin/python'}"]
+        (excluded := folder / "excluded.txt").write_text(left_out)
+        options = ["--compile-bytecode", f"--python={folder / 'bin/python'}", f"--excludes={excluded}"]
         subprocess.run([*uv, "pip", "install", *options, f"{name}{extras}=={version}"], check=True)
 
     python = zlib.crc32(sys.version.encode())  # builds differ in speed, so it must run on the same as Tollway

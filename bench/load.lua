@@ -37,7 +37,7 @@ local function occurrences(body)
 end
 
 function response(status, headers, body)
-  local ended = pieces == 1 or body:find("data: [DONE]", 1, true)
+  local ended = pieces == 1 or body:find("data: [DONE]", 1, true) or body:find("event: message_stop", 1, true)
   if status == 200 and occurrences(body) == pieces and ended then
     right = right + 1
   else

@@ -53,5 +53,5 @@ def run(server: Server, workload: Workload, *, seconds: int = GRACE, requests: i
     right, wrong, p99_us, sample = report.partition("result\t")[2].split("\t", 3)
     if int(wrong) or not int(right):
         raise InvalidRun(f"{what}: {wrong} wrong answers and {right} right. {sample.strip()}")
-    units = int(right) * workload.pieces
+    units = int(right) * workload.units
     return Run(int(right), cpu * 1e6 / units, units / elapsed, float(p99_us) / 1000)

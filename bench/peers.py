@@ -1,6 +1,7 @@
 """Setting up the gateways that Tollway is compared with."""
 
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from tests.support.ports import free_port
 
 from . import installs
 from .servers import Server
-from .workloads import MODEL
+from .workloads import CLAUDE, MODEL
 
 _TENSORZERO_CONFIG = """
 [gateway]
@@ -56,6 +57,38 @@ def litellm(folder: Path, upstream_url: str) -> Server:
     return Server("LiteLLM", folder, port, [*command, "--num_workers=1"], environment, headers)
 
 
+def litellm_rust(folder: Path, upstream_url: str) -> Server:
+    """Its Rust front serves only /v1/messages."""
+    key, port, program = "sk-bench-0123456789abcdef0123456789abcdef", free_port(), installs.litellm_rust()
+    route = {"model": "anthropic/scripted", "api_base": upstream_url, "api_key": "none"}
+    config = {
+        "model_list": [{"model_name": CLAUDE, "litellm_params": route}],
+        "general_settings": {"master_key": key},
+    }
+    (folder / "litellm-rust.yaml").write_text(json.dumps(config))
+    command = [str(program), "--config=litellm-rust.yaml", "--host=127.0.0.1", f"--port={port}"]
+    lists = (
+        "MODEL_COST_MAP",
+        "ANTHROPIC_BETA_HEADERS",
+        "AUTOROUTER_PRESETS",
+        "BLOG_POSTS",
+        "POLICY_TEMPLATES",
+    )
+    environment = {
+        **{f"LITELLM_LOCAL_{name}": "True" for name in lists},
+        "LITELLM_RUST_FIRST": "true",
+        "LITELLM_TELEMETRY_DISABLED": "true",
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_LOG": "ERROR",
+        "PATH": f"{program.parent}:{os.environ['PATH']}",
+    }
+    headers = {"authorization": f"Bearer {key}", "anthropic-version": "2023-06-01"}
+    mark = ("x-litellm-gateway", "rust")
+    return Server(
+        "LiteLLM's Rust front", folder, port, command, environment, headers, models=(CLAUDE,), mark=mark
+    )
+
+
 def portkey(folder: Path, upstream_url: str) -> Server:
     """It listens on every address, so it is started only where loopback is the only one."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
@@ -83,6 +116,7 @@ def vllm_router(folder: Path, upstream_url: str) -> Server:
 # How each is installed, and set up.
 PEERS = {
     "litellm": (installs.litellm, litellm),
+    "litellm-rust": (installs.litellm_rust, litellm_rust),
     "portkey": (installs.portkey, portkey),
     "tensorzero": (installs.tensorzero, tensorzero),
     "vllm-router": (installs.vllm_router, vllm_router),

@@ -17,7 +17,7 @@ from tests.support.encodings import fill_tiktoken_cache
 from tests.support.ports import free_port
 
 from . import workloads
-from .workloads import KB, MODEL, Workload
+from .workloads import CLAUDE, KB, MODEL, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
 START_TIMEOUT = 180
@@ -45,6 +45,8 @@ class Server:
     headers: dict[str, str] = field(default_factory=dict)
     path_prefix: str = ""
     model_prefix: str = ""
+    models: tuple[str, ...] = (MODEL,)  # those of the workloads that it serves
+    mark: tuple[str, str] | None = None  # a header that shows which of its parts has answered
     start_seconds: float = 0
     url: str = ""  # once it has started
 
@@ -67,7 +69,7 @@ class Server:
                     raise click.ClickException(f"{self.name} did not start:\n{log.read_text()}")
                 time.sleep(0.01)
             self.client.base_url = self.url = f"http://127.0.0.1:{port}{self.path_prefix}"
-            self.ask(workloads.small())
+            self.ask(workloads.small() if MODEL in self.models else workloads.small_messages())
         except BaseException:
             self.__exit__()
             raise
@@ -90,6 +92,8 @@ class Server:
         answer = self.client.post(workload.path, content=self.body_of(workload))
         if answer.status_code != 200 or workload.expected not in answer.text:
             raise click.ClickException(f"{self.name} answered {answer.status_code}: {answer.text[:300]}")
+        if self.mark and answer.headers.get(self.mark[0]) != self.mark[1]:
+            raise click.ClickException(f"{self.name} answered without {': '.join(self.mark)}")
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:4]) for process in self._family())
@@ -121,12 +125,14 @@ def tollway(folder: Path, upstream_url: str, **variables: str) -> Server:
     windows = {MODEL: 200_000, ROOMY: 100_000_000} | {tight(size): size // 2 for size in SIZES}
     config = f'[upstreams.scripted]\nbase_url = "{upstream_url}/v1"\n'
     config += "".join(_MODEL_CONFIG.format(name=name, window=size) for name, size in windows.items())
+    config += f'[upstreams.claude]\nkind = "anthropic"\nbase_url = "{upstream_url}/v1"\n'
+    config += _MODEL_CONFIG.format(name=CLAUDE, window=1_000_000).replace('"scripted",', '"claude",')
     (folder / "tollway.toml").write_text(config)
     fill_tiktoken_cache(folder / "tiktoken")
     port = free_port()
     command = [sys.executable, "-m", "tollway", "serve", f"--port={port}"]
     environment = {"TOLLWAY_DATA": str(folder / "data"), "TIKTOKEN_CACHE_DIR": str(folder / "tiktoken")}
-    server = Server("Tollway", folder, port, command, environment | variables)
+    server = Server("Tollway", folder, port, command, environment | variables, models=(MODEL, CLAUDE))
     manage(server, "teams", "create", "bench", *TEAM_OPTIONS)
     server.headers["authorization"] = f"Bearer {manage(server, 'keys', 'create', '--team=bench').strip()}"
     return server

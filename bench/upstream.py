@@ -1,4 +1,4 @@
-"""A chat and embedding upstream that answers at once. A streamed request's last message is its script."""
+"""A chat, Messages and embedding upstream that never waits. A chat stream's last message is its script."""
 
 import asyncio
 from array import array
@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 ANSWER = "The capital of France is Paris."
 PIECE = "morsel"
+TURN_CHUNKS, TURN_PAUSE = 200, 0.005  # of a Messages stream
 UNPARSED = 20_000_000  # bytes; to join or parse more would keep the timed requests waiting here
 _HEAD = {"id": "chatcmpl-1", "created": 1_800_000_000, "model": "scripted"}
 _counts = {"open": 0, "most_open": 0, "bytes_sent": 0}  # of streams
@@ -40,6 +41,8 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
         body = orjson.loads(raw)
         vectors = [{"embedding": _vector(body)}] * len(body["input"])
         return await _send_json(send, 200, {"data": vectors, "usage": _usage(size // 6, 0)})
+    if scope["path"] == "/v1/messages":
+        return await _message(send, orjson.loads(raw), size // 4)
     if scope["path"] != "/v1/chat/completions":
         return await _send_json(send, 404, {"error": {"message": "no such route"}})
     body, prompt_tokens = orjson.loads(raw) if size < UNPARSED else _stand_in(raw), size // 4
@@ -88,6 +91,29 @@ async def _stream(
     usage = _event([], usage=_usage(prompt_tokens, chunks))
     await send({"type": "http.response.body", "body": finish + usage + b"data: [DONE]\n\n"})
     await hang_up
+
+
+async def _message(send: Send, request: dict[str, Any], prompt_tokens: int) -> None:
+    usage = {"input_tokens": prompt_tokens, "output_tokens": 8}
+    ending = {"stop_reason": "end_turn", "stop_sequence": None}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "usage": usage}
+    if not request.get("stream"):
+        return await _send_json(send, 200, message | ending | {"content": [{"type": "text", "text": ANSWER}]})
+
+    async def emit(kind: str, **data: object) -> None:
+        event = b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **data}))
+        await send({"type": "http.response.body", "body": event, "more_body": kind != "message_stop"})
+
+    headers = [(b"content-type", b"text/event-stream")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await emit("message_start", message=message | {"content": [], **dict.fromkeys(ending)})
+    await emit("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    for number in range(TURN_CHUNKS):
+        await emit("content_block_delta", index=0, delta={"type": "text_delta", "text": f"{PIECE}{number} "})
+        await asyncio.sleep(TURN_PAUSE)
+    await emit("content_block_stop", index=0)
+    await emit("message_delta", delta=ending, usage=usage | {"output_tokens": 2 * TURN_CHUNKS})
+    return await emit("message_stop")
 
 
 def _event(choices: list[object], **rest: object) -> bytes:
