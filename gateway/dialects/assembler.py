@@ -296,15 +296,19 @@ class Assembler:
     def feed(self, fragments: list[Fragment]) -> list[Event]:
         events: list[Event] = []
         for fragment in fragments:
-            if isinstance(fragment, Usage):
-                if fragment.total or not self.reported:  # some engines pad other chunks with zeros
-                    self.reported = self.answer.usage = fragment
+            if type(fragment) is TextFragment and fragment.choice == 0:  # nearly always
+                self._size += len(fragment.text)
+                self._choices[0].text(fragment, events)
                 continue
             if isinstance(fragment, Verbatim):
                 if fragment.is_ending:
                     self.answer.ending.append(fragment.data)
                 else:
                     self.verbatim.append(fragment)
+                continue
+            if isinstance(fragment, Usage):
+                if fragment.total or not self.reported:  # some engines pad other chunks with zeros
+                    self.reported = self.answer.usage = fragment
                 continue
             if not 0 <= fragment.choice < len(self._choices):
                 raise UpstreamFault("the model sent a choice that was not asked for")

@@ -16,13 +16,15 @@ from typing import Any, Self
 import orjson
 
 from ..errors import BadRequest, TooLarge
-from .limiter import SMALL, Share
+from .limiter import HEAVY, SMALL, Share
 
 SLICE = 256 * 1024  # bytes scanned at a time, so that no step holds the GIL for long
 HEAVY_VALUES = 20_000
 MAX_COPIED_TEXT = 12 * 2**20
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"{[,'))
+_NOT_VALUE_STARTS = _NOT_STRUCTURE + b'"'
+_MANY = 1000
 _STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_DIGITS = b"0" * 19
@@ -142,7 +144,9 @@ async def read_body(share: Share, text: bytearray, limits: JsonLimits, accept: C
         text.clear()
         accept(body)
 
-    if not _is_plainly_light(text):
+    if marks := _few_marks(text):
+        share.grow_to(len(text) + 40 * marks)
+    elif marks is None:
         await share.run(tally.add, text)
         share.grow_to(tally.weight)
         share.is_heavy |= tally.values >= HEAVY_VALUES
@@ -156,6 +160,11 @@ async def read_body(share: Share, text: bytearray, limits: JsonLimits, accept: C
 def loads(text: bytes | bytearray, is_tools: bool = False) -> Any:
     """As `orjson.loads`, but a tool's arguments and results keep their integers of more than 64 bits."""
     value = orjson.loads(text)
+    if len(text) <= _OVERLAP:  # as each event of a stream is
+        if _LONG_DIGITS not in text.translate(_DIGITS_AS_ZEROS):
+            return value
+    elif not _may_be_rounded(value):
+        return value
     for start in range(0, len(text), SLICE):
         zeros = text[start : start + SLICE + _OVERLAP].translate(_DIGITS_AS_ZEROS)
         if _LONG_DIGITS in zeros and _LONG_INTEGER.search(zeros):
@@ -187,11 +196,24 @@ def json_as_text(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def _is_plainly_light(text: bytearray) -> bool:
-    """Whether it is far within every limit, as most turns of a coding agent are. A tally would be dear."""
+def _few_marks(text: bytearray) -> int | None:
+    """Its brackets and commas, if even with those in strings it is far within every limit. Else None.
+
+    So it is with most turns of a coding agent, for which a tally would cost twice as much as parsing.
+    """
     if len(text) <= SMALL:
-        return True
-    return len(text) <= SLICE and len(text.translate(None, _NOT_STRUCTURE)) < HEAVY_VALUES // 2
+        return 0
+    marks = len(text.translate(None, _NOT_VALUE_STARTS)) if len(text) <= HEAVY // 2 else HEAVY_VALUES
+    return marks if marks < HEAVY_VALUES else None
+
+
+def _may_be_rounded(value: Any) -> bool:
+    """Whether it has a float that may have been a long integer. Of many floats, the text tells sooner."""
+    return any(
+        len(level) > _MANY or any(type(each) is float and abs(each) >= 2**63 for each in level)
+        for level in _levels(value)
+        if float in map(type, level)
+    )
 
 
 def _levels(value: Any) -> Iterator[list[Any]]:
