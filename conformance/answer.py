@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from .exchange import Exchange, value_at
-from .verdicts import Inconclusive, Violation
+from .verdicts import Inconclusive, Violation, WrongStatus
 
 PLAIN_DECIMAL = re.compile(r"[0-9]+(\.[0-9]+)?")
 
@@ -18,24 +18,26 @@ class Answer(Exchange):
             raise Violation(problem, self)
 
     def expect_equal(self, what: str, found: object, expected: object) -> None:
-        self.expect(found == expected, f"{what} is {_shown(found)}, and should be {_shown(expected)}")
+        if found != expected:
+            raise Violation(f"{what} is {_shown(found)}, and should be {_shown(expected)}", self)
 
     def expect_status(self, status: int) -> "Answer":
         """A deployment may always be busy or down, which shows nothing either way."""
-        if self.status != status and self.status in (429, 503):
-            reason = (
-                value_at(self.json, "error.message") or value_at(self.json, "message") or "no reason given"
-            )
-            raise Inconclusive(f"{self.request.url.path} answered {self.status}: {reason}")
-        self.expect_equal("the status", self.status, status)
-        return self
+        if self.status == status:
+            return self
+        if self.status in (429, 503):
+            raise Inconclusive(f"{self.request.url.path} answered {self.status}: {self.message}")
+        said = "" if self.ok else f": {self.message}"
+        raise WrongStatus(f"the status is {self.status}, and should be {status}{said}", self)
 
     def expect_absent(self, *headers: str) -> None:
         for name in headers:
-            self.expect(name not in self.headers, f"{name} is present on this {self.status}")
+            if name in self.headers:
+                raise Violation(f"{name} is present on this {self.status}", self, cause=f"{name} is present")
 
     def header(self, name: str) -> str:
-        self.expect(self.headers.get(name), f"{name} is missing from this {self.status}")
+        if not self.headers.get(name):
+            raise Violation(f"{name} is missing from this {self.status}", self, cause=f"{name} is missing")
         return self.headers[name]
 
     def dollars(self, name: str) -> Decimal:

@@ -1,17 +1,16 @@
 """The `tollway conformance` command. The suite's libraries load only when it runs."""
 
-import random
 import re
 import sys
 from decimal import Decimal
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
 import click
 
-from .options import Options
+from .options import NO_KEY, VENDORS, Options, Permission, Profile
 
 EXTRA = (
     "anthropic",
@@ -69,23 +68,25 @@ def _dollars(amount: str) -> Decimal:
 )
 @click.option("--console-url", type=_origin, metavar="URL", help="The public routes' origin, if it differs.")
 @click.option("--model", metavar="ID", help="The chat model to call.  [default: the cheapest]")
+@click.option("--embedding-model", metavar="ID", help="The embedding model to call.  [default: the cheapest]")
 @click.option(
     "--profile",
-    type=click.Choice(["baseline", "full"]),
+    type=click.Choice(get_args(Profile)),
     default=Options.profile,
     show_default=True,
-    help="baseline binds any deployment; full adds all that is Tollway's own.",
+    help="openai and anthropic hold any server to that API; baseline and full, to Tollway's contract.",
 )
 @click.option("--check", "only", multiple=True, metavar="ID", help="Run only these; `*` is a wildcard.")
 @click.option("--skip", multiple=True, metavar="ID", help="Report these as skipped; `*` is a wildcard.")
 @click.option(
     "--allow",
     multiple=True,
-    type=click.Choice(["mint", "drain", "train", "manage"]),
-    help="Also run checks that mint a trial key, drain a rate limit, fine-tune, or leave teams behind.",
+    type=click.Choice(get_args(Permission)),
+    help="Also run checks that mint a trial key, drain a rate limit, fine-tune, leave teams behind, "
+    "or generate with no sure output limit.",
 )
 @click.option(
-    "--seed", type=int, default=lambda: random.randrange(10**9), help="Repeats an earlier run's requests."
+    "--seed", type=int, default=Options.seed, show_default=True, help="Chooses the generated requests."
 )
 @click.option(
     "--examples",
@@ -110,12 +111,18 @@ def _dollars(amount: str) -> Decimal:
     metavar="SECONDS",
     help="The longest wait for an answer, or for a Retry-After.",
 )
+@click.option(
+    "--known-failures",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Findings that do not fail the run, a line each. One that no longer occurs does.",
+)
+@click.option("--update-known-failures", is_flag=True, help="Bring that file up to date with this run.")
 @click.option("--junit", type=_REPORT, help="Write a JUnit report.")
 @click.option("--json", type=_REPORT, help="Write a JSON report.")
 @click.option("--html", type=_REPORT, help="Write a self-contained page.")
 @click.option("--list", "only_list", is_flag=True, help="List the chosen checks and their rules, and stop.")
 def command(**chosen: Any) -> None:
-    """Judge whether a deployment keeps the contract.
+    """Judge whether a server keeps OpenAI's API, Anthropic's, or Tollway's contract.
 
     Exits with 0 if it does, 1 on a violation, and 2 if the suite could not run.
     """
@@ -124,7 +131,7 @@ def command(**chosen: Any) -> None:
             f"the suite needs the extra `conformance` ({missing} is missing); "
             "in Tollway's folder, run: pip install '.[conformance]'"
         )
-    from . import reports, runner, terminal
+    from . import findings, reports, runner, terminal
     from .verdicts import Inconclusive
 
     try:
@@ -136,13 +143,43 @@ def command(**chosen: Any) -> None:
             if path := chosen[kind]:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(render(report), encoding="utf-8")
+        if chosen["update_known_failures"]:
+            new = {each.line for result in report.results for each in result.findings if not each.known}
+            gone = [line for result in report.results for line in result.fixed]
+            findings.update_known(chosen["known_failures"], new, gone)
+            click.echo(f"{chosen['known_failures']}: added {len(new)}, removed {len(gone)}.")
+            sys.exit(2 if report.counts["error"] or report.exit_code == 2 else 0)
     except (Inconclusive, OSError) as error:
         raise CouldNotRun(str(error)) from None
     sys.exit(report.exit_code)
 
 
 def options_from(chosen: dict[str, Any]) -> Options:
+    given: dict[str, Any] = chosen | {
+        "known": _known(chosen["known_failures"], updating=chosen["update_known_failures"])
+    }
+    if given["profile"] in VENDORS:
+        given["key"] = given["key"] or NO_KEY
     for name in ("url", "key"):
-        if not chosen[name]:
+        if not given[name]:
             raise CouldNotRun(f"give --{name}, or set TOLLWAY_{name.upper()}")
-    return Options(**{name: chosen[name] for name in Options.__dataclass_fields__})
+    return Options(**{name: given[name] for name in Options.__dataclass_fields__})
+
+
+def _known(path: Path | None, *, updating: bool) -> tuple[str, ...]:
+    from . import findings, runner
+
+    if updating and not path:
+        raise CouldNotRun("--update-known-failures needs --known-failures FILE")
+    if not path or (updating and not path.exists()):
+        return ()
+    try:
+        lines = findings.read_known(path)
+    except FileNotFoundError:
+        raise CouldNotRun(f"there is no {path}; --update-known-failures writes it") from None
+    except UnicodeDecodeError:
+        raise CouldNotRun(f"{path} is not UTF-8") from None
+    ids = {check.id for profile in get_args(Profile) for check in runner.choose(profile)}
+    if stray := next((line for line in lines if findings.check_of(line) not in ids), None):
+        raise CouldNotRun(f"{path} has a line that does not start with a check's id: {stray!r}")
+    return lines

@@ -10,6 +10,7 @@ import httpx
 
 from .answer import PLAIN_DECIMAL, Answer
 from .document import Document, Json, Operation
+from .exchange import Exchange
 from .models import Model
 from .options import Options
 from .routes import route_of, usage_of
@@ -17,6 +18,7 @@ from .samples import EXAMPLES, File
 from .verdicts import Inconclusive
 
 TRIES = 3
+NOT_SERVED = (404, 405, 501)
 MOST_BYTES = 32 * 2**20
 _MINTED = re.compile(r"sk-tw-\w{24,}")  # a whole key, not its hint
 # The operations that cost money and have no row in ROUTES, each with the task of the model that works.
@@ -44,7 +46,9 @@ class Client:
         if options.operator_key:
             self.secrets[options.operator_key] = "TOLLWAY_OPERATOR_KEY"
         self._options, self._document = options, document
-        self._http = httpx.Client(timeout=options.timeout)
+        # No connection is reused: a server may close one just as the next request leaves, and to send that
+        # again could charge twice.
+        self._http = httpx.Client(timeout=options.timeout, limits=httpx.Limits(max_keepalive_connections=0))
 
     def close(self) -> None:
         self._http.close()
@@ -53,6 +57,18 @@ class Client:
         operation = self._document.match(method, path.partition("?")[0])
         is_console = operation and operation.kind == "public" and not path.startswith("/v1/")
         return (is_console and self._options.console_url) or self._options.url
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key} if self._options.profile == "anthropic" else bearer(key)
+
+    def lacks(self, answer: Exchange) -> bool:
+        """Whether the answer's route is not served. A 404 for an id or an unknown model does not show it."""
+        if answer.status not in NOT_SERVED or answer.parameters:
+            return False
+        route = answer.request.method, answer.request.url.path
+        alike = [each for each in self.history if (each.request.method, each.request.url.path) == route]
+        ordinary = any(b"absent" not in each.request.content for each in alike)
+        return ordinary and all(each.status in (401, *NOT_SERVED) for each in alike)
 
     def call(
         self,
@@ -68,9 +84,11 @@ class Client:
         operation = self._document.match(method, path.partition("?")[0])
         if credentials is None:
             key = (operation and operation.withheld and self._options.managing_key) or self._options.key
-            credentials = bearer(key) if operation and operation.keyed else {}
+            credentials = self.credentials(key) if operation and operation.keyed else {}
         media_type, content = _encoded(body)
         fields = httpx.Headers({} if body is None else {"content-type": media_type})
+        if self._options.profile == "anthropic":
+            fields["anthropic-version"] = "2023-06-01"
         fields.update({**(headers or {}), **credentials})
         request = httpx.Request(method, self.origin(method, path) + path, headers=fields, content=content)
         paid = operation and (operation.kind == "inference" or operation.id in _OTHER_WORK)

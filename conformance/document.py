@@ -96,9 +96,11 @@ class Document:
 
     def accepts(self, operation_id: str, body: object) -> bool:
         if operation_id not in self._validators:
-            schema = {**self.operations[operation_id].body_schema, "components": self.raw["components"]}
-            self._validators[operation_id] = jsonschema_rs.Draft202012Validator(schema)
+            self._validators[operation_id] = self.validator(self.operations[operation_id].body_schema)
         return bool(self._validators[operation_id].is_valid(body))
+
+    def validator(self, schema: Json) -> jsonschema_rs.Draft202012Validator:
+        return jsonschema_rs.Draft202012Validator({**schema, "components": self.raw["components"]})
 
     def resolve(self, node: Json) -> Json:
         if "$ref" not in node:
@@ -150,7 +152,8 @@ def fill(path: str, **values: str) -> str:
 
 @cache
 def load(profile: Profile) -> Document:
-    if profile == "full":
+    """A vendor's profile uses the project's document only to tell the operations apart."""
+    if profile != "baseline":
         return Document(_with_statuses(json.loads((_HERE.parent / "openapi.json").read_bytes())))
     return Document(_amended(json.loads((_HERE / "baseline.openapi.json").read_bytes())), load("full"))
 

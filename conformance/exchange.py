@@ -61,6 +61,12 @@ class Exchange:
     def json(self) -> Any:
         return parse(self.content)
 
+    @property
+    def message(self) -> str:
+        """Why the request was refused, in the server's words."""
+        said = value_at(self.json, "error.message") or value_at(self.json, "message") or self.text
+        return " ".join(str(said).split()) or "no reason given"
+
     @cached_property
     def sent(self) -> Any:
         return parse(self.request.content)

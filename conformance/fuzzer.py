@@ -76,7 +76,8 @@ class Fuzzer:
                 self._try_fields(operation, cases, plain if accepted is answers[0] else None, accepted)
             if operation.keyed:
                 for credentials in ({}, bearer(WRONG_KEY)):
-                    validate(self._send(valid[0], credentials).expect_status(401), self._document)
+                    with self._target.apart():
+                        validate(self._send(valid[0], credentials).expect_status(401), self._document)
         if not accepted and (operation.kind == "inference" or obstacle.startswith("only refusals")):
             if busy := [answer for answer in answers if answer.status in (429, 503)]:
                 busy[0].expect_status(200)
@@ -138,9 +139,10 @@ class Fuzzer:
         if body and any(isinstance(value, File) for value in body.values()):
             # In a form everything is text, so a value of the wrong type may arrive as a right one.
             path = fill(operation.path, **self._parameters(operation, parameters))
-            return validate(
-                self._target.call(operation.method, path, self._tame(operation, body)), self._document
-            )
+            answer = self._target.call(operation.method, path, self._tame(operation, body))
+            with self._target.apart():
+                validate(answer, self._document)
+            return answer
         content: Json = {} if body is None else {"body": body, "media_type": "application/json"}
         source = self._schema[operation.path][operation.method]
         return self._judged(source.Case(path_parameters=dict(parameters), **content))
@@ -198,6 +200,11 @@ class Fuzzer:
 
     def _judged(self, case: Case[Any]) -> Answer:
         answer = self._send(case)
+        with self._target.apart():
+            self._judge(answer, case)
+        return answer
+
+    def _judge(self, answer: Answer, case: Case[Any]) -> None:
         operation = answer.operation
         assert operation
         answer.expect(answer.status != 401 or not operation.keyed, "the key was refused")
@@ -206,10 +213,10 @@ class Fuzzer:
             accepted = [document.accepts(operation.id, _body_as_read(answer, case)) for document in documents]
             answer.expect(not answer.ok or any(accepted), "a body that the schema forbids was accepted")
             if answer.ok and not all(accepted):
-                return answer  # it asks for more than the baseline has, and may be answered with more
+                return  # it asks for more than the baseline has, and may be answered with more
         elif len(documents) == 1 and not operation.takes_json and not _has_blanks(answer):
             apply_checks([schema_checks.negative_data_rejection], answer, case)
-        return validate(answer, self._document)
+        validate(answer, self._document)
 
 
 def _has_invalid_path(case: Case[Any]) -> bool:

@@ -1,11 +1,12 @@
 """The models that a deployment lists, and which of them to call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 from .answer import Answer
 from .exchange import value_at
+from .options import VENDORS, Options
 from .rates import Rates, per_million, read_rates
 from .samples import TINY
 from .verdicts import Inconclusive
@@ -75,7 +76,7 @@ def discover(served: Answer, metadata: Answer) -> dict[str, Model]:
     }
 
 
-def choose(models: dict[str, Model], wanted: str | None) -> dict[str, Model]:
+def choose(models: dict[str, Model], options: Options) -> dict[str, Model]:
     """A model for each task: the cheapest that charges, since the checks of money need a charge."""
     dearest_first = sorted(
         models.values(),
@@ -85,13 +86,17 @@ def choose(models: dict[str, Model], wanted: str | None) -> dict[str, Model]:
     chosen = {model.task: model for model in dearest_first}
     if tunable := [model for model in dearest_first if model.tunable]:
         chosen["training"] = tunable[-1]
-    if wanted and wanted not in models:
-        raise Inconclusive(
-            f"the deployment does not list {wanted!r}; it lists {', '.join(models) or 'nothing'}"
-        )
-    if wanted:
-        chosen[models[wanted].task] = models[wanted]
-    if "chat" not in chosen:
+    for task, wanted in (("chat", options.model), ("embedding", options.embedding_model)):
+        if not wanted:
+            continue
+        if options.profile in VENDORS:  # such a listing gives no tasks, and leaves out aliases
+            chosen[task] = replace(models.get(wanted) or _model(wanted, None, None), task=task)
+        elif wanted in models:
+            chosen[models[wanted].task] = models[wanted]
+        else:
+            listed = ", ".join(models) or "nothing"
+            raise Inconclusive(f"the deployment does not list {wanted!r}; it lists {listed}")
+    if "chat" not in chosen and not (options.profile == "openai" and "embedding" in chosen):
         raise Inconclusive("/v1/models lists no chat model")
     return chosen
 
@@ -100,7 +105,7 @@ def _model(name: str, entry: Any, info: Any) -> Model:
     task = value_at(info, "mode")
     return Model(
         id=name,
-        task=task if isinstance(task, str) else "chat",
+        task=task if isinstance(task, str) else "embedding" if "embed" in name.lower() else "chat",
         rates=_rates(entry, info),
         window=_size(value_at(entry, "context_length")) or _size(value_at(info, "max_input_tokens")),
         output_limit=_size(value_at(info, "max_output_tokens")),

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
-Profile = Literal["baseline", "full"]
-Permission = Literal["mint", "drain", "train", "manage"]
+Profile = Literal["baseline", "full", "openai", "anthropic"]
+Permission = Literal["mint", "drain", "train", "manage", "uncapped"]
+VENDORS: tuple[Profile, ...] = ("openai", "anthropic")  # the profiles that ask nothing of Tollway's own
+NO_KEY = "conformance-no-key"  # an SDK must send one, even to a server that takes none
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Options:
     max_spend: Decimal = Decimal("0.50")
     timeout: float = 120
     operator_key: str | None = field(default=None, repr=False)
+    embedding_model: str | None = None
+    known: tuple[str, ...] = ()  # the lines of --known-failures
 
     @property
     def managing_key(self) -> str | None:

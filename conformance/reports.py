@@ -1,25 +1,33 @@
 """A report as a file: JUnit, JSON or one page."""
 
 import json
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import jinja2
 
 from .runner import Report
 
-_JUNIT_TAGS = {"fail": "failure", "skip": "skipped", "error": "error"}
+_JUNIT_TAGS = {"fail": "failure", "fixed": "failure", "skip": "skipped", "known": "skipped", "error": "error"}
 
 
 def as_json(report: Report) -> str:
     summary = {"verdict": report.verdict, "exit_code": report.exit_code, "counts": report.counts}
-    return json.dumps(summary | asdict(report) | {"spent": f"{report.spent:f}"}, indent=2) + "\n"
+    whole: dict[str, Any] = summary | asdict(report) | {"spent": f"{report.spent:f}"}
+    for result, shown in zip(report.results, whole["results"], strict=True):
+        shown["evidence"] = [asdict(exchange) for exchange in result.evidence]
+        shown["findings"] = [finding.line for finding in result.findings]
+    parts = ("route", "cause", "problem", "checks", "evidence")
+    whole["findings"] = [{part: each[part] for part in parts} for each in map(asdict, report.findings)]
+    return json.dumps(whole, indent=2) + "\n"
 
 
 def as_junit(report: Report) -> str:
-    counts = report.counts
-    totals = {"failures": counts["fail"], "errors": counts["error"], "skipped": counts["skip"]}
+    tags = Counter(_JUNIT_TAGS.get(result.outcome) for result in report.results)
+    totals = {"failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
     attributes = {"name": f"conformance.{report.profile}", "tests": len(report.results), **totals}
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", {key: str(value) for key, value in attributes.items()})

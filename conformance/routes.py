@@ -19,7 +19,7 @@ def _by_finish(finish: str) -> Callable[[Any], str]:
     def name(data: Any) -> str:
         if isinstance(data, str):
             return data
-        return "error" if value_at(data, "error") else "finish" if value_at(data, finish) else "chunk"
+        return "error" if value_at(data, "error") else "finish_reason" if value_at(data, finish) else "chunk"
 
     return name
 
@@ -75,7 +75,7 @@ _OPENAI_USAGE = UsageFields(
     details=("prompt_tokens_details", "completion_tokens_details"),
 )
 _CHUNKS = Streaming(
-    r"(chunk )*finish (chunk )?\[DONE\] ",
+    r"(chunk )*finish_reason (chunk )?\[DONE\] ",
     "chunks, one finish reason, and `data: [DONE]`",
     _by_finish("choices.0.finish_reason"),
 )
@@ -123,7 +123,7 @@ _DIALECTS = [
         Streaming(
             r"response.created (response.in_progress )?"
             r"(response.output_item.added (response.(?!output_item)\w+\.\S+ )*response.output_item.done )*"
-            r"response.(completed|incomplete) \[DONE\] ",
+            r"(response.completed |response.incomplete )\[DONE\] ",
             "`response.created`, items that are each added and done, the final response, and `data: [DONE]`",
         ),
         counter="countResponseInputTokens",
@@ -143,7 +143,7 @@ _DIALECTS = [
             "cacheWriteTokenCount",
         ),
         Streaming(
-            r"(chunk )*finish ",
+            r"(chunk )*finish_reason ",
             "chunks, the last with the finish reason, and no `[DONE]`",
             _by_finish("candidates.0.finishReason"),
             operation="streamGeminiContent",

@@ -1,6 +1,7 @@
 """The deployment under test, as the checks see it."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ from .answer import Answer
 from .client import Client, bearer
 from .document import ABSENT, Document, Json, fill
 from .exchange import value_at
+from .generation import tame
 from .models import Model
-from .options import Options
+from .options import NO_KEY, VENDORS, Options
 from .rates import Rates
 from .routes import BY_NAME, ROUTES, Route, route_of
 from .samples import PROMPT, TINY
-from .verdicts import Inconclusive, Skip, at_least_one
+from .verdicts import Inconclusive, Skip, Violation, at_least_one
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 WRONG_KEY = "conformance-wrong-key"
@@ -45,20 +47,35 @@ class Target:
         self.client = Client(options, document)
         self.call = self.client.call
         self.listed: dict[str, Model] = {}
+        self.violations: list[Violation] = []  # of the check that is running
+        self.memo: dict[object, Any] = {}  # what one check has learnt or paid for, and another needs
         self._answers: dict[tuple[str, bool], list[Answer]] = {}
         self._too_expensive: dict[str, str] = {}  # by task, the reason
 
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """A violation inside is noted, and the check goes on, so that one fault hides no other."""
+        try:
+            yield
+        except Violation as violation:
+            self.violations += [violation, *violation.others]
+
     def connect(self) -> None:
+        options = self.options
         self.served = self.call("GET", "/v1/models")
         if self.served.status in (401, 403):
-            raise Inconclusive(f"{self.options.url} refuses the key ({self.served.status})")
-        if not self.served.ok:
+            advice = "needs a key; give --key" if options.key == NO_KEY else "refuses the key"
+            raise Inconclusive(f"{options.url} {advice} ({self.served.status})")
+        if not self.served.ok and not (
+            options.profile in VENDORS and (options.model or options.embedding_model)
+        ):
+            advice = "; give --model" if options.profile in VENDORS else ""
             raise Inconclusive(
-                f"{self.served.request.url} answered {self.served.status}, so no model is known"
+                f"{self.served.request.url} answered {self.served.status}, so no model is known{advice}"
             )
         self.metadata = self.call("GET", "/v1/model/info")
         self.listed = self.client.listed = models.discover(self.served, self.metadata)
-        self.client.models = models.choose(self.listed, self.options.model)
+        self.client.models = models.choose(self.listed, options)
         # An expensive task is left out whole, so that it cannot use up the budget of all the other checks.
         for task, model in list(self.client.models.items()):
             need = REQUESTS_PER_TASK * model.worst_case(len(PROMPT))
@@ -71,7 +88,7 @@ class Target:
 
     @property
     def model(self) -> Model:
-        return self.client.models["chat"]
+        return self.model_of("chat")
 
     def model_of(self, task: str) -> Model:
         if task not in self.client.models:
@@ -180,8 +197,13 @@ class Target:
     def malformed(self) -> list[Answer]:
         """Answers to a body with no prompt, and to one that is not JSON."""
         paths = [path for _, path, body in self.inference_probes() + self.utility_probes if body]
-        bodies = ({"model": self.model.id}, b'{"model":')
-        return [self.call("POST", path, body) for path in paths for body in bodies]
+        return [self.call("POST", path, body) for path in paths for body in (self._bare(path), b'{"model":')]
+
+    def _bare(self, path: str) -> Json:
+        """It has an output limit, since some servers generate from no prompt."""
+        operation = self.document.match("POST", path)
+        assert operation
+        return {"model": self.model.id, **tame({}, operation, self.document.widened, self.model.id)}
 
     @cached_property
     def unknown_model(self) -> list[Answer]:

@@ -1,6 +1,8 @@
 """A run at the command line: progress on standard error, then the report on standard output."""
 
 import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
 
 from hypothesis.configuration import set_hypothesis_home_dir
 from rich import box
@@ -16,7 +18,9 @@ from .runner import Report, Result
 from .target import Target
 
 STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow", "error": "bold magenta"}
-BRIEF = 160  # characters of a reason that the table shows
+STYLES |= {"known": "yellow", "fixed": "bold cyan"}
+BRIEF = 160  # characters of a reason or an answer; the report files have more
+MOST_NAMED = 5  # checks, under one finding
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -55,21 +59,42 @@ def _with_progress(checks: list[Check], target: Target) -> list[Result]:
                 if not console.is_terminal:
                     console.print(f"[{len(results)}/{len(checks)}] {check.id}: {results[-1].outcome}")
     except KeyboardInterrupt:
-        results += [Result(c.id, c.rule, "error", "interrupted", [], 0) for c in checks[len(results) :]]
+        results += [Result(c.id, c.rule, "error", "interrupted") for c in checks[len(results) :]]
     return results
 
 
 def _show(report: Report) -> None:
+    """The checks that gave no verdict, then each cause once, under the request that shows it."""
     console = _console()
-    table = Table(Column("Check", no_wrap=True), "Result", Column("Reason", overflow="fold"), box=box.SIMPLE)
+    unjudged = defaultdict(list)
     for result in report.results:
-        reason = result.reason if len(result.reason) <= BRIEF else f"{result.reason[:BRIEF]}…"
-        table.add_row(result.id, Text(result.outcome, STYLES[result.outcome]), reason)
-    console.print(table)
-    for result in report.results:
-        if result.outcome == "fail" or (result.outcome == "error" and len(result.reason) > BRIEF):
-            console.rule(Text(result.id, STYLES[result.outcome]), align="left")
-            console.print(result.details, end="\n\n", soft_wrap=True)  # a wrapped curl line would not run
+        if result.outcome in ("skip", "error"):
+            unjudged[result.outcome, result.reason].append(result.id)
+    table = Table(Column("Check", max_width=45), "Result", Column("Reason", overflow="fold"), box=box.SIMPLE)
+    for (outcome, reason), ids in unjudged.items():
+        table.add_row(
+            _named(ids), Text(outcome, STYLES[outcome]), _brief(reason) if outcome == "skip" else reason
+        )
+    if unjudged:
+        console.print(table)
+    route = None
+    for group in report.by_evidence:
+        if route != (route := group[0].route):
+            console.rule(Text(route, STYLES["fail"]), align="left")
+        for finding in group:
+            console.print(
+                Text.assemble(
+                    f"• {_brief(finding.problem, 2 * BRIEF)} ", (f"({_named(finding.checks)})", "dim")
+                ),
+                soft_wrap=True,
+            )
+        for exchange in group[0].evidence:
+            head, _, body = exchange.answer.partition("\n\n")
+            console.print(f"  {exchange.curl}", soft_wrap=True)  # a wrapped curl line would not run
+            console.print(f"  {head.splitlines()[0]} {_brief(body)}", style="dim", soft_wrap=True)
+        console.print()
+    for line in (line for result in report.results for line in result.fixed):
+        console.print(Text.assemble(("No longer found: ", STYLES["fixed"]), line), soft_wrap=True)
     style = STYLES[("pass", "fail", "error")[report.exit_code]]
     console.print(Text(f"{report.verdict}: {report.tally}.", style))
     console.print(
@@ -77,3 +102,13 @@ def _show(report: Report) -> None:
         f"{report.requests} requests, ${report.spent:f}.",
         soft_wrap=True,
     )
+
+
+def _named(ids: Sequence[str]) -> str:
+    more = f" and {len(ids) - MOST_NAMED} more" if len(ids) > MOST_NAMED else ""
+    return ", ".join(ids[:MOST_NAMED]) + more
+
+
+def _brief(text: str, most: int = BRIEF) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[:most]}…"

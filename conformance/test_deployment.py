@@ -38,5 +38,7 @@ def test_rule(check: Check, target: Target) -> None:
     result = runner.run(check, target)
     if result.outcome == "skip":
         pytest.skip(result.reason)
+    if result.outcome == "known":
+        pytest.xfail(result.reason)
     if result.outcome != "pass":
         pytest.fail(f"{result.details}\n\nSeed: {OPTIONS.seed}", pytrace=False)

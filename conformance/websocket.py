@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 
 import httpx
-from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, reconnect
 
 from .answer import Answer
@@ -14,7 +14,7 @@ from .client import MOST_BYTES, bearer
 from .document import EVENT_STREAM, Json
 from .exchange import parse, value_at
 from .target import Target
-from .verdicts import Inconclusive
+from .verdicts import Inconclusive, Violation
 
 PATH = "/v1/responses"
 UPGRADED = 101
@@ -53,13 +53,23 @@ class WebSocket:
         """Its worst case stays counted as spent, since no header states the cost."""
         message, content = json.dumps({"type": "response.create", **body}), bytearray()
         self._target.client.spend(self._target.model.worst_case(len(message)))
-        self._connection.send(message)
+        try:
+            self._connection.send(message)
+            self._receive(content)
+        except ConnectionClosed as closed:
+            cause = "the WebSocket closes before the turn ends"
+            raise Violation(f"{cause}: {closed.rcvd}", self._turn(content, message), cause=cause) from None
+        return self._turn(content, message)
+
+    def _receive(self, content: bytearray) -> None:
         deadline, event = monotonic() + self._target.options.timeout, None
         while value_at(event, "type") not in _ENDINGS:
             if len(content) > MOST_BYTES or (left := deadline - monotonic()) <= 0:
                 raise Inconclusive(f"{self._url}: the turn did not end within --timeout and 32 MiB")
             event = parse(received := self._connection.recv(left, decode=False))
             content += b"".join(b"data: %b\n" % line for line in received.splitlines()) + b"\n"
+
+    def _turn(self, content: bytearray, message: str) -> Answer:
         answer = self._answer(UPGRADED, bytes(content), message)
         answer.headers["content-type"] = EVENT_STREAM
         return answer

@@ -17,12 +17,14 @@ from . import (
     streams,
 )
 from .sdks import chat, other_tasks
+from .vendors import chat_completions, embeddings, messages, model_lists, responses_api
 
 # The header rules come after the generated requests, and so judge all their answers too.
 # The limits come last, as they may leave a quota used up.
 _SUBJECTS = (
     *(dialects, streams, listings, money, fitting, chat, other_tasks, responses, links, schemas),
     *(errors, headers, deprecation, limits),
+    *(chat_completions, responses_api, messages, embeddings, model_lists),
 )
 
 

@@ -6,14 +6,16 @@ from ..exchange import value_at
 from ..routes import reported_usage
 from ..samples import PROMPT
 from ..target import Target
+from ..verdicts import Skip
 
 
 @check("dialects.answer", "Every inference route answers a tiny request, whole, and reports its usage.")
 def answer_with_usage(target: Target) -> None:
     for answer in target.wholes:
-        answer.expect_status(200)
-        answer.expect(answer.is_audio or not answer.streamed, "a stream came though none was asked for")
-        answer.expect(reported_usage(answer).has_input, "the usage counts no input")
+        with target.apart():
+            answer.expect_status(200)
+            answer.expect(answer.is_audio or not answer.streamed, "a stream came though none was asked for")
+            answer.expect(reported_usage(answer).has_input, "the usage counts no input")
 
 
 @check("dialects.chat-reasoning", "Chat with `reasoning_effort: none` is answered without thinking.")
@@ -25,10 +27,14 @@ def reasoning_off(target: Target) -> None:
 
 @check("dialects.messages-max-tokens", "Messages refuses a request without `max_tokens`.")
 def max_tokens_required(target: Target) -> None:
-    method, path, body = target.request("messages")
-    assert body
-    del body["max_tokens"]
-    target.call(method, path, body).expect_status(400)
+    # With no prompt that it can read, a server that lacks the rule still cannot generate without a limit.
+    body = {"model": target.model.id, "messages": 0}
+    if "max_tokens" in target.call("POST", "/v1/messages", body).expect_status(400).message:
+        return
+    if "uncapped" not in target.options.allow:
+        raise Skip("needs --allow uncapped: a request that also had no prompt was refused for that alone")
+    turn = {"messages": [{"role": "user", "content": PROMPT}]}
+    target.call("POST", "/v1/messages", body | turn).expect_status(400)
 
 
 @check("dialects.messages-thinking", "Messages returns no thinking unless the request sets `thinking`.")

@@ -57,16 +57,19 @@ def _refusals(target: Target) -> list[Answer]:
 @check("keys.required", "A keyed route answers 401 to a missing or wrong key.")
 def required(target: Target) -> None:
     for answer in target.rejected:
-        answer.expect_equal("the status", answer.status, 401)
+        with target.apart():
+            answer.expect_status(401)
 
 
 @check("keys.headers", "Every keyed route takes the key as a bearer token, or in any documented header.")
 def any_header(target: Target) -> None:
     for answer in target.wholes + target.utilities:
-        answer.expect_status(200)
+        with target.apart():
+            answer.expect_status(200)
     for probe in [target.request(route.name) for route in target.routes] + target.utility_probes:
         for name in _takes_key_in(probe, target.document):
-            target.call(*probe, credentials={name: target.options.key}).expect_status(200)
+            with target.apart():
+                target.call(*probe, credentials={name: target.options.key}).expect_status(200)
 
 
 @check("keys.admin", "A customer's key gets a 403 from every operation that needs `admin:manage`.", "full")
@@ -74,7 +77,8 @@ def admin(target: Target) -> None:
     for operation in at_least_one(
         [op for op in target.document.operations.values() if op.withheld], "such operation"
     ):
-        expect_withheld(operation, target)
+        with target.apart():
+            expect_withheld(operation, target)
 
 
 @check("keys.not-echoed", "A key is shown once: no answer holds it.")
@@ -89,14 +93,16 @@ def not_echoed(target: Target) -> None:
 @check("errors.malformed", "A body that is not JSON, or has no prompt, gets a 400.")
 def malformed(target: Target) -> None:
     for answer in target.malformed:
-        answer.expect_status(400)
+        with target.apart():
+            answer.expect_status(400)
 
 
 @check("errors.unknown-model", "An unknown model gets a 400, even if a stream was asked for.")
 def unknown_model(target: Target) -> None:
     counted = target.call("POST", COUNT_TOKENS, target.request("messages", model=ABSENT).body)
     for answer in [*target.unknown_model, counted]:
-        answer.expect_status(400)
+        with target.apart():
+            answer.expect_status(400)
 
 
 @check("errors.model-not-found", "An unknown model has the code `model_not_found`, and near matches.", "full")
@@ -111,8 +117,10 @@ def near_matches(target: Target) -> None:
 @check("errors.shape", "A refusal has `error.message`, `type` and `code`, or its own SDK's shape.")
 def shape(target: Target) -> None:
     for answer in _refusals(target):
-        for path in () if _has_own_shape(answer, target.document) else _fields(answer):
-            answer.expect(value_at(answer.json, path), f"`{path}` is missing or empty")
+        if _has_own_shape(answer, target.document):
+            continue
+        if missing := [f"`{path}`" for path in _fields(answer) if not value_at(answer.json, path)]:
+            target.violations.append(Violation(f"a refusal lacks {', '.join(missing)}", answer))
 
 
 @check("errors.stable-code", "The same mistake gets the same code each time.")

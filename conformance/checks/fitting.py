@@ -191,9 +191,10 @@ def exact(target: Target) -> None:
 @check("fitting.never-raised", "No answer has more output tokens than were asked for.")
 def never_raised(target: Target) -> None:
     for route in (route for route in target.routes if route.task == "chat"):
-        answer = target.ask(route.name, "Count from 1 to 40.").expect_status(200)
-        output = reported_usage(answer).output
-        answer.expect(output <= TINY, f"{output} tokens came, though {TINY} was the limit")
+        with target.apart():
+            answer = target.ask(route.name, "Count from 1 to 40.").expect_status(200)
+            output = reported_usage(answer).output
+            answer.expect(output <= TINY, f"{output} tokens came, though {TINY} was the limit")
 
 
 @check("fitting.untouched", "A request that fits has no `X-Granted-Max-Tokens`.", "full")
@@ -210,7 +211,8 @@ def overflow(target: Target) -> None:
     for route in target.routes:
         if route.task == "chat":
             for stream in (False, True):
-                _expect_overflow(target.ask(route.name, text, stream=stream))
+                with target.apart():
+                    _expect_overflow(target.ask(route.name, text, stream=stream))
     count = target.count(text)
     count.expect_equal("`fits`", count.field("fits", bool), False)
 

@@ -31,7 +31,8 @@ def _amounts(target: Target) -> list[tuple[Answer, str]]:
 @check("headers.ids", "An inference answer, stream or refusal has equal `Inference-Id` and `X-Request-Id`.")
 def ids(target: Target) -> None:
     for answer in _identified(target):
-        answer.expect_equal("X-Request-Id", answer.header("X-Request-Id"), answer.header("Inference-Id"))
+        with target.apart():
+            answer.expect_equal("X-Request-Id", answer.header("X-Request-Id"), answer.header("Inference-Id"))
 
 
 @check("headers.ids-unique", "No two requests get the same `Inference-Id`, even if the caller offers one.")
@@ -50,50 +51,57 @@ def ids_unique(target: Target) -> None:
 @check("headers.cost", "A whole answer has `X-Response-Cost` if its model has a price, and otherwise not.")
 def cost(target: Target) -> None:
     for answer in completed(target):
-        if target.rates_for(answer):
-            answer.header(COST)
-        else:
-            answer.expect(COST not in answer.headers, f"{COST} is present, though the model has no price")
+        with target.apart():
+            if target.rates_for(answer):
+                answer.header(COST)
+            else:
+                answer.expect(COST not in answer.headers, f"{COST} is present, though the model has no price")
 
 
 @check("headers.spend", "A whole answer has `X-Key-Spend`, and so has an inference 429.")
 def spend(target: Target) -> None:
     for answer in _identified(target):
-        if answer.status == 429 or (answer.ok and not answer.streamed):
-            answer.header(SPEND)
+        with target.apart():
+            if answer.status == 429 or (answer.ok and not answer.streamed):
+                answer.header(SPEND)
 
 
 @check("headers.stream", "A stream has no `X-Response-Cost`.")
 def no_cost_on_streams(target: Target) -> None:
     answers = target.seen("inference", 200, after=target.streams + target.wholes)
     for answer in at_least_one([answer for answer in answers if answer.streamed], "stream"):
-        answer.expect_absent(COST)
+        with target.apart():
+            answer.expect_absent(COST)
 
 
 @check("headers.refusal", "A refusal has no `X-Response-Cost`, and `X-Key-Spend` only if it is a 429.")
 def no_cost_on_refusals(target: Target) -> None:
     for answer in target.seen("inference", *REFUSED, after=target.refusals()):
-        answer.expect_absent(*([COST] if answer.status == 429 else MONEY))
+        with target.apart():
+            answer.expect_absent(*([COST] if answer.status == 429 else MONEY))
 
 
 @check("headers.rejected-key", "A 401 has no id, no cost and no spend.")
 def nothing_on_401(target: Target) -> None:
     for answer in target.seen("inference", 401, after=target.rejected):
-        answer.expect_absent(*IDS, *MONEY)
+        with target.apart():
+            answer.expect_absent(*IDS, *MONEY)
 
 
 @check("headers.utility", "A utility route's answer has no id, no cost and no spend, whatever its status.")
 def nothing_on_utilities(target: Target) -> None:
     for answer in target.seen("utility", after=target.utilities + target.malformed + target.rejected):
-        answer.expect_absent(*IDS, *MONEY)
+        with target.apart():
+            answer.expect_absent(*IDS, *MONEY)
 
 
 @check("headers.money-format", "Money in a header is a plain decimal, with no exponent and no float noise.")
 def plain_decimals(target: Target) -> None:
     for answer, name in _amounts(target):
-        _, digits, exponent = answer.dollars(name).normalize().as_tuple()
-        noisy = len(digits) > NOISE and int(exponent) < -12
-        answer.expect(not noisy, f"{name} is {answer.headers[name]}, which has a float's noise")
+        with target.apart():
+            _, digits, exponent = answer.dollars(name).normalize().as_tuple()
+            noisy = len(digits) > NOISE and int(exponent) < -12
+            answer.expect(not noisy, f"{name} is {answer.headers[name]}, which has a float's noise")
 
 
 @check("headers.money-zeros", "Money in a header has no trailing zeros.", "full")

@@ -1,6 +1,5 @@
 """The Responses dialect's object, what it stores, its `file_search` and its WebSocket."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,30 +9,18 @@ from ..client import bearer
 from ..document import ABSENT, Json
 from ..exchange import DONE, value_at
 from ..models import MOST_OUTPUT
+from ..open_responses import Response
+from ..order import disorders
 from ..resources import Resources, state_of
 from ..routes import BY_NAME
 from ..samples import PROMPT, TEXT, TINY
+from ..shapes import mismatches, validator_of
 from ..target import WRONG_KEY, Target
 from ..validation import validate
-from ..verdicts import Inconclusive, Skip
+from ..verdicts import Inconclusive, Skip, raise_all
 from ..websocket import UPGRADED, WebSocket
 
 LATER_STEPS = 5  # the most that follow the first in a response with `file_search`
-_NULL = type(None)
-_NUMBER = (int, float)
-# What Open Responses requires of every Response, with each field's types.
-_FIELDS: dict[tuple[type, ...], str] = {
-    (str,): "id object status model truncation service_tier",
-    (str, _NULL): "previous_response_id instructions safety_identifier prompt_cache_key",
-    (int,): "created_at top_logprobs",
-    (int, _NULL): "completed_at max_output_tokens max_tool_calls",
-    _NUMBER: "temperature top_p presence_penalty frequency_penalty",
-    (bool,): "parallel_tool_calls store background",
-    (list,): "output tools",
-    (dict,): "text metadata",
-    (dict, _NULL): "usage error incomplete_details reasoning",
-    (str, dict): "tool_choice",
-}
 
 
 @check("responses.fields", "Every Response, in a stream too, has the fields of Open Responses.", "full")
@@ -41,10 +28,7 @@ def fields(target: Target) -> None:
     for answer in (target.ask("responses"), target.ask("responses", stream=True)):
         bodies = answer.expect_status(200).bodies
         for response in filter(None, (value_at(b, "response") if answer.streamed else b for b in bodies)):
-            for kinds, names in _FIELDS.items():
-                for name in names.split():
-                    answer.expect(name in response, f"a Response lacks `{name}`")
-                    answer.expect(type(response[name]) in kinds, f"`{name}` is {response[name]!r}")
+            target.violations += mismatches(validator_of(Response), response, answer)
 
 
 @check("responses.echo", "A Response repeats its request's settings, and a function's absent fields.", "full")
@@ -203,8 +187,7 @@ def _final_response(turn: Answer) -> object:
     if last["type"] == "response.failed" or last.get("status") in (429, 503):
         raise Inconclusive(f"the turn failed: {value_at(last.get('response', last), 'error.message')}")
     assert streaming
-    names = "".join(f"{streaming.name_of(event)} " for event in turn.bodies)
-    turn.expect(re.fullmatch(streaming.order, f"{names}{DONE} "), f"the events were {names.strip()}")
+    raise_all(disorders(streaming.order, [*map(streaming.name_of, turn.bodies), DONE], turn))
     numbers = [event.get("sequence_number") for event in turn.bodies]
     turn.expect_equal("`sequence_number`", numbers, list(range(len(numbers))))
     return last.get("response")

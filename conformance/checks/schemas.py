@@ -45,4 +45,5 @@ def _try(operation: Operation, target: Target) -> None:
 )
 def samples(target: Target) -> None:
     for answer in target.wholes + target.streams + target.utilities + target.refusals() + target.rejected:
-        validate(answer, target.document)
+        with target.apart():
+            validate(answer, target.document)

@@ -1,13 +1,12 @@
 """The order and the ending of each dialect's stream."""
 
-import re
 from functools import partial
-from itertools import groupby
 
 from ..answer import Answer
 from ..check import Check, check
 from ..document import Document, load
 from ..exchange import DONE, value_at
+from ..order import disorders
 from ..routes import BY_NAME, ROUTES, Route, Streaming, reported_usage
 from ..target import Target
 from ..verdicts import Inconclusive
@@ -27,10 +26,10 @@ def from_document(document: Document) -> list[Check]:
 
 
 def _streams(target: Target, route: str) -> list[Answer]:
-    return [_opened(answer) for answer in target.answers(BY_NAME[route], stream=True)]
+    return [opened(answer) for answer in target.answers(BY_NAME[route], stream=True)]
 
 
-def _opened(answer: Answer) -> Answer:
+def opened(answer: Answer) -> Answer:
     answer.expect_status(200).expect(answer.is_event_stream, "the answer is not `text/event-stream`")
     answer.expect(answer.events, "the stream has no events")
     for _, data in answer.events:
@@ -40,11 +39,11 @@ def _opened(answer: Answer) -> Answer:
 
 
 def _in_order(route: Route, streaming: Streaming, target: Target) -> None:
-    for answer in _streams(target, route.name):
-        names = [name for _, data in answer.events if (name := streaming.name_of(data)) != "ping"]
-        shown = ", ".join(name for name, _ in groupby(names))
-        answer.expect(re.fullmatch(streaming.order, " ".join(names) + " "), f"the events were: {shown}")
-        reported_usage(answer)
+    for answer in target.answers(route, stream=True):
+        with target.apart():
+            names = [name for data in opened(answer).bodies if (name := streaming.name_of(data)) != "ping"]
+            target.violations += disorders(streaming.order, names, answer)
+            reported_usage(answer)
 
 
 @check("streams.chat-usage", "The last chunk of a chat stream carries `usage`, asked for or not.")
@@ -61,7 +60,7 @@ def usage_last(target: Target) -> None:
 )
 def usage_chunk(target: Target) -> None:
     for wanted in (True, False):
-        answer = _opened(target.ask("chat", stream=True, stream_options={"include_usage": wanted}))
+        answer = opened(target.ask("chat", stream=True, stream_options={"include_usage": wanted}))
         carriers = [data for _, data in answer.events if value_at(data, "usage")]
         answer.expect_equal("the number of chunks with usage", len(carriers), 1)
         if wanted:

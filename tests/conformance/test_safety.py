@@ -126,7 +126,7 @@ def test_a_wrong_key_record_is_a_violation_that_shows_no_key(owner, monkeypatch)
     operator, of_key = operator_of(owner.deployment), records.of_key
     monkeypatch.setattr(records, "of_key", lambda key: of_key(key) | {"spent": 5})
     result = judge(owner.url, owner.key, "schema.createTeamKey", operator_key=operator.key, allow=("manage",))
-    assert (result.outcome, '5 is not of type "string"' in result.reason) == ("fail", True)
+    assert (result.outcome, "`spent` is a number" in result.reason) == ("fail", True)
     assert "$MINTED_KEY" in result.details
     assert not re.search("sk-tw-[0-9a-f]{48}", result.details)
 

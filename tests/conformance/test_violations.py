@@ -2,16 +2,17 @@
 
 import itertools
 import json
-import re
 from decimal import Decimal
 
 import pytest
 
 from support.conformance import every_task_config, judge, rich_config, with_few_aliases
 from support.gateway import ThreadDeployment
+from support.plants import GONE, field, header, on, plus, status, text, without_event
 from support.proxy import Proxy
 from support.tuning import TuningProvider
 from tollway.conformance import runner
+from tollway.conformance.options import VENDORS
 
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 GEMINI, COHERE = "/v1(beta)?/models/m:(streamG|g)enerateContent", "/v2/chat"
@@ -21,59 +22,7 @@ COMPLETIONS, TRANSCRIPTIONS, SPEECH = "/v1/completions", "/v1/audio/transcriptio
 RUN = "/v1/threads/[^/]+/runs/[^/]+"
 CATALOG, TRIAL = "/api/catalog", "/api/agent-key"
 COST, SPEND = "x-response-cost", "x-key-spend"
-GONE = object()
 numbers = itertools.count(1)
-
-
-def on(path, change, status=200, stream=False, holding=b""):
-    def tamper(exchange):
-        matches = re.fullmatch(path, exchange.path.partition("?")[0]) and holding in exchange.sent
-        if matches and (exchange.status, exchange.streamed) == (status, stream):
-            change(exchange)
-
-    return tamper
-
-
-def _put(container, key, value):
-    if value is GONE:
-        container.pop(key, None)
-    else:
-        container[key] = value(container[key]) if callable(value) else value
-
-
-def header(name, value):
-    return lambda exchange: _put(exchange.headers, name, value)
-
-
-def field(path, value):
-    def change(exchange):
-        container = body = exchange.json
-        *steps, last = [int(step) if step.isdigit() else step for step in path.split(".")]
-        for step in steps:
-            container = container[step]
-        _put(container, last, value)
-        exchange.answer(exchange.status, body)
-
-    return change
-
-
-def text(pattern, replacement, count=1):
-    def change(exchange):
-        exchange.content = re.sub(pattern.encode(), replacement.encode(), exchange.content, count=count)
-
-    return change
-
-
-def without_event(mark):
-    return text(rf"(event: .*\n)?data: .*{mark}.*\n\n", "")
-
-
-def status(code):
-    return lambda exchange: setattr(exchange, "status", code)
-
-
-def plus(amount):
-    return lambda value: f"{Decimal(value) + Decimal(amount):f}" if isinstance(value, str) else value + amount
 
 
 def surcharge(path, **when):
@@ -157,14 +106,16 @@ PLANTS = [
      on(CHAT, text('"usage"', '"x"', 0), stream=True)),
     ("usage not in its own chunk", "streams.chat-usage-chunk", "`choices`",
      on(CHAT, text(r'"choices":\[\]', '"choices":[{}]'), stream=True)),
-    ("no [DONE]", "streams.chat", "the events were", on(CHAT, without_event("DONE"), stream=True)),
+    ("no [DONE]", "streams.chat", "`[DONE]` is missing", on(CHAT, without_event("DONE"), stream=True)),
     ("a changing chunk id", "streams.chat-id", "ids", on(CHAT, text('"id":"', '"id":"x'), stream=True)),
-    ("a block never stopped", "streams.messages", "the events were",
+    ("a block never stopped", "streams.messages", "`content_block_stop` is missing",
      on(MESSAGES, without_event("content_block_stop"), stream=True)),
-    ("a response never completed", "streams.responses", "the events were",
+    ("a response never completed", "streams.responses", "`response.completed` is missing",
      on(RESPONSES, without_event("response.completed"), stream=True)),
-    ("[DONE] for Gemini", "streams.gemini", "[DONE]", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
-    ("no end for Cohere", "streams.cohere", "the events were",
+    ("no [DONE] after a response", "streams.responses", "`[DONE]` is missing after",
+     on(RESPONSES, without_event("DONE"), stream=True)),
+    ("[DONE] for Gemini", "streams.gemini", "`[DONE]` is out of place", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
+    ("no end for Cohere", "streams.cohere", "`message-end` is missing",
      on(COHERE, without_event("message-end"), stream=True)),
     ("an unnamed event", "streams.event-names", "name", on(MESSAGES, text("event: .*\n", ""), stream=True)),
     ("a gap in the sequence", "streams.responses-sequence", "sequence",
@@ -219,7 +170,7 @@ PLANTS = [
     ("a previous response ignored", "responses.store", "status is 200", on(RESPONSES, status(200), 400)),
     ("a response not kept", "responses.store", "no longer",
      on(RESPONSES, field("usage.input_tokens", 1), holding=b"previous_response_id")),
-    ("a Response cut short", "responses.fields", "lacks `top_logprobs`", on(RESPONSES, field("top_logprobs", GONE))),
+    ("a Response cut short", "responses.fields", "`top_logprobs` is missing", on(RESPONSES, field("top_logprobs", GONE))),
     ("a setting not echoed", "responses.echo", "`truncation`", on(RESPONSES, field("truncation", "disabled"))),
     ("a reference dropped", "responses.references", "status is 200", on(RESPONSES, status(200), 404)),
     ("a conversation not kept", "responses.conversation", "first item",
@@ -228,7 +179,7 @@ PLANTS = [
      on(f"{RESPONSES}/.*", without_event("output_item.added"), stream=True)),
     ("nothing compacted", "responses.compact", "no compaction", on(f"{RESPONSES}/compact", field("output", []))),
     ("a WebSocket declined", "responses.websocket", "status is 426", on(RESPONSES, status(426), 401)),
-    ("a message lost", "responses.websocket", "the events were",
+    ("a message lost", "responses.websocket", "`response.output_item.added` is missing",
      on(RESPONSES, text(".*output_item.added.*\n", ""), 101)),
     ("a turn forgotten", "responses.websocket", "no longer",
      on(RESPONSES, text(r'"input_tokens":\d+', '"input_tokens":1'), 101, holding=b"previous_response_id")),
@@ -247,7 +198,7 @@ PLANTS = [
     ("a false deprecation", "deprecation.announced", "present", on(CHAT, header("deprecation", "@1"))),
     ("a malformed event", "schema.samples", "SSE event",
      on(CHAT, text('"created":', '"created":null,"x":'), stream=True)),
-    ("a missing field", "schema.listServedModels", "required", on(MODELS, field("object", GONE))),
+    ("a missing field", "schema.listServedModels", "`object` is missing", on(MODELS, field("object", GONE))),
     ("another content type", "schema.getHealth", "Content-Type", on("/api/health", header("content-type", "a/b"))),
     ("an undocumented status", "schema.listModelMetadata", "418", on(INFO, status(418))),
     ("an open listing", "schema.listModelMetadata", "status is 200", on(INFO, status(200), 401)),
@@ -259,9 +210,9 @@ PLANTS = [
     ("what AnthropicVertex demands", "sdk.vertex", "role", on(VERTEX, field("role", "model"))),
     ("what Google's SDK demands", "sdk.gemini", "JSON", on(GEMINI, text(r"\Z", "data: [DONE]\n\n"), stream=True)),
     ("what Cohere's SDK demands", "sdk.cohere", "finish_reason", on(COHERE, field("finish_reason", GONE))),
-    ("a completion never ended", "streams.completions", "the events were",
+    ("a completion never ended", "streams.completions", "`[DONE]` is missing",
      on(COMPLETIONS, without_event("DONE"), stream=True)),
-    ("a playground stream cut short", "streams.playground", "the events were",
+    ("a playground stream cut short", "streams.playground", "`message_stop` is missing",
      on("/console/playground/messages", without_event("message_stop"), stream=True)),
     ("a last chunk with no finish", "sdk.completions", "finish_reason",
      on(COMPLETIONS, text('"finish_reason":"stop"', '"finish_reason":null'), stream=True)),
@@ -301,23 +252,85 @@ TASK_PLANTS = [
     ("image", "a dear image shown as cheap", "money.image-variants", "should be",
      on(".*/generations", field("usage.quality", "low"))),
     ("image", "two prices for an image", "models.unit-prices", "differ", on(CATALOG, text('"perImage":0.0004', '"perImage":0.4'))),
-    ("image", "a preview as the end", "streams.image", "the events were",
+    ("image", "a preview as the end", "streams.image", "`image_generation.completed` is missing",
      on(".*/generations", text("completed", "partial_image", 0), stream=True)),
-    ("image", "an edit under another name", "streams.image-edit", "the events were",
+    ("image", "an edit under another name", "streams.image-edit", "is out of place",
      on(".*/edits", text("image_edit", "image_generation", 0), stream=True)),
     ("image", "what an image's type demands", "sdk.images", "created", on("/v1/images/edits", field("created", GONE))),
-    ("image", "a malformed answer to an upload", "schema.createImageVariation", "required",
+    ("image", "a malformed answer to an upload", "schema.createImageVariation", "`created` is missing",
      on("/v1/images/variations", field("created", GONE))),
     ("transcription", "audio rounded up", "money.cost", "should be", on(TRANSCRIPTIONS, header(COST, plus("1e-12")))),
     ("transcription", "a whole second billed", "money.units", "seconds", on(TRANSCRIPTIONS, field("usage.seconds", 1))),
-    ("transcription", "a transcript never done", "streams.transcription", "the events were",
+    ("transcription", "a transcript never done", "streams.transcription", "`transcript.text.done` is missing",
      on(TRANSCRIPTIONS, without_event("text.done"), stream=True)),
     ("transcription", "what a transcript's type demands", "sdk.transcriptions", "text", on(TRANSCRIPTIONS, field("text", GONE))),
     ("speech", "a cost on plain audio", "headers.stream", "is present", on(SPEECH, header(COST, "0"))),
     ("speech", "plain audio overcharged", "money.stream-spend", "rose by", surcharge(SPEECH)),
-    ("speech", "speech never done", "streams.speech", "the events were", on(SPEECH, without_event("audio.done"), stream=True)),
+    ("speech", "speech never done", "streams.speech", "`speech.audio.done` is missing", on(SPEECH, without_event("audio.done"), stream=True)),
     ("speech", "silence", "sdk.speech", "no audio", on(SPEECH, text("(?s).*", ""))),
     ("chat", "what a job's type demands", "sdk.fine-tuning", "seed", on("/v1/fine_tuning/jobs", field("seed", GONE))),
+]
+EMBEDDINGS, TOOL, CUT = "/v1/embeddings", b"tool_choice", b"Count from"
+# The rules that all three ways to generate share are planted in each.
+VENDOR_PLANTS = [
+    *(row for path, api in ((CHAT, "openai.chat"), (RESPONSES, "openai.responses"), (MESSAGES, "anthropic.messages"))
+      for row in [
+        (f"{api}: no text", f"{api}.answer", "no text", on(path, text("Hello there", ""))),
+        (f"{api}: instructions refused", f"{api}.inputs", "gets a 400", on(path, status(400), holding=b"Be brief")),
+        (f"{api}: a crash on an image", f"{api}.image", "image gets a 500", on(path, status(500), holding=b"png")),
+        (f"{api}: too long", f"{api}.limit", "17 tokens", on(path, text('(?<=_tokens":)16', "17"))),
+        (f"{api}: cut in silence", f"{api}.limit", "in a stream ends as",
+         on(path, text('"(length|incomplete|max_tokens)"', '"stop"', 0), stream=True)),
+        (f"{api}: another tool", f"{api}.tools", "tool's name", on(path, text("set_unit", "other", 0), stream=True)),
+        (f"{api}: a result refused", f"{api}.tool-result", "gets a 400", on(path, status(400), holding=b"call12345")),
+        (f"{api}: a schema ignored", f"{api}.structured", "does not follow", on(path, text("kelvin", "hot", 0))),
+        (f"{api}: a crash on a mistake", f"{api}.bad-requests", "not JSON gets a 500", on(path, status(500), 400)),
+        (f"{api}: a wrong key as a 400", f"{api}.key", "wrong key gets a 400", on(path, status(400), 401)),
+        (f"{api}: no message", f"{api}.error-types", "`error.message` is missing",
+         on(path, field("error.message", GONE), 400)),
+        (f"{api}: no model", f"{api}.types", "`model` is missing", on(path, field("model", GONE))),
+        (f"{api}: a number for a model", f"{api}.event-types", "model` is a number",
+         on(path, text('"model":"m"', '"model":1'), stream=True)),
+        (f"{api}: broken JSON", f"{api}.sdk", "the SDK raises", on(path, text("data: {", "data: {{"), stream=True)),
+    ]),
+    ("a stop sequence kept", "openai.chat.stop", "part of the answer", on(CHAT, text(' 9"', ' 9 10"'))),
+    ("a stop sequence kept in Messages", "anthropic.messages.stop", "part of", on(MESSAGES, text(' 9"', ' 9 10"'))),
+    ("a demand ignored", "openai.chat.tools", "no call comes",
+     on(CHAT, field("choices.0.message.tool_calls", GONE), holding=TOOL)),
+    ("a total that is no sum", "openai.chat.answer", "total_tokens", on(CHAT, field("usage.total_tokens", plus(1)))),
+    ("chat with no [DONE]", "openai.chat.stream", "`[DONE]` is missing", on(CHAT, without_event("DONE"), stream=True)),
+    ("no role in any chunk", "openai.chat.stream", "delta.role", on(CHAT, text('"role"', '"x"', 0), stream=True)),
+    ("a choice beside the usage", "openai.chat.stream-usage", "not empty",
+     on(CHAT, text(r'"choices":\[\]', '"choices":[{"index":0,"delta":{}}]'), stream=True)),
+    ("the new limit ignored", "openai.chat.completion-limit", "99 tokens",
+     on(CHAT, field("usage.completion_tokens", 99), holding=CUT)),
+    ("text in no part", "openai.responses.stream", "`response.content_part.added` is missing",
+     on(RESPONSES, without_event("content_part.added"), stream=True)),
+    ("a delta lost", "openai.responses.stream", "do not add up",
+     on(RESPONSES, without_event("output_text.delta"), stream=True)),
+    ("an item under two ids", "openai.responses.stream", "different ids",
+     on(RESPONSES, text('"item_id":"', '"item_id":"x'), stream=True)),
+    ("a null phase", "openai.responses.open-responses", "`output[message].phase` is null",
+     on(RESPONSES, text('"role":"assistant"', '"role":"assistant","phase":null'))),
+    ("a turn not recalled", "openai.responses.previous", "not recalled",
+     on(RESPONSES, field("usage.input_tokens", 1), holding=b"previous_response_id")),
+    ("no compaction item", "openai.responses.compact", "no compaction", on(f"{RESPONSES}/compact", field("output", []))),
+    ("a lost turn under another code", "openai.responses.websocket", "closed WebSocket",
+     on(RESPONSES, text("previous_response_not_found", "gone"), 101)),
+    ("vectors out of order", "openai.embeddings.answer", "the indexes", on(EMBEDDINGS, field("data", lambda d: d[::-1]))),
+    ("base64 ignored", "openai.embeddings.base64", "type str",
+     on(EMBEDDINGS, field("data.0.embedding", [1.5]), holding=b"base64")),
+    ("dimensions ignored", "openai.embeddings.dimensions", "another size",
+     on(EMBEDDINGS, field("data.0.embedding", lambda v: v * 2), holding=b"dimensions")),
+    ("a crash on no input", "openai.embeddings.bad-requests", "gets a 500", on(EMBEDDINGS, status(500), 400)),
+    ("no owner", "openai.models.list", "`owned_by` is missing", on(MODELS, field("data.0.owned_by", GONE))),
+    ("another model", "openai.models.retrieve", "`id`", on(f"{MODELS}/m", field("id", "other"))),
+    ("no end of the list", "anthropic.models.list", "has_more", on(MODELS, field("has_more", GONE))),
+    ("no display name", "anthropic.models.retrieve", "display_name", on(f"{MODELS}/m", field("display_name", GONE))),
+    ("a block left open", "anthropic.messages.stream", "`content_block_stop` is missing",
+     on(MESSAGES, without_event("content_block_stop"), stream=True)),
+    ("no event lines", "anthropic.messages.stream", "`event:`", on(MESSAGES, text("event: .*\n", "", 0), stream=True)),
+    ("one count for all", "anthropic.count-tokens", "from 7 to 7", on(COUNT, field("input_tokens", 7))),
 ]
 # fmt: on
 
@@ -347,7 +360,9 @@ def expect_caught(site, check, words, plant):
     proxy.reset()
     proxy.tamper = plant
     document = None if check.startswith("sdk.") else with_few_aliases()
-    result = judge(proxy.url, key, check, document, allow=("mint", "train"))
+    subject = check.partition(".")[0]
+    profile = subject if subject in VENDORS else "full"
+    result = judge(proxy.url, key, check, document, profile=profile, allow=("mint", "train", "uncapped"))
     assert result.outcome == "fail", result.details
     assert words in result.reason
     assert result.evidence
@@ -364,6 +379,13 @@ def test_a_planted_violation_is_caught_by_its_check(site, check, words, plant):
 )
 def test_a_violation_on_another_task_is_caught_by_its_check(site_of_every_task, task, check, words, plant):
     expect_caught(site_of_every_task, check, words, listing_only(task, plant))
+
+
+@pytest.mark.parametrize(
+    ("check", "words", "plant"), [pytest.param(*row[1:], id=row[0]) for row in VENDOR_PLANTS]
+)
+def test_a_broken_promise_of_a_vendor_is_caught_by_its_check(site_of_every_task, check, words, plant):
+    expect_caught(site_of_every_task, check, words, plant)
 
 
 @pytest.mark.parametrize(
@@ -395,6 +417,7 @@ def test_without_a_plant_the_checks_of_several_steps_pass(site_of_every_task, ch
 
 
 def test_every_written_check_has_a_plant():
-    planted = {row[-3] for row in PLANTS + TASK_PLANTS} | {"trial.rate", "limits.drained"}
-    written = {check.id for check in runner.choose("full") if not check.id.startswith(("schema.", "links."))}
+    planted = {row[-3] for row in PLANTS + TASK_PLANTS + VENDOR_PLANTS} | {"trial.rate", "limits.drained"}
+    checks = [check for profile in ("full", *VENDORS) for check in runner.choose(profile)]
+    written = {check.id for check in checks if not check.id.startswith(("schema.", "links."))}
     assert written <= planted

@@ -3,6 +3,7 @@
 import copy
 import re
 from functools import cache
+from itertools import takewhile
 
 from tollway.conformance import runner
 from tollway.conformance.document import Document, load
@@ -94,6 +95,10 @@ def _reply(upstream, seen):
     thinks = "enable_thinking': False" not in str(body) and body.get("reasoning_effort") != "none"
     if found := re.search("【\\d.*?】", str(body["messages"][-1].get("content"))):
         return Reply(f"Hello{found[0]}")
+    if "Count from 1 to" in str(body["messages"][-1].get("content")):
+        return _counting(upstream, body)
+    if "kelvin" in str(body.get("response_format")):
+        return Reply('{"unit": "kelvin"}')
     tools = [] if body.get("tool_choice") == "none" else body.get("tools", [])
     return Reply(
         text="Hello there",
@@ -105,3 +110,11 @@ def _reply(upstream, seen):
             chat.count(upstream, body) - CACHED, output=1, cached=CACHED, tier=body.get("service_tier")
         ),
     )
+
+
+def _counting(upstream, body):
+    """A token for each number, up to the limit or a stop sequence."""
+    limit = chat.output_limit(body) or 40
+    numbers = list(takewhile(lambda word: word not in body.get("stop", []), map(str, range(1, limit + 1))))
+    usage = Tokens(chat.count(upstream, body), output=len(numbers))
+    return Reply(" ".join(numbers), finish="length" if len(numbers) == limit else "stop", usage=usage)

@@ -17,6 +17,11 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _TRANSPORT_HEADERS = ("host", "content-length", "connection", "accept-encoding")
 
 
+def _is_incidental(header: str) -> bool:
+    """The SDKs' notes on the platform would make up most of a curl line."""
+    return header in _TRANSPORT_HEADERS or header.startswith("x-stainless-")
+
+
 @contextmanager
 def sdk_http_client(target: Target, library: Any) -> Iterator[Any]:
     """An HTTP client for an SDK. Whatever the SDK raises is a violation in the last answer."""
@@ -24,7 +29,7 @@ def sdk_http_client(target: Target, library: Any) -> Iterator[Any]:
     start = len(history)
 
     def carry(request: Any) -> Any:
-        headers = {name: value for name, value in request.headers.items() if name not in _TRANSPORT_HEADERS}
+        headers = {name: value for name, value in request.headers.items() if not _is_incidental(name)}
         credentials = {name: headers.pop(name) for name in _KEY_HEADERS if name in headers}
         path, body = request.url.raw_path.decode(), request.read() or None
         try:
@@ -46,7 +51,8 @@ def sdk_http_client(target: Target, library: Any) -> Iterator[Any]:
         if inconclusive or len(history) == start:
             raise (inconclusive[0] if inconclusive else error) from None
         cause = f" ({error.__cause__})" if error.__cause__ else ""
-        raise Violation(f"{type(error).__name__}: {error}{cause}", history[-1]) from None
+        raised = f"the SDK raises {type(error).__name__}"
+        raise Violation(f"{raised}: {error}{cause}", history[-1], cause=raised) from None
 
 
 @contextmanager
