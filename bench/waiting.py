@@ -19,6 +19,7 @@ from tests.support.gateway import Customer, config_for, eventually, generation
 from tests.support.process import ProcessDeployment
 from tests.support.servers import PostgresServer
 from tests.support.upstream import Reply, ScriptedUpstream
+from tollway.gateway.store.database import Store
 
 WINDOWS, WINDOW = 3, 14  # each has one keep-alive of every stream
 RUNNING = 256  # background responses, in one worker; the rest are queued
@@ -46,6 +47,13 @@ def short_of_credit(gateway: ProcessDeployment, count: int, _: ExitStack) -> int
     ).wait()
     if {each.status for each in results} != {200}:
         raise click.ClickException("a response was not queued")
+
+    def have_all_been_tried() -> bool:
+        time.sleep(1)
+        with closing(Store(gateway.database)) as store, store.transaction(write=False) as tx:
+            return bool(tx.one("select count(needed) from jobs")[0] == count - 1)
+
+    eventually(have_all_been_tried, 600)
     return 1
 
 
@@ -79,6 +87,7 @@ def measure(name: str, count: int, postgres: PostgresServer | None) -> None:
         gateway = ProcessDeployment(config, Path(folder) / "data", TIKTOKEN_CACHE_DIR=folder, **database)
         stack.callback(gateway.kill)
         gateway.environment |= database
+        gateway.database = database.get("TOLLWAY_DATABASE_URL", gateway.database)
         reaching, process = CASES[name](gateway, count, stack), psutil.Process(gateway.process.pid)
         eventually(lambda: sum("completions" in each.path for each in upstream.requests) >= reaching, 300)
         shares = []
