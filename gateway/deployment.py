@@ -16,6 +16,7 @@ from .models.lookup import ModelLookup
 from .models.tuned import TunedModels
 from .monitoring.monitor import Monitor
 from .private_files import load_metrics_key
+from .sandbox.sandboxes import Sandboxes, checked_recipe
 from .shop.settings import Shop
 from .store.blobs import Blobs, blobs_for
 from .store.changes import Changes
@@ -32,6 +33,11 @@ class Site:
     database: Path | str
     url: str  # where it listens
     metrics_folder: Path | None = None  # where its workers write their metrics, if it has several
+    config_file: Path | None = None
+
+    @property
+    def private_paths(self) -> list[Path]:
+        return [path for path in (self.data, self.database, self.config_file) if isinstance(path, Path)]
 
 
 @dataclass(slots=True)
@@ -52,6 +58,7 @@ class Deployment:
     limiter: Limiter
     auth: Auth
     shop: Shop
+    sandboxes: Sandboxes
     secret: bytes  # signs what callers are given to send back
     changes: Changes = field(default_factory=Changes)
 
@@ -66,7 +73,9 @@ class Deployment:
         """Requests that are running keep the models, routes and prices that they started with."""
         auth = self.auth if config.auth == self.config.auth else Auth(config.auth)
         shop = Shop(config)
+        recipe = await checked_recipe(config, self.site.private_paths)
         await self.catalog.reload(config)
+        self.sandboxes.use(recipe)
         self.auth, self.shop = auth, shop
         self.config = self.monitor.config = self.models.tuned.config = config
         self.ledger.till = Till.of(config, self.public_url)
@@ -79,6 +88,7 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
     with closing(Store(site.database, is_served=True)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with (
+            Sandboxes(await checked_recipe(config, site.private_paths)) as sandboxes,
             Catalog(config) as catalog,
             Monitor(config, catalog, site.metrics_folder) as monitor,
             Ledger(store, monitor.record, config.server.credit_wait_seconds) as ledger,
@@ -102,5 +112,6 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
                 limiter,
                 Auth(config.auth),
                 Shop(config),
+                sandboxes,
                 await store.write(shared_secret, "signing"),
             )

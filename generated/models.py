@@ -1357,6 +1357,38 @@ class ResponsesDoneEvent(TypedDict):
     refusal: NotRequired[str]
 
 
+class ResponsesCodeEvent(TypedDict):
+    """
+    A call of the code interpreter begins, has its code, runs or has ended.
+    """
+
+    type: Literal[
+        'response.code_interpreter_call.in_progress',
+        'response.code_interpreter_call_code.delta',
+        'response.code_interpreter_call_code.done',
+        'response.code_interpreter_call.interpreting',
+        'response.code_interpreter_call.completed',
+    ]
+    sequence_number: int
+    output_index: int
+    item_id: str
+    delta: NotRequired[str]
+    code: NotRequired[str]
+
+
+class ResponsesContainerCitation(TypedDict):
+    """
+    A file that code has made, for the characters of a link to it; or for none, at the end of the text.
+    """
+
+    type: Literal['container_file_citation']
+    container_id: str
+    file_id: str
+    filename: str
+    start_index: int
+    end_index: int
+
+
 class ResponsesFileSearchEvent(TypedDict):
     """
     A search begins, runs or has ended.
@@ -1383,7 +1415,7 @@ class ResponsesAnnotationEvent(TypedDict):
     item_id: str
     content_index: int
     annotation_index: int
-    annotation: ResponsesFileCitation
+    annotation: ResponsesFileCitation | ResponsesContainerCitation
 
 
 class ResponsesErrorEvent(TypedDict):
@@ -2766,7 +2798,7 @@ class AssistantsDeletion(TypedDict):
 
 class AssistantCodeTool(TypedDict):
     """
-    Refused: the gateway runs no caller's code.
+    Lets the model run Python in a sandbox, on the files of the assistant and of the thread. Refused unless the operator has opened it to the team.
     """
 
     type: Literal['code_interpreter']
@@ -2783,7 +2815,7 @@ class AssistantSearchRanking(TypedDict):
 
 class CodeResources(TypedDict):
     """
-    Refused, unless it names no file.
+    The files that `code_interpreter` finds in `/mnt/data`: at most 100.
     """
 
     file_ids: NotRequired[list[str] | None]
@@ -2844,7 +2876,7 @@ class ThreadMessageCut(TypedDict):
 
 class ThreadCitedFile(TypedDict):
     """
-    The file that a cited passage is from.
+    A stored file, by its id.
     """
 
     file_id: str
@@ -2923,6 +2955,17 @@ class RunStepMessageId(TypedDict):
     """
 
     message_id: str
+
+
+class RunCodeOutput(TypedDict):
+    """
+    What the code printed, or why it gave no result; or a picture that it showed.
+    """
+
+    type: Literal['logs', 'image']
+    logs: NotRequired[str]
+    image: NotRequired[ThreadCitedFile]
+    index: NotRequired[int]
 
 
 class RunFunction(TypedDict):
@@ -5288,6 +5331,7 @@ class ToolResources(TypedDict):
     """
 
     file_search: NotRequired[SearchResources]
+    code_interpreter: NotRequired[CodeResources]
 
 
 class Thread(TypedDict):
@@ -5304,11 +5348,12 @@ class Thread(TypedDict):
 
 class ThreadImageFileBlock(TypedDict):
     """
-    A picture that was uploaded as a file.
+    A picture that was uploaded as a file, or that code has shown.
     """
 
     type: Literal['image_file']
     image_file: ThreadImageFile
+    index: NotRequired[int]
 
 
 class ThreadImageUrlBlock(TypedDict):
@@ -5318,6 +5363,19 @@ class ThreadImageUrlBlock(TypedDict):
 
     type: Literal['image_url']
     image_url: ThreadImageUrl
+
+
+class ThreadFilePath(TypedDict):
+    """
+    A link in the text to a file that code has made. Its bounds count Unicode characters.
+    """
+
+    type: Literal['file_path']
+    text: str
+    start_index: int
+    end_index: int
+    file_path: ThreadCitedFile
+    index: NotRequired[int]
 
 
 class ThreadCitation(TypedDict):
@@ -5359,6 +5417,25 @@ class RunStepMessage(TypedDict):
     message_creation: RunStepMessageId
 
 
+class RunCode(TypedDict):
+    """
+    The code, and its outputs once it has run.
+    """
+
+    input: str
+    outputs: list[RunCodeOutput]
+    inference_id: NotRequired[str]
+
+
+class RunCodeGrowth(TypedDict):
+    """
+    Code or outputs to append.
+    """
+
+    input: NotRequired[str]
+    outputs: NotRequired[list[RunCodeOutput]]
+
+
 class RunFunctionCall(TypedDict):
     """
     A call of one of the caller's functions.
@@ -5397,8 +5474,9 @@ class RunCallGrowth(TypedDict):
     """
 
     index: int
-    type: Literal['function', 'file_search']
+    type: Literal['function', 'file_search', 'code_interpreter']
     id: NotRequired[str]
+    code_interpreter: NotRequired[RunCodeGrowth]
     function: NotRequired[RunFunctionGrowth]
     file_search: NotRequired[RunSearch]
 
@@ -6146,20 +6224,14 @@ class InlineVectorStore(TypedDict):
 
 class ThreadAttachment(TypedDict):
     """
-    A file to add to the thread's vector store, which is made if there is none.
+    A file for the thread's tools: for its code, or for its vector store, which is made if there is none.
     """
 
     file_id: str
     tools: list[AssistantSearchTool | AssistantCodeTool]
 
 
-class ThreadText(TypedDict):
-    """
-    Text, and the places in it that cite a file.
-    """
-
-    value: str
-    annotations: list[ThreadCitation]
+ThreadAnnotation: TypeAlias = ThreadCitation | ThreadFilePath
 
 
 class RunRequiredAction(TypedDict):
@@ -6169,6 +6241,16 @@ class RunRequiredAction(TypedDict):
 
     type: Literal['submit_tool_outputs']
     submit_tool_outputs: RunAwaitedCalls
+
+
+class RunCodeCall(TypedDict):
+    """
+    Python that the gateway ran for the model.
+    """
+
+    id: str
+    type: Literal['code_interpreter']
+    code_interpreter: RunCode
 
 
 class RunSearchCall(TypedDict):
@@ -6413,14 +6495,13 @@ class ThreadMessageRequest(TypedDict):
     metadata: NotRequired[Metadata]
 
 
-class ThreadTextBlock(TypedDict):
+class ThreadText(TypedDict):
     """
-    Text, with its citations.
+    Text, and the places in it that cite a file.
     """
 
-    type: Literal['text']
-    text: ThreadText
-    index: NotRequired[int]
+    value: str
+    annotations: list[ThreadAnnotation]
 
 
 class RunSettings(TypedDict):
@@ -6513,15 +6594,7 @@ class RunList(Page):
     data: list[Run]
 
 
-RunStepCall: TypeAlias = RunFunctionCall | RunSearchCall
-
-
-class ThreadMessageGrowth(TypedDict):
-    """
-    Text and citations to append.
-    """
-
-    content: list[ThreadTextBlock]
+RunStepCall: TypeAlias = RunFunctionCall | RunSearchCall | RunCodeCall
 
 
 class RunStepGrowth(TypedDict):
@@ -6728,7 +6801,14 @@ class ThreadRequest(ThreadUpdate):
     messages: NotRequired[list[ThreadMessageRequest] | None]
 
 
-ThreadContent: TypeAlias = ThreadTextBlock | ThreadImageFileBlock | ThreadImageUrlBlock
+class ThreadTextBlock(TypedDict):
+    """
+    Text, with its citations.
+    """
+
+    type: Literal['text']
+    text: ThreadText
+    index: NotRequired[int]
 
 
 class ThreadAndRunRequest(RunSettings):
@@ -6749,14 +6829,12 @@ class RunStepCalls(TypedDict):
     tool_calls: list[RunStepCall]
 
 
-class ThreadMessageDelta(TypedDict):
+class ThreadMessageGrowth(TypedDict):
     """
-    More of a message.
+    Text, citations and pictures to append.
     """
 
-    id: str
-    object: Literal['thread.message.delta']
-    delta: ThreadMessageGrowth
+    content: list[ThreadTextBlock | ThreadImageFileBlock]
 
 
 class RunStepDelta(TypedDict):
@@ -6833,33 +6911,7 @@ class AssistantUpdate(AssistantSettings):
     model: NotRequired[ModelId]
 
 
-class ThreadMessage(TypedDict):
-    """
-    A message in a thread.
-    """
-
-    id: str
-    object: Literal['thread.message']
-    created_at: int
-    thread_id: str
-    role: Literal['user', 'assistant']
-    content: list[ThreadContent]
-    status: Literal['in_progress', 'incomplete', 'completed']
-    assistant_id: str | None
-    run_id: str | None
-    attachments: list[ThreadAttachment]
-    metadata: Metadata
-    completed_at: int | None
-    incomplete_at: int | None
-    incomplete_details: ThreadMessageCut | None
-
-
-class ThreadMessageList(Page):
-    """
-    A page of a thread's messages.
-    """
-
-    data: list[ThreadMessage]
+ThreadContent: TypeAlias = ThreadTextBlock | ThreadImageFileBlock | ThreadImageUrlBlock
 
 
 class RunStep(TypedDict):
@@ -6892,6 +6944,16 @@ class RunStepList(Page):
     """
 
     data: list[RunStep]
+
+
+class ThreadMessageDelta(TypedDict):
+    """
+    More of a message.
+    """
+
+    id: str
+    object: Literal['thread.message.delta']
+    delta: ThreadMessageGrowth
 
 
 class ChatCompletionRequest(TypedDict):
@@ -7005,6 +7067,35 @@ class CountTokensRequest(MessagesPrompt):
     """
 
     max_tokens: NotRequired[int | None]
+
+
+class ThreadMessage(TypedDict):
+    """
+    A message in a thread.
+    """
+
+    id: str
+    object: Literal['thread.message']
+    created_at: int
+    thread_id: str
+    role: Literal['user', 'assistant']
+    content: list[ThreadContent]
+    status: Literal['in_progress', 'incomplete', 'completed']
+    assistant_id: str | None
+    run_id: str | None
+    attachments: list[ThreadAttachment]
+    metadata: Metadata
+    completed_at: int | None
+    incomplete_at: int | None
+    incomplete_details: ThreadMessageCut | None
+
+
+class ThreadMessageList(Page):
+    """
+    A page of a thread's messages.
+    """
+
+    data: list[ThreadMessage]
 
 
 class ResponsesRequest(TypedDict):
@@ -7165,6 +7256,7 @@ ResponsesEventData: TypeAlias = Union[
     ResponsesDoneEvent,
     ResponsesErrorEvent,
     ResponsesFileSearchEvent,
+    ResponsesCodeEvent,
     ResponsesAnnotationEvent,
 ]
 

@@ -484,6 +484,16 @@ DownloadFileParameters = TypedDict("DownloadFileParameters", {
 download_file: Signature[None, DownloadFileParameters, OtherMedia] = Signature("downloadFile")
 
 
+DownloadContainerFileParameters = TypedDict("DownloadContainerFileParameters", {
+    "container_id": str,
+    "file_id": str,
+})
+
+
+# GET /v1/containers/{container_id}/files/{file_id}/content
+download_container_file: Signature[None, DownloadContainerFileParameters, OtherMedia] = Signature("downloadContainerFile")
+
+
 ListAnthropicFilesParameters = TypedDict("ListAnthropicFilesParameters", {
     "limit": NotRequired[int],
     "after_id": NotRequired[str],

@@ -92,8 +92,8 @@ class Ticket(Notes):
         return None if entry.granted_max_tokens == entry.asked_max_tokens else entry.granted_max_tokens
 
     @property
-    def _is_deferred(self) -> bool:
-        return bool(self._deferrals or (self._parent and self._parent._is_deferred))
+    def is_deferred(self) -> bool:
+        return bool(self._deferrals or (self._parent and self._parent.is_deferred))
 
     def child(self) -> "Ticket":
         """A ticket for one step, logged as this one's id, a dot and its number. It commits with this one."""
@@ -179,6 +179,11 @@ class Ticket(Notes):
         """Has its charge, and its children's, wait for a `commit`."""
         self._deferrals += 1
 
+    def attach(self, record: Record) -> None:
+        """Has the record written with the charge, whenever that is made; or not at all."""
+        self._expect("attach a record", State.OPEN, State.HELD)
+        self._records.append(record)
+
     async def commit(self, record: Record) -> None:
         """Ends one deferral. After the last, it settles with all the records; if that fails, it is free."""
         self._expect("commit", State.CHARGED, *((State.OPEN,) if self._deferrals and self._children else ()))
@@ -246,7 +251,7 @@ class Ticket(Notes):
             await self._close(500, "failed", "internal_error")
         elif self.state is State.CHARGED:
             await self._close(503, "failed", "not_recorded")  # never committed, so it will be done again
-        elif error is None and self._children and not (self._is_deferred or self.caller.is_gone):
+        elif error is None and self._children and not (self.is_deferred or self.caller.is_gone):
             await self._close(200, "completed", None)
         else:
             await self._close(CallerLeft.status, "abandoned", None)
@@ -266,7 +271,7 @@ class Ticket(Notes):
 
     async def _conclude(self) -> None:
         self.state = State.CHARGED
-        if not self._is_deferred:
+        if not self.is_deferred:
             await self._settle()
         elif self._parent:  # or its worst case would be in the way of the next step's
             await self.ledger.store.write_within(self.key.scopes, shrink, self.id, self._settlement.due)
@@ -275,7 +280,8 @@ class Ticket(Notes):
         """With its records and its charged children, unless it has failed: those then end by themselves."""
         is_paid = self.state is State.CHARGED and not (self._settlement.is_written_off or self._deferrals)
         children = [each for each in self._descendants() if each.state is State.CHARGED] if is_paid else []
-        records, self._records = self._records, []
+        records = [record for ticket in (*children, self) for record in ticket._records]
+        self._records = []
         await self.ledger.settle(
             [ticket._finish() for ticket in (*children, self)],
             records if is_paid else (),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from .values import Headers, Proxy, Rate, Seconds, Section, Url, Variable
+from .values import Headers, Positive, Proxy, Rate, Seconds, Section, Url, Variable
 
 
 def _header_names(sources: dict[str, str]) -> dict[str, str]:
@@ -51,6 +51,17 @@ class WebSearchConfig(HostedToolConfig):
         return self
 
 
+class CodeInterpreterConfig(HostedToolConfig):
+    """`[tools.code_interpreter]`: the sandbox in which a model's Python runs."""
+
+    sandbox: Literal["bubblewrap"]  # what makes it
+    python: str | None = None  # the interpreter, or its environment's folder; by default the gateway's own
+    memory_mb: Annotated[int, Field(ge=64, strict=True)] = 1024  # MiB for all of a sandbox's processes
+    disk_mb: Annotated[int, Field(ge=1, strict=True)] = 512  # MiB for its files, which are in memory too
+    max_processes: Positive = 32  # its processes and threads
+    max_concurrency: Positive = 8  # sandboxes in each worker; a team may take half of what others leave
+
+
 class McpServerConfig(ToolConfig):
     """`[mcp_servers.NAME]`: an MCP server, reached over streamable HTTP."""
 
@@ -67,3 +78,4 @@ class McpServerConfig(ToolConfig):
 
 class ToolsConfig(Section):
     web_search: WebSearchConfig | None = None  # the search service; by default there is none
+    code_interpreter: CodeInterpreterConfig | None = None  # Python, in a sandbox

@@ -12,6 +12,7 @@ from .objects import Kind, Repository, Storage
 
 class FilePrivate(TypedDict, total=False):
     media_type: str  # as the caller declared it
+    container: str  # the sandbox whose code made it
 
 
 StoredFile = Stored[FileObject, FilePrivate]
@@ -28,6 +29,8 @@ def add_file(
     *,
     media_type: str = "",
     parent: str = "",
+    file_id: str | None = None,
+    container: str = "",
 ) -> StoredFile:
     """Makes a file of a blob from `Storage.new_blob`. For results of work, so the quota is not checked.
 
@@ -35,7 +38,7 @@ def add_file(
     """
     now = int(clock.now())
     data: FileObject = {
-        "id": repo.new_id(FILES, parent),
+        "id": file_id or repo.new_id(FILES, parent),
         "object": "file",
         "bytes": size,
         "created_at": now,
@@ -45,6 +48,8 @@ def add_file(
         "status": "processed",
     }
     private: FilePrivate = {"media_type": media_type[:255]} if media_type else {}
+    if container:
+        private["container"] = container
     stored = Stored(
         repo.team_id, FILES.name, parent, data["id"], data, private, tag=purpose, blob=blob, blob_size=size
     )

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from ...gateway.errors import NotFound
 from ...gateway.resources import files
 from ...gateway.resources.files import FILES
 from ...gateway.uploads import Upload
@@ -35,6 +36,16 @@ async def get_file(call: Call[None, op.GetFileParameters]) -> FileObject:
 @handles(op.download_file)
 async def download_file(call: Call[None, op.DownloadFileParameters]) -> Download:
     _, content = await files.open_file(storage(call), call.parameters["file_id"])
+    return Download("application/octet-stream", content)
+
+
+@handles(op.download_container_file)
+async def download_container_file(call: Call[None, op.DownloadContainerFileParameters]) -> Download:
+    container, file_id = call.parameters["container_id"], call.parameters["file_id"]
+    stored, content = await files.open_file(storage(call), file_id)
+    if stored.private.get("container") != container:
+        content.close()
+        raise NotFound(f"container {container[:100]!r} has no file {file_id!r}")
     return Download("application/octet-stream", content)
 
 

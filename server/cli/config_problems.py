@@ -21,7 +21,7 @@ from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.defaults import Defaults
 from ...gateway.upstreams.families.registry import configured_family
 from ...gateway.upstreams.upstream import Upstream
-from .startup import needed_extras, task_of
+from .startup import check_sandbox, needed_extras, task_of
 
 _NAMED_TABLES = ("upstreams", "models")
 _ENVIRONMENT_KEYS = ("api_key_env", "api_key_file", "ca_file")
@@ -97,6 +97,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     yield partial(extras.require, needed_extras(config))
     yield partial(Auth, config.auth)
     yield partial(Shop, config)
+    yield partial(check_sandbox, config)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     yield from (receiver.check for receiver in receivers_of(config))

@@ -52,6 +52,7 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
     config, data, database = places.config(), places.data, places.database
     as_written = config
     startup.check(config, places.config_file, needs_models=not upstream)
+    startup.check_sandbox(config)
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(_listen(host, port))
         blobs = blobs_for(config.storage, data)
@@ -71,7 +72,7 @@ def serve(places: Places, host: str, port: int, workers: int, upstream: str | No
         metrics_folder = (
             Path(cleanup.enter_context(TemporaryDirectory("", "metrics-", data))) if workers > 1 else None
         )
-        build = partial(_worker, config, Site(data, database, url, metrics_folder), file)
+        build = partial(_worker, config, Site(data, database, url, metrics_folder, places.config_file), file)
         app = build()  # here too with several workers, so that a mistake is one line and not one from each
 
         settings = uvicorn.Config(

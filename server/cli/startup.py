@@ -16,6 +16,7 @@ from ...gateway.conversation import Json
 from ...gateway.errors import SetupError, StoreUnavailable
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
+from ...gateway.sandbox.sandboxes import checked_recipe
 from ...gateway.shop.settings import Shop
 from ...gateway.store import objects
 from ...gateway.store.blobs import Blobs
@@ -107,6 +108,12 @@ def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
     trains_locally = any(model.fine_tuning == "local" for model in config.models.values())
     if trains_locally and not extras.is_installed("finetune"):
         logger.warning("%s: local fine-tuning jobs are refused until the extra `finetune` is installed", file)
+
+
+def check_sandbox(config: Config) -> None:
+    """Each worker checks too, but one that fails would be started again and again."""
+    if config.tools.code_interpreter:
+        asyncio.run(checked_recipe(config, ()))
 
 
 def needed_extras(config: Config) -> dict[extras.Extra, str]:

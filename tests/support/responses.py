@@ -76,6 +76,8 @@ def check_stream(received):
 
 
 def _text_of(item):
+    if item["type"] == "code_interpreter_call":
+        return item["code"]
     if item["type"] in ("function_call", "custom_tool_call"):
         return item["arguments" if item["type"] == "function_call" else "input"]
     return "".join(map(_part_text, item.get("content") or item.get("summary") or []))

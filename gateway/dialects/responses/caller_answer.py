@@ -16,11 +16,13 @@ from ....generated.models import (
 from ... import clock
 from ...conversation import Answer, Choice, Json, Usage
 from ...errors import ContextOverflow, Refusal
+from ..code_calls import CodeCall
 from ..native import charged_usage
 from ..passages import SearchCall
 from ..service_tiers import openai_name
 from ..usage import fee_fields, input_details, output_details
 from .caller_request import conversation_id, read_request
+from .code_interpreter import INCLUDE_OUTPUTS, kept_item
 from .file_search import INCLUDE_RESULTS, search_item
 from .output import ID_PREFIX, ItemWriter, Status, in_this_dialect, own_id
 from .stream import EventWriter
@@ -43,6 +45,7 @@ class ResponsesCaller:
             replayable="reasoning.encrypted_content" in (body.get("include") or ()),
             summary=(body.get("reasoning") or {}).get("summary"),
             passages=INCLUDE_RESULTS in (body.get("include") or ()),
+            outputs=INCLUDE_OUTPUTS in (body.get("include") or ()),
         )
 
     def begin(self, inference_id: str, model: str, created: int, *, is_stored: bool) -> Response:
@@ -163,6 +166,8 @@ class ResponsesCaller:
         for index, part in enumerate(answer.choices[0].parts):
             if isinstance(part, SearchCall):
                 items[index] = search_item(part, str(items[index].get("id")), ended=True, results=True)
+            elif isinstance(part, CodeCall):
+                items[index] = cast(ResponsesOutputItem, kept_item(part, str(items[index].get("id"))))
         return cast(list[ResponsesInputItem], items)  # every output item is valid as input
 
     def opening(self, begun: Response, *, is_forwarded: bool = False) -> list[Json]:

@@ -31,7 +31,7 @@ _PERHAPS_REFUSED = frozenset({*_REFUSED, *_FOR_OPENAI, "reasoning", "prompt_cach
 
 _TOOL = table(
     "type name description parameters strict format output_schema allowed_callers execution environment "
-    "display_width display_height vector_store_ids filters max_num_results ranking_options"
+    "display_width display_height vector_store_ids filters max_num_results ranking_options container"
 )
 _TOOLS = _TOOL | {"tools": _TOOL}
 FIELDS = table(
@@ -40,7 +40,7 @@ FIELDS = table(
     "background truncation metadata prompt_cache_key prompt_cache_options service_tier",
     input=table(
         "type id role status phase call_id name namespace arguments input output summary encrypted_content "
-        "action actions operation execution queries results result output_format",
+        "action actions operation execution queries results result output_format code container_id outputs",
         content=table(
             "type text refusal image_url detail file_id file_data file_url filename audio_url input_audio "
             "prompt_cache_breakpoint"

@@ -28,6 +28,7 @@ from .. import seals
 from ..content import PHASES, file_from_base64, media_from_url
 from . import summaries
 from .client_tools import is_built_in_call, is_built_in_output, replayed_call
+from .code_interpreter import is_own, replayed_code
 from .file_search import replayed_search
 from .tools import FILE_SEARCH, SEARCH, DeclaredTools, Identity, custom_arguments
 
@@ -94,12 +95,12 @@ class InputReader:
             names = self._tools.names_in(item["tools"], f"{param}.tools")
             self._result(_call_id(item, param), [Text(_json({"tools_now_available": names}))])
         elif item["type"] == "file_search_call":
-            call, result = replayed_search(item, self._tools.name_of(FILE_SEARCH), self._tools.searches)
-            self._from_model(call)
-            self._search_results.append(result)
-            return [
-                {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-            ]
+            return self._replay(
+                *replayed_search(item, self._tools.name_of(FILE_SEARCH), self._tools.searches)
+            )
+        elif item["type"] == "code_interpreter_call" and is_own(cast(Json, item)):
+            call_id = f"call_code_{len(self._messages)}_{len(self._search_results)}"  # the item has none
+            return self._replay(*replayed_code(cast(Json, item), call_id))
         elif is_built_in_call(item):
             kind, arguments = replayed_call(item)
             name = self._tools.name_of(Identity("built_in", kind))
@@ -126,6 +127,12 @@ class InputReader:
             if not part.is_optional:
                 self._tools.original.needs_provider(param, f"only OpenAI reads {item['type']} items")
         return None
+
+    def _replay(self, call: ToolCall, result: ToolResult) -> list[Json]:
+        """A call that the gateway has run, as a function's."""
+        self._from_model(call)
+        self._search_results.append(result)
+        return [{"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}]
 
     def _message(self, item: ResponsesInputMessage, param: str) -> None:
         role, content = item["role"], item["content"]

@@ -14,9 +14,11 @@ from ....generated.models import (
 )
 from ...conversation import Json, Link, Logprob, Media, Opaque, OutputPart, Reasoning, Text, ToolCall
 from .. import seals
+from ..code_calls import CodeCall
 from ..content import arguments_object, media_as_text
 from ..passages import SearchCall
 from .client_tools import CLIENT_TOOLS
+from .code_interpreter import code_item
 from .file_search import annotations, search_item
 from .tools import DeclaredTools, custom_input
 
@@ -28,12 +30,18 @@ class ItemWriter:
     """Writes each part of an answer as one output item."""
 
     def __init__(
-        self, declared_tools: DeclaredTools, *, replayable: bool, summary: str | None, passages: bool
+        self,
+        declared_tools: DeclaredTools,
+        *,
+        replayable: bool,
+        summary: str | None,
+        passages: bool,
+        outputs: bool,
     ) -> None:
         """`replayable` and `summary` are the two ways in which a request asks for reasoning."""
         self._tools = declared_tools
         self._replayable = replayable
-        self._passages = passages
+        self._passages, self._outputs = passages, outputs
         self._reasoning = replayable or summary not in (None, "none")
         self.summaries = self._reasoning and summary != "none"
 
@@ -78,6 +86,10 @@ class ItemWriter:
             )
         if isinstance(part, SearchCall):
             return search_item(part, f"fs_{suffix}", ended=whole, results=self._passages)
+        if isinstance(part, CodeCall):
+            return cast(
+                ResponsesOutputItem, code_item(part, f"ci_{suffix}", ended=whole, outputs=self._outputs)
+            )
         return self._call(part, suffix, status)
 
     def _call(self, call: ToolCall, suffix: str, status: Status) -> ResponsesOutputItem:

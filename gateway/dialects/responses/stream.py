@@ -18,6 +18,7 @@ from ...conversation import (
     ToolCall,
     events_of,
 )
+from ..code_calls import CodeCall, code_of
 from ..codec import DONE, sse
 from ..hosted_tools import HostedCall
 from ..passages import SearchCall
@@ -94,6 +95,8 @@ class EventWriter:
             ]
         elif item["type"] == "file_search_call" and item["status"] == "completed":
             events = [emit("response.file_search_call.completed")]
+        elif isinstance(part, CodeCall) and part.logs is not None:
+            events = [emit("response.code_interpreter_call.completed")]
         elif item["type"] == "function_call":
             events = [emit("response.function_call_arguments.done", arguments=item["arguments"])]
         elif item["type"] == "custom_tool_call":
@@ -119,6 +122,14 @@ class EventWriter:
             events.append(self._emit("response.content_part.added", part=content_of(part)))
         elif isinstance(part, SearchCall):
             events += [self._emit(f"response.file_search_call.{now}") for now in ("in_progress", "searching")]
+        elif isinstance(part, CodeCall):
+            code = code_of(part.arguments)
+            events += [
+                self._emit("response.code_interpreter_call.in_progress"),
+                self._emit("response.code_interpreter_call_code.delta", delta=code),
+                self._emit("response.code_interpreter_call_code.done", code=code),
+                self._emit("response.code_interpreter_call.interpreting"),
+            ]
         return events
 
     def _delta(self, event: PartDelta) -> list[Json]:

@@ -42,7 +42,7 @@ def update(
     assistant = stored.data
     cast(Json, assistant).update({name: change.get(name) for name in _PLAIN_SETTINGS if name in change})
     if "tools" in change:
-        assistant["tools"] = checked_tools(change["tools"])
+        assistant["tools"] = checked_tools(repo, paying_key, change["tools"])
     if "tool_resources" in change:
         assistant["tool_resources"] = resolve_resources(repo, paying_key, change["tool_resources"])
     if "metadata" in change:

@@ -18,7 +18,7 @@ MAX_FAILURES_NAMED = 10
 def describe_attachments(repo: Repository, message: StoredMessage) -> str:
     """For the prompt, since a model that does not know of a file does not search for it."""
     ids = [attachment["file_id"] for attachment in message.data["attachments"]]
-    if not ids:
+    if not ids or message.data["run_id"]:
         return ""
     members = _members(repo, repo.get(THREADS, message.parent), ids)
     errors = {member.data["id"]: member.data["last_error"] for member in members}

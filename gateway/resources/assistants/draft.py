@@ -2,15 +2,19 @@
 
 import secrets
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast
 
 from ....generated.models import (
     RunCallGrowth,
+    RunCode,
+    RunCodeGrowth,
     RunStepCall,
     RunStepDelta,
-    ThreadCitation,
+    ThreadAnnotation,
+    ThreadImageFileBlock,
     ThreadMessageCut,
     ThreadMessageDelta,
+    ThreadTextBlock,
 )
 from ...conversation import (
     Answer,
@@ -19,6 +23,7 @@ from ...conversation import (
     Event,
     Media,
     PartDelta,
+    PartEnd,
     PartStart,
     Reasoning,
     StreamEvent,
@@ -27,10 +32,11 @@ from ...conversation import (
     Verbatim,
 )
 from ...dialects import seals
+from ...dialects.code_calls import code_of
 from ...dialects.content import media_as_text
 from ...generation.tools.loop import ToolLoop
-from . import file_search
-from .private import PartKind, StoredMessage, StoredStep
+from . import code_interpreter, file_search
+from .private import CodeState, PartKind, StoredMessage, StoredStep
 from .progress import Progress, tokens
 from .threads import MESSAGES, text_block
 
@@ -46,16 +52,21 @@ class _GrowingCall:
     """A tool call whose arguments are still arriving."""
 
     made: ToolCall
-    is_search: bool
+    is_own: bool  # the gateway answers it, and its name is its type
     # Engines reuse their ids from one step to the next, so callers get ours.
     id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}")
     pieces: list[str] = field(default_factory=list)
     published: int | None = None  # how many of the pieces have been streamed
+    has_ended: bool = False
+    is_whole: bool = False  # its end has been streamed
 
     def shown(self) -> RunStepCall:
-        if self.is_search:
-            return {"id": self.id, "type": "file_search", "file_search": {}}
         name, arguments = self.made.name, "".join(self.pieces)
+        if self.is_own and name == "file_search":
+            return {"id": self.id, "type": "file_search", "file_search": {}}
+        if self.is_own:
+            code: RunCode = {"input": code_of(arguments), "outputs": []}
+            return {"id": self.id, "type": "code_interpreter", "code_interpreter": code}
         return {
             "id": self.id,
             "type": "function",
@@ -112,6 +123,8 @@ class Draft:
             self._streamed_first = self._streamed_first or "calls"
         elif isinstance(event, PartDelta) and isinstance(part, ToolCall):
             self._calls[-1].pieces.append(event.text)
+        elif isinstance(event, PartEnd) and isinstance(part, ToolCall):
+            self._calls[-1].has_ended = True
         elif isinstance(event, PartDelta) and isinstance(part, Text):
             self._text.append(event.text)
             if event.text.strip():  # engines put blank lines before a call, and those are no message
@@ -134,7 +147,7 @@ class Draft:
 
     def deltas(self, changes: Changes) -> list[tuple[str, ThreadMessageDelta | RunStepDelta]]:
         """The stream's events for these changes. The draft must be open."""
-        deltas = [self._message_delta(changes.text)] if changes.text else []
+        deltas = [self._message_delta(text_block(changes.text))] if changes.text else []
         return [*deltas, *map(self._step_delta, changes.calls)]
 
     def save_partial(self, progress: Progress) -> None:
@@ -209,12 +222,29 @@ class Draft:
     def _written_message(self, progress: Progress) -> StoredMessage:
         message = progress.repo.get(MESSAGES, self._open_message(progress)[0], progress.thread.id)
         text = "".join(self._text)
-        citations = file_search.citations(text, progress.run.private["sources"])
+        citations: list[ThreadAnnotation] = [
+            *file_search.citations(text, progress.run.private["sources"]),
+            *code_interpreter.file_paths(text, progress),
+        ]
         message.data["content"] = [text_block(text, citations)]
         if citations:
-            indexed: list[ThreadCitation] = [{**each, "index": index} for index, each in enumerate(citations)]
-            progress.emit(*self._message_delta("", *indexed))
+            indexed = [cast(ThreadAnnotation, {**each, "index": at}) for at, each in enumerate(citations)]
+            progress.emit(*self._message_delta(text_block("", indexed)))
+        if not self._calls and (state := progress.run.private.get("code")):
+            self._add_files(progress, message, state)
         return message
+
+    def _add_files(self, progress: Progress, message: StoredMessage, state: CodeState) -> None:
+        """The run's last message has all that its code made. Pictures follow the text, which is streamed."""
+        message.data["attachments"] = [
+            {"file_id": each, "tools": [{"type": "code_interpreter"}]} for each in state["made"].values()
+        ]
+        if state["pictures"] and not self._text:
+            progress.emit(*self._message_delta(text_block("")))
+        for index, file_id in enumerate(state["pictures"], 1):
+            picture: ThreadImageFileBlock = {"type": "image_file", "image_file": {"file_id": file_id}}
+            message.data["content"].append(picture)
+            progress.emit(*self._message_delta(picture.copy(), index))
 
     def _written_calls(self, progress: Progress) -> StoredStep:
         assert self._calls_step
@@ -232,20 +262,29 @@ class Draft:
     def _new_calls(self) -> list[RunCallGrowth]:
         deltas: list[RunCallGrowth] = []
         for index, call in enumerate(self._calls):
-            if call.published is None and call.is_search:
+            if call.published is None and call.is_own and call.made.name == "file_search":
                 deltas.append({"index": index, "id": call.id, "type": "file_search", "file_search": {}})
+            elif call.published is None and call.is_own:
+                deltas.append({"index": index, "id": call.id, "type": "code_interpreter"})
+                deltas[-1]["code_interpreter"] = {"input": "", "outputs": []}
             elif call.published is None:
                 deltas.append({"index": index, "id": call.id, "type": "function"})
                 deltas[-1]["function"] = {"name": call.made.name, "arguments": "", "output": None}
-            if not call.is_search and (arguments := "".join(call.pieces[call.published :])):
+            if not call.is_own and (arguments := "".join(call.pieces[call.published :])):
                 deltas.append({"index": index, "type": "function", "function": {"arguments": arguments}})
             call.published = len(call.pieces)
+            if call.has_ended and not call.is_whole:
+                call.is_whole = True
+                if (shown := call.shown())["type"] == "code_interpreter":  # its code is a string inside JSON
+                    code: RunCodeGrowth = {"input": shown["code_interpreter"]["input"]}
+                    deltas.append({"index": index, "type": "code_interpreter", "code_interpreter": code})
         return deltas
 
-    def _message_delta(self, text: str, *citations: ThreadCitation) -> tuple[str, ThreadMessageDelta]:
+    def _message_delta(
+        self, block: ThreadTextBlock | ThreadImageFileBlock, index: int = 0
+    ) -> tuple[str, ThreadMessageDelta]:
         assert self._message_ids
-        block = text_block(text, citations)
-        block["index"] = 0
+        block["index"] = index
         delta: ThreadMessageDelta = {
             "id": self._message_ids[0],
             "object": "thread.message.delta",

@@ -14,7 +14,7 @@ from ..objects import Repository
 from ..vector_stores.tool import FileSearch
 from ..vector_stores.vector_stores import live_store
 from .private import RunJob, StoredRun, labels_of
-from .progress import STEPS, Progress, calls_of, next_search
+from .progress import Progress, calls_of
 from .threads import THREADS
 from .tools import SEARCH, store_ids
 
@@ -22,22 +22,20 @@ DEFAULT_RESULTS = 20
 INDEXING_TIMEOUT = 60
 
 
-async def open_loop(job: RunJob, run: StoredRun, model: Model) -> ToolLoop:
-    """The tool loop, as far as the run has come."""
-    private, tools = run.private, None
-    if (options := options_of(run.data)) is not None:
-        thread = await job.read(lambda repo: repo.get(THREADS, run.parent))
-        tools = FileSearch(
-            job,
-            model,
-            SEARCH,
-            [*private["stores"], *store_ids(thread.data["tool_resources"])],
-            int(options.get("max_num_results") or DEFAULT_RESULTS),
-            (options.get("ranking_options") or {"score_threshold": 0})["score_threshold"],
-            searches=thread.private["searches"],
-            passage_tokens=private["passage_tokens"],
-        )
-    return ToolLoop([tools] if tools else [], private["turns"], private["search_rounds"])
+async def open_toolset(job: RunJob, run: StoredRun, model: Model) -> FileSearch | None:
+    if (options := options_of(run.data)) is None:
+        return None
+    thread = await job.read(lambda repo: repo.get(THREADS, run.parent))
+    return FileSearch(
+        job,
+        model,
+        SEARCH,
+        [*run.private["stores"], *store_ids(thread.data["tool_resources"])],
+        int(options.get("max_num_results") or DEFAULT_RESULTS),
+        (options.get("ranking_options") or {"score_threshold": 0})["score_threshold"],
+        searches=thread.private["searches"],
+        passage_tokens=run.private["passage_tokens"],
+    )
 
 
 def options_of(run: Run) -> AssistantSearchOptions | None:
@@ -71,14 +69,11 @@ def output(found: RunSearch, outcome: int | str, *, current: bool) -> str:
     )
 
 
-async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
-    step_id = run.private["calls"]
-    assert step_id
+async def run_call(
+    job: RunJob, run: StoredRun, loop: ToolLoop, call: ToolCall, index: int, earlier: int
+) -> None:
+    """`index` is the call's place in its step, in which the gateway has run so many `earlier` ones."""
     tools = next(each for each in loop.toolsets if isinstance(each, FileSearch))
-    step = await job.read(lambda repo: repo.get(STEPS, step_id, run.parent))
-    index = next_search(step)
-    assert index is not None
-    made, earlier = step.private["calls"][index], calls_of(step.data)[:index]
 
     def record(found: RunSearch, outcome: int | str, repo: Repository) -> None:
         with Progress(repo, job.subject(repo)) as progress:
@@ -93,8 +88,7 @@ async def run_next_search(job: RunJob, run: StoredRun, loop: ToolLoop) -> None:
         return bool(job.subject(repo).private["stop"]) or "in_progress" not in statuses
 
     try:
-        call = ToolCall(made["id"], made["name"], made["arguments"])
-        call = loop.accept(call, sum(each["type"] == "file_search" for each in earlier))
+        call = loop.accept(call, earlier)
         if not tools.stores:
             raise NotRun("There are no files to search.")
     except NotRun as reason:

@@ -111,7 +111,7 @@ def _message(repo: Repository, message: StoredMessage) -> Entry:
             media.detail = block["image_url"].get("detail")
             entry.image_bytes += len(media.data or "")
             parts.append(media)
-        else:
+        elif message.data["role"] == "user":  # the model has been told of the pictures that its code showed
             file_id = block["image_file"]["file_id"]
             if (file := repo.find(FILES, file_id)) is None:
                 raise BadRequest(
@@ -140,6 +140,8 @@ def _tool_entry(repo: Repository, run: StoredRun, step: StoredStep) -> Entry:
         calls.append(ToolCall(made["id"], made["name"], made["arguments"]))
         if call["type"] == "function":
             output = call["function"]["output"] or ""
+        elif call["type"] == "code_interpreter":
+            output = str(made["outcome"])
         else:
             output = file_search.output(call["file_search"], made["outcome"], current=current)
         results.append(ToolResult(made["id"], [Text(output)]))

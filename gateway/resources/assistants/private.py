@@ -16,10 +16,20 @@ class ThreadPrivate(TypedDict):
     active_run: str | None
     searches: int  # numbers the citation markers
     unchecked_files: NotRequired[list[str]]  # attachments that no run has yet seen indexed, or failed
+    made_files: NotRequired[dict[str, str]]  # the ids of the latest files that code has made, by name
 
 
 class MessagePrivate(TypedDict, total=False):
     step: str  # the step of tool calls that came in the same answer
+
+
+class CodeState(TypedDict):
+    """Of a run that has the code interpreter."""
+
+    given: list[str]  # the assistant's files
+    calls: int  # that have run
+    made: dict[str, str]  # file ids, by name
+    pictures: list[str]
 
 
 class RunPrivate(TypedDict):
@@ -32,9 +42,10 @@ class RunPrivate(TypedDict):
     reasoning: dict[str, list[str]]  # by step; dropped when the run ends
     stores: list[str]
     search_rounds: int  # since the caller last sent anything
-    passage_tokens: int
+    passage_tokens: int  # of all results of the gateway's tools
     sources: dict[str, str]  # file ids, by the labels of the passages that the model was shown
     labels: NotRequired[list[Any]]  # from the headers of the request that started it
+    code: NotRequired[CodeState]
 
 
 class UpstreamCall(TypedDict):
@@ -43,7 +54,7 @@ class UpstreamCall(TypedDict):
     id: str
     name: str
     arguments: str
-    outcome: NotRequired[int | str]  # of a search: its number in the thread, or why it was not run
+    outcome: NotRequired[int | str]  # once it is answered: a search's number in the thread, or what to show
 
 
 class StepPrivate(TypedDict, total=False):

@@ -183,10 +183,10 @@ class Progress:
         self.emit(f"thread.message.{data['status']}", data)
 
     def await_results(self, step: StoredStep) -> None:
-        """Saves a step's calls, and moves on as far as their results allow. Searches come first."""
+        """Saves a step's calls, and moves on as far as their results allow. The gateway's own come first."""
         self.repo.save(step)
         self.run.private["calls"] = step.id
-        if next_search(step) is not None:
+        if next_own_call(step) is not None:
             return
         if not (awaited := unanswered(step)):
             self.close_step(step, "completed")
@@ -210,10 +210,10 @@ def unanswered(step: StoredStep) -> list[RunFunctionCall]:
     return [call for call in functions if call["function"]["output"] is None]
 
 
-def next_search(step: StoredStep) -> int | None:
-    """The index of the first search that has not run."""
-    for index, call in enumerate(calls_of(step.data)):
-        if call["type"] == "file_search" and "results" not in call["file_search"]:
+def next_own_call(step: StoredStep) -> int | None:
+    """The index of the first call that the gateway has still to answer."""
+    for index, (call, made) in enumerate(zip(calls_of(step.data), step.private["calls"], strict=True)):
+        if call["type"] != "function" and "outcome" not in made:
             return index
     return None
 

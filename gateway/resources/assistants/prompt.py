@@ -11,11 +11,10 @@ from ...dialects.passages import TOOL
 from ...generation.tools.loop import ToolLoop
 from ...generation.window import Truncation
 from ...models.catalog import Model
+from ..code_interpreter import CodeInterpreter
 from ..objects import Storage
-from . import file_search
 from .history import load_images, read_history
 from .private import StoredRun
-from .tools import SEARCH
 
 LONGEST_TOKEN = 12  # characters; no real text averages more
 
@@ -28,7 +27,7 @@ class OutOfTokens(Exception):
 
 
 async def next_prompt(storage: Storage, run: StoredRun, model: Model, loop: ToolLoop) -> Truncation:
-    bare = loop.next_request(_bare_request(run, model))
+    bare = loop.next_request(_bare_request(run, model, loop))
     allowed = _left(run.data["max_prompt_tokens"], run.private["usage"]["prompt_tokens"])
     if allowed == 0:
         raise OutOfTokens({"reason": "max_prompt_tokens"})
@@ -49,12 +48,12 @@ def _left(limit: int | None, used: int) -> int | None:
     return None if limit is None else max(0, limit - used)
 
 
-def _bare_request(run: StoredRun, model: Model) -> Request:
+def _bare_request(run: StoredRun, model: Model, loop: ToolLoop) -> Request:
     data = run.data
     max_tokens = _left(data["max_completion_tokens"], run.private["usage"]["completion_tokens"])
     if max_tokens is not None and max_tokens < (model.least_output if run.private["turns"] else 1):
         raise OutOfTokens({"reason": "max_completion_tokens"})
-    tools, choice = _tools(run)
+    tools, choice = _tools(run, loop)
     return Request(
         model=data["model"],
         messages=[Message("system", [Text(data["instructions"])])] if data["instructions"] else [],
@@ -69,20 +68,20 @@ def _bare_request(run: StoredRun, model: Model) -> Request:
     )
 
 
-def _tools(run: StoredRun) -> tuple[list[Tool], ToolChoice | None]:
+def _tools(run: StoredRun, loop: ToolLoop) -> tuple[list[Tool], ToolChoice | None]:
     functions = [
         Tool(**set_fields(tool["function"], "name", "description", "parameters", "strict"))
         for tool in run.data["tools"]
         if tool["type"] == "function"
     ]
-    searches = [] if file_search.options_of(run.data) is None else [TOOL]
-    tools, chosen = functions + searches, run.data["tool_choice"]
+    own = [each.function if isinstance(each, CodeInterpreter) else TOOL for each in loop.toolsets]
+    tools, chosen = functions + own, run.data["tool_choice"]
     if not tools or chosen == "auto":
         return tools, None
     if isinstance(chosen, str):
         return tools, ToolChoice(chosen)
     function = chosen.get("function") if chosen["type"] == "function" else None
-    return tools, ToolChoice("required", function["name"] if function else SEARCH)
+    return tools, ToolChoice("required", function["name"] if function else chosen["type"])
 
 
 def _output_format(run: Run) -> OutputFormat | None:

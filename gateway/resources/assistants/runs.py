@@ -14,6 +14,7 @@ from ....generated.models import (
     RunTruncation,
     ThreadAndRunRequest,
     ToolOutputsRequest,
+    ToolResources,
 )
 from ... import clock
 from ...errors import BadRequest, NotFound
@@ -22,7 +23,7 @@ from . import feed, threads
 from .private import RunPrivate, StoredRun, StoredThread
 from .progress import RUNS, STEPS, WORKING, Progress, shown, tokens, unanswered
 from .threads import THREADS
-from .tools import PayingKey, check_choice, checked_tools, resolve_resources, store_ids
+from .tools import PayingKey, check_choice, checked_tools, code_file_ids, resolve_resources, store_ids
 
 LIFETIME = 600
 FEED_GRACE = 300  # seconds past a run's expiry for which its stream can still be read
@@ -51,11 +52,11 @@ def create(
     thread = repo.get(THREADS, thread_id)
     threads.check_idle(thread)
     threads.add_messages(repo, paying_key, thread, request.get("additional_messages") or ())
-    run = _settings(repo, assistant, thread, request)
+    run = _settings(repo, paying_key, assistant, thread, request)
     run["instructions"] = "\n\n".join(
         filter(None, (run["instructions"], request.get("additional_instructions")))
     )
-    with Progress(repo, _add_run(repo, run, store_ids(assistant["tool_resources"]), include)) as progress:
+    with Progress(repo, _add_run(repo, run, assistant["tool_resources"], include)) as progress:
         progress.emit("thread.run.created", run)
         return _queue(progress, paying_key, bool(request.get("stream")))
 
@@ -64,11 +65,11 @@ def create_with_thread(
     repo: Repository, paying_key: PayingKey, assistant: Assistant, request: ThreadAndRunRequest
 ) -> StartedRun:
     thread = threads.create(repo, paying_key, request.get("thread") or {})
-    run = _settings(repo, assistant, thread, request)
-    resources = (
-        resolve_resources(repo, paying_key, request.get("tool_resources")) or assistant["tool_resources"]
+    run = _settings(repo, paying_key, assistant, thread, request)
+    resources = assistant["tool_resources"] | resolve_resources(
+        repo, paying_key, request.get("tool_resources")
     )
-    with Progress(repo, _add_run(repo, run, store_ids(resources), include=False)) as progress:
+    with Progress(repo, _add_run(repo, run, resources, include=False)) as progress:
         progress.emit("thread.created", thread.data)
         progress.emit("thread.run.created", run)
         return _queue(progress, paying_key, bool(request.get("stream")))
@@ -113,7 +114,9 @@ def steps(repo: Repository, run: StoredRun, query: Mapping[str, Any], include: b
     return {**page, "data": [shown(each, include) for each in page["data"]]}
 
 
-def _settings(repo: Repository, assistant: Assistant, thread: StoredThread, request: RunSettings) -> Run:
+def _settings(
+    repo: Repository, paying_key: PayingKey, assistant: Assistant, thread: StoredThread, request: RunSettings
+) -> Run:
     def inherited(name: str) -> Any:
         return assistant.get(name) if request.get(name) is None else request.get(name)
 
@@ -143,7 +146,7 @@ def _settings(repo: Repository, assistant: Assistant, thread: StoredThread, requ
         "failed_at": None,
         "model": inherited("model"),
         "instructions": inherited("instructions") or "",
-        "tools": checked_tools(inherited("tools")),
+        "tools": checked_tools(repo, paying_key, inherited("tools")),
         "tool_choice": request.get("tool_choice") or "auto",
         "parallel_tool_calls": request.get("parallel_tool_calls") is not False,
         "temperature": inherited("temperature"),
@@ -160,7 +163,7 @@ def _settings(repo: Repository, assistant: Assistant, thread: StoredThread, requ
     return run
 
 
-def _add_run(repo: Repository, run: Run, stores: list[str], include: bool) -> StoredRun:
+def _add_run(repo: Repository, run: Run, resources: ToolResources, include: bool) -> StoredRun:
     private: RunPrivate = {
         "open": [],
         "calls": None,
@@ -169,11 +172,13 @@ def _add_run(repo: Repository, run: Run, stores: list[str], include: bool) -> St
         "usage": tokens(),
         "turns": 0,
         "reasoning": {},
-        "stores": stores,
+        "stores": store_ids(resources),
         "search_rounds": 0,
         "passage_tokens": 0,
         "sources": {},
     }
+    if any(tool["type"] == "code_interpreter" for tool in run["tools"]):
+        private["code"] = {"given": code_file_ids(resources), "calls": 0, "made": {}, "pictures": []}
     return repo.add(
         RUNS, run["id"], run, parent=run["thread_id"], private=private, expires_at=run["expires_at"]
     )

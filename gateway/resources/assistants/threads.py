@@ -7,7 +7,7 @@ from ....generated.models import (
     MetadataUpdate,
     Run,
     Thread,
-    ThreadCitation,
+    ThreadAnnotation,
     ThreadContent,
     ThreadMessage,
     ThreadMessageRequest,
@@ -97,7 +97,8 @@ def add_messages(
             request.get("metadata") or {},
         )
         for attachment in data["attachments"]:
-            attach(repo, paying_key, thread.data["tool_resources"], attachment)
+            if not attach(repo, paying_key, thread.data["tool_resources"], attachment):
+                continue
             unchecked = thread.private.setdefault("unchecked_files", [])
             if attachment["file_id"] not in unchecked:
                 unchecked[:] = [*unchecked[1 - MAX_ATTACHMENTS :], attachment["file_id"]]
@@ -133,7 +134,7 @@ def blank_message(thread: StoredThread) -> ThreadMessage:
     }
 
 
-def text_block(text: str, citations: Sequence[ThreadCitation] = ()) -> ThreadTextBlock:
+def text_block(text: str, citations: Sequence[ThreadAnnotation] = ()) -> ThreadTextBlock:
     return {"type": "text", "text": {"value": text, "annotations": list(citations)}}
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from ....generated.models import RunError
 from ... import clock
+from ...conversation import ToolCall
 from ...dialects.codec import sse
 from ...errors import RateLimited, Refusal, StoreUnavailable
 from ...generation.generate import generate
@@ -13,12 +14,13 @@ from ...generation.window import Truncation
 from ...models.catalog import Model
 from ..jobs import JobStopped, Postpone, Runner
 from ..objects import Repository
-from . import feed, file_search
+from . import code_interpreter, feed, file_search
 from .attachments import check_attachments
 from .draft import Draft
 from .private import RunJob, StoredRun, labels_of
-from .progress import RUNS, WORKING, Progress
+from .progress import RUNS, STEPS, WORKING, Progress, calls_of, next_own_call
 from .prompt import OutOfTokens, next_prompt
+from .runs import LIFETIME
 
 
 def _changing(job: RunJob, change: Callable[[Progress], object]) -> Callable[[Repository], StoredRun]:
@@ -31,6 +33,19 @@ def _changing(job: RunJob, change: Callable[[Progress], object]) -> Callable[[Re
 
 
 async def _work(job: RunJob) -> None:
+    """A run that only waits keeps its sandbox, for as long as no other needs the place."""
+    sandboxes, owner, seconds = job.deployment.sandboxes, (job.team_id, job.lease.object_id), 0.0
+    try:
+        if (run := await _steps(job)).data["status"] == "requires_action":
+            seconds = (run.expires_at or 0) - clock.now()
+    except Postpone:
+        seconds = LIFETIME
+        raise
+    finally:
+        sandboxes.rest(owner, seconds)
+
+
+async def _steps(job: RunJob) -> StoredRun:
     while (run := await job.write(_changing(job, partial(_resume, job)))).data["status"] in WORKING:
         try:
             await _step(job, run)
@@ -39,6 +54,7 @@ async def _work(job: RunJob) -> None:
         except Refusal as refusal:
             await _wait_or_fail(job, run, refusal)
         job.scope.share.release()
+    return run
 
 
 def _resume(job: RunJob, progress: Progress) -> None:
@@ -59,10 +75,14 @@ def _resume(job: RunJob, progress: Progress) -> None:
 
 async def _step(job: RunJob, run: StoredRun) -> None:
     model = await job.deployment.models.find(await job.key(), run.data["model"], "chat")
-    loop = await file_search.open_loop(job, run, model)
-    if run.private["calls"]:
-        return await file_search.run_next_search(job, run, loop)
-    if loop.toolsets and not await check_attachments(job, run):
+    search = await file_search.open_toolset(job, run, model)
+    code = await code_interpreter.open_toolset(job, run, model)
+    loop = ToolLoop(
+        [each for each in (search, code) if each], run.private["turns"], run.private["search_rounds"]
+    )
+    if step_id := run.private["calls"]:
+        return await _run_next_call(job, run, loop, step_id)
+    if search and not await check_attachments(job, run):
         return None
     try:
         prompt = await next_prompt(job, run, model, loop)
@@ -76,6 +96,15 @@ async def _step(job: RunJob, run: StoredRun) -> None:
         await job.write(_changing(job, end))
         return None
     return await _generate(job, run, model, prompt, loop)
+
+
+async def _run_next_call(job: RunJob, run: StoredRun, loop: ToolLoop, step_id: str) -> None:
+    step = await job.read(lambda repo: repo.get(STEPS, step_id, run.parent))
+    index, calls = next_own_call(step), calls_of(step.data)
+    assert index is not None
+    made, earlier = step.private["calls"][index], sum(each["type"] != "function" for each in calls[:index])
+    run_call = file_search.run_call if calls[index]["type"] == "file_search" else code_interpreter.run_call
+    await run_call(job, run, loop, ToolCall(made["id"], made["name"], made["arguments"]), index, earlier)
 
 
 async def _generate(job: RunJob, run: StoredRun, model: Model, prompt: Truncation, loop: ToolLoop) -> None:

@@ -21,6 +21,7 @@ from ...scope import Scope
 from ..attachments import Attachments
 from ..objects import Repository, Storage
 from . import policy, progress, records, segments
+from .code_interpreter import open_code_interpreter
 from .file_search import open_file_search
 from .history import Input, Remembered, gather
 from .items import Item
@@ -126,7 +127,7 @@ class Turn(Hook):
             raise OutOfCredit(Funds(key, []).shortage("this model is not free", ticket.ledger.till))
         # What can be refused now is not left to the job.
         await Attachments(self._storage).before(scope, model, self.request)
-        await self._tools(model)
+        await self._tools(scope, model)
         await check_carried(scope, model, self.request)
         for owner, rpm in ((f"key {key.id}", key.rpm), (f"team {key.team.id}", key.team.rpm)):
             if rpm:
@@ -180,14 +181,16 @@ class Turn(Hook):
     async def _generate(self, scope: Scope, model: Model) -> Events:
         if self.keeping:
             scope.ticket.defer()
-        hooks, tools = [Attachments(self._storage), self], await self._tools(model)
+        hooks, tools = [Attachments(self._storage), self], await self._tools(scope, model)
         return generate(scope, model, self.request, hooks=hooks, tools=tools, truncation=self.truncation)
 
-    async def _tools(self, model: Model) -> list[Toolset]:
+    async def _tools(self, scope: Scope, model: Model) -> list[Toolset]:
         files = await open_file_search(
             self._storage, model, self._codec.tools, self._body.get("max_tool_calls")
         )
-        return [files] if files else []
+        items = [*self._input.history, *self._input.own]
+        code = await open_code_interpreter(scope, self._storage, model, self.request, self._body, items)
+        return [toolset for toolset in (files, code) if toolset]
 
     def _begin(self, answer: Answer) -> Response:
         is_stored = self.keeping is not None

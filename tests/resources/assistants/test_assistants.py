@@ -125,9 +125,9 @@ def user(content="Hi", **fields):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"tools": [CODE]}, "runs no caller's code"),
-        ({"tool_choice": CODE}, "runs no caller's code"),
-        (user(attachments=[{"file_id": "file-1", "tools": [CODE]}]), "runs no caller's code"),
+        ({"tools": [CODE]}, "has not set it up"),
+        ({"tool_choice": CODE}, "names no tool"),
+        (user(attachments=[{"file_id": "file-1", "tools": [CODE]}]), "has not set it up"),
         (user(attachments=[{"file_id": "file-1", "tools": [SEARCH]}]), "embedding"),
         (
             {

@@ -1,0 +1,1 @@
+"""The programs within a sandbox. They run on the operator's Python, so they import nothing of the gateway."""
