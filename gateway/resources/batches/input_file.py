@@ -91,7 +91,8 @@ class InputValidator:
         if route_of(record["url"]) != route_of(endpoint):
             cause = f"url: must be the batch's endpoint, {endpoint}"
             raise BadLine(line.number, cause, code="url_mismatch", param="url")
-        if record["body"].get("stream") is True:
+        # As at OpenAI. A Message Batch cannot fail as a whole, so there the route refuses the line.
+        if record["body"].get("stream") is True and route_of(endpoint) != route_of("/v1/messages"):
             cause = "body.stream: streaming is not supported in a batch, whose answers go into a file"
             raise BadLine(line.number, cause, code="streaming_unsupported", param="body.stream")
         if len(self._models) < 2:
