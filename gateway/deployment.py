@@ -9,6 +9,8 @@ from .billing.ledger import Ledger
 from .billing.till import Till
 from .config import Config
 from .conversation import Json
+from .guardrails.detector import Judge
+from .guardrails.rules import Guardrails, rules_of
 from .identity.settings import Auth
 from .limits.limiter import Limiter
 from .models.catalog import Catalog
@@ -59,6 +61,7 @@ class Deployment:
     auth: Auth
     shop: Shop
     sandboxes: Sandboxes
+    guardrails: Guardrails
     secret: bytes  # signs what callers are given to send back
     changes: Changes = field(default_factory=Changes)
 
@@ -72,11 +75,12 @@ class Deployment:
     async def reload(self, config: Config) -> None:
         """Requests that are running keep the models, routes and prices that they started with."""
         auth = self.auth if config.auth == self.config.auth else Auth(config.auth)
-        shop = Shop(config)
         recipe = await checked_recipe(config, self.site.private_paths)
+        shop, rules = Shop(config), rules_of(config)
         await self.catalog.reload(config)
         self.sandboxes.use(recipe)
         self.auth, self.shop = auth, shop
+        self.guardrails.adopt(rules)
         self.config = self.monitor.config = self.models.tuned.config = config
         self.ledger.till = Till.of(config, self.public_url)
         self.ledger.credit_wait = config.server.credit_wait_seconds
@@ -84,13 +88,14 @@ class Deployment:
 
 
 @asynccontextmanager
-async def running(config: Config, site: Site, document: Json) -> AsyncIterator[Deployment]:
+async def running(config: Config, site: Site, document: Json, judge: Judge) -> AsyncIterator[Deployment]:
     with closing(Store(site.database, is_served=True)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with (
             Sandboxes(await checked_recipe(config, site.private_paths)) as sandboxes,
             Catalog(config) as catalog,
             Monitor(config, catalog, site.metrics_folder) as monitor,
+            Guardrails(config, judge, monitor.count_guardrail) as guardrails,
             Ledger(store, monitor.record, config.server.credit_wait_seconds) as ledger,
         ):
             blobs = blobs_for(config.storage, site.data)
@@ -113,5 +118,6 @@ async def running(config: Config, site: Site, document: Json) -> AsyncIterator[D
                 Auth(config.auth),
                 Shop(config),
                 sandboxes,
+                guardrails,
                 await store.write(shared_secret, "signing"),
             )

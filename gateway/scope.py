@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from . import clock
@@ -12,7 +13,11 @@ from .billing.ticket import Ticket
 from .caller import Caller
 from .deployment import Deployment
 from .errors import OutOfCredit
+from .guardrails.detector import Subject
+from .guardrails.guard import Guard
+from .guardrails.vault import Vault
 from .limits.limiter import SMALL, Share
+from .models.catalog import Model
 from .store.rows import Key
 from .store.transaction import Transaction
 
@@ -26,6 +31,7 @@ class Scope:
 
     key: Key  # once it is known
     ticket: Ticket  # of a paid call; it has the trace
+    _vault: Vault | None = None  # its masked values, which its steps share
 
     def __init__(self, deployment: Deployment, share: Share, caller: Caller) -> None:
         self.deployment = deployment
@@ -36,9 +42,24 @@ class Scope:
     async def charging(self, ticket: Ticket) -> AsyncIterator["Scope"]:
         """The scope of one step, whose ticket is settled however the block ends."""
         step = Scope(self.deployment, self.share, ticket.caller)
-        step.key, step.ticket = ticket.key, ticket
+        step.key, step.ticket, step._vault = ticket.key, ticket, self._vault
         async with ticket:
             yield step
+
+    def guard(self, model: Model) -> Guard | None:
+        """The guardrails that bind its calls to the model, if any do."""
+        guardrails, team = self.deployment.guardrails, self.key.team
+        if not (rules := [rule for rule in guardrails.rules if rule.binds(team, model)]):
+            return None
+        if self._vault is None:
+            self._vault = Vault(self.deployment.secret, team.id)
+        ticket, moderate = getattr(self, "ticket", None), partial(guardrails.judge, self)
+        subject = Subject(self.key, model, self.share, self.caller, ticket, moderate)
+        return Guard(guardrails, rules, subject, self._vault)
+
+    async def screened(self, model: Model, value: T) -> T:
+        """What may go to the model's routes in its place, for a count. The paid path does this itself."""
+        return await guard.input(value) if (guard := self.guard(model)) else value
 
     async def scan(self, work: Callable[[Transaction], T]) -> T:
         """A read of the store that takes time."""

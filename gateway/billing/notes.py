@@ -46,6 +46,13 @@ class Notes:
     def note_provider_cost(self, cost: int | None) -> None:
         self._entry.provider_cost = cost
 
+    def note_guardrail(self, name: str, action: str) -> bool:
+        """False if that is noted already."""
+        noted = (self._entry.guardrails or "").replace(",", " ").split()
+        if is_new := f"{name}:{action}" not in noted:
+            self._entry.guardrails = ",".join([*noted, f"{name}:{action}"])
+        return is_new
+
     def note_first_output(self) -> None:
         self._entry.first_token_ms = self.trace.elapsed_ms
 

@@ -23,6 +23,7 @@ from .alerts import MailConfig, WebhookConfig
 from .auth import AuthConfig
 from .defaults import DefaultsConfig
 from .family import FamilyConfig, FamilyOrId
+from .guardrails import GuardrailConfig, GuardrailName
 from .prices import PriceConfig
 from .shop import PaymentsConfig, SiteConfig, TrialConfig
 from .tools import McpServerConfig, ServerName, ToolsConfig
@@ -235,6 +236,7 @@ class Config(Section):
     upstreams: dict[str, UpstreamConfig] = {}
     models: dict[str, ModelConfig] = {}
     routing: RoutingConfig = RoutingConfig()
+    guardrails: dict[GuardrailName, GuardrailConfig] = {}
     trial: TrialConfig = TrialConfig()
     storage: StorageConfig = StorageConfig()
     log: LogConfig = LogConfig()
@@ -269,6 +271,12 @@ class Config(Section):
                 if alias in taken:
                     yield f"{key}.aliases: {alias!r} is taken; choose another name"
                 taken.add(alias)
+        for title, guardrail in self.guardrails.items() if self.models else ():
+            for model_id in guardrail.models or ():
+                yield from _missing(model_id, sorted(taken), f"guardrails.{title}.models", "model")
+            if guardrail.model:
+                judges = [key for key, model in self.models.items() if model.task in ("moderation", "chat")]
+                yield from _missing(guardrail.model, judges, f"guardrails.{title}.model", "moderation model")
         if self.auth.sign_up == "open" and not self.mail:
             yield "auth.sign_up: 'open' verifies addresses by mail; add [mail]"
         if self.auth.sign_up == "open" and not self.auth.allows_mailed_links:

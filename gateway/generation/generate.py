@@ -29,7 +29,7 @@ def generate(
     """The answer's events, in batches, from its start to its end. Unless it is streamed, that may be all.
 
     A refusal is raised, even after the first events. From the outside in: the hooks, the truncation of
-    `request`, the loop over `tools`, and the paid path.
+    `request`, the loop over `tools`, and the paid path, on which guardrails check each call.
     """
     identify(scope, request)
 
@@ -63,7 +63,7 @@ def generate(
 async def check_carried(scope: Scope, model: Model, request: Request) -> None:
     """Raises if none of the model's routes can carry the request. For work that is done later."""
     identify(scope, request)
-    refusals = []
+    request, refusals = await scope.screened(model, request), []
     for destination in model.destinations:
         try:
             await scope.share.run_if_heavy(destination.route.prepare, request)

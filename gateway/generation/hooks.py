@@ -22,7 +22,12 @@ from ..scope import Scope
 
 
 class Hook:
-    """Each method may refuse by raising. It is the same whether the answer is streamed or whole."""
+    """Each method may refuse by raising. It is the same whether the answer is streamed or whole.
+
+    A hook stands outside the guardrails, and sees real values. What must see a prompt and an answer as
+    masked stands in `Chat` (tasks/chat/task.py), and reads its request and its reader's answer. It then sees
+    each step of a tool loop, and never a request that was blocked.
+    """
 
     @property
     def edits(self) -> bool:

@@ -29,21 +29,22 @@ class Truncation:
 
     @property
     def request(self) -> Request:
-        return self._from(self._cut)
+        return self._from(self._whole, self._cut)
 
     async def fit(self, scope: Scope, model: Model, most: int | None = None) -> bool:
         """Cuts it, once, to its share of the window and to `most` tokens. False if it stays above `most`."""
-        whole, destination, share = self._whole, model.preferred, scope.share
+        destination, share = model.preferred, scope.share
         was_fitted, self._is_fitted = self._is_fitted, True
-        room = prompt_room(await destination.checked_window(), whole.max_tokens)
+        room = prompt_room(await destination.checked_window(), self._whole.max_tokens)
         if was_fitted or not (most or (room and self._cut)):
             return True
+        whole = await scope.screened(model, self._whole)
         prepare, budget = destination.route.prepare, min(filter(None, (most, room)))
         if destination.counter.bound(await share.run_if_heavy(prepare, whole)) <= budget:
             return True
 
         async def count(cut: int) -> int:
-            prompt = await share.run_if_heavy(prepare, self._from(cut))
+            prompt = await share.run_if_heavy(prepare, self._from(whole, cut))
             return (await destination.counter.count(share, prompt)).tokens
 
         before = [0, *accumulate(map(weight_of, whole.messages))]
@@ -57,10 +58,10 @@ class Truncation:
         had_more, self._cut = self._cut > 0, self._cut // 2
         return had_more
 
-    def _from(self, cut: int) -> Request:
-        messages, start = self._whole.messages, self._starts[cut]
+    def _from(self, whole: Request, cut: int) -> Request:
+        messages, start = whole.messages, self._starts[cut]
         kept = [message for message in messages[:start] if message.role == "system"]
-        return replace(self._whole, messages=kept + messages[start:])
+        return replace(whole, messages=kept + messages[start:])
 
 
 def _turn_starts(messages: list[Message]) -> list[int]:

@@ -21,6 +21,10 @@ _COUNTERS = {
     "provider_cost_dollars": ("What upstreams charge, where that is known.", _ROUTE),
     "undercharged_dollars": ("What upstreams charge above a request's charge and write-off.", _ROUTE),
     "lowerings": ("Requests whose output limit was lowered, to fit the window or the credit.", ("model",)),
+    "guardrail_actions": (
+        "Calls that a guardrail masked, blocked, failed or skipped.",
+        ("guardrail", "action"),
+    ),
     "route_faults": ("Failed attempts on an upstream, even if a retry succeeded.", _ROUTE),
 }
 _HISTOGRAMS = {

@@ -52,6 +52,9 @@ class Monitor:
         if self.config.log.requests:
             logs.requests.info("request", extra={"fields": _log_fields(entry, trace, now)})
 
+    def count_guardrail(self, name: str, action: str) -> None:
+        self._metrics.counts["guardrail_actions", name, action] += 1
+
     async def scrape(self, store: Store, share: Share) -> tuple[str, bytes]:
         """The media type and the text of all workers' metrics."""
         by_team = await _balances(store, share)
@@ -131,6 +134,7 @@ def _log_fields(entry: Entry, trace: Trace, now: float) -> dict[str, object]:
         "error_code": entry.error_code,
         "error_param": entry.error_param,
         "lowered_by": entry.lowered_by,
+        "guardrails": entry.guardrails,
         "usage": entry.usage,
         "cost": dollars(entry.cost),
         "asked_max_tokens": entry.asked_max_tokens,

@@ -115,6 +115,8 @@ class _Dispatch(Generic[T]):
     async def dispatch(self, read: Callable[[], Awaitable[R]]) -> R:
         """Tries routes until `read` succeeds on one. Until then the caller has seen nothing."""
         share, caller = self._scope.share, self._scope.caller
+        if guard := self._scope.guard(self._model):
+            await self._task.screen(guard)
         if self._routing.affinity and share.is_heavy:
             self._conversation = await share.run(self._task.conversation)
         attempt = partial(fail_over, self._model, self._routing, self, partial(self._attempt, read))

@@ -8,6 +8,7 @@ from ..billing.claim import Claim
 from ..billing.holds import Grant
 from ..billing.money import RateCard
 from ..errors import BadRequest, ContextOverflow
+from ..guardrails.guard import Guard
 from ..models.catalog import Destination
 from ..scope import Scope
 from ..store.rows import UsageSource
@@ -21,8 +22,8 @@ Measured = tuple[dict[str, int], UsageSource]
 class Task(ABC, Generic[T]):
     """One call's own part of the paid path.
 
-    For each route that it tries, the pipeline calls `claim`, holds that, and calls `grant` and `run`.
-    After the one that answers, it charges what `measure` gives.
+    If guardrails bind it, the pipeline calls `screen`. For each route that it tries, it calls `claim`, holds
+    that, and calls `grant` and `run`. After the one that answers, it charges what `measure` gives.
     """
 
     scope: Scope  # set by the pipeline, before all else
@@ -32,6 +33,10 @@ class Task(ABC, Generic[T]):
     usage_source: UsageSource = "reported"
     reported_cost: int | None = None  # what the upstream says that it charged for that, in picodollars
     closing: T | None = None  # a stream's last piece, which leaves only once the charge is on disk
+
+    @abstractmethod
+    async def screen(self, guard: Guard) -> None:
+        """Replaces all that it would send with what the guard gives for it."""
 
     @abstractmethod
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:

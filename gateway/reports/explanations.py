@@ -75,6 +75,8 @@ def facts(entry: Entry, *, for_operator: bool) -> Iterator[tuple[str, str]]:
         yield "Model", f"asked for {entry.asked_model}, {verb} {entry.model}"
     elif entry.model:
         yield "Model", entry.model
+    if entry.guardrails:
+        yield "Guardrails", entry.guardrails.replace(":", " ").replace(",", ", ")
     if entry.finish_reason:
         yield "Ended", wording.FINISHES.get(entry.finish_reason, entry.finish_reason)
     if limit := _output_limit(entry):

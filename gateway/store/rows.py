@@ -179,3 +179,4 @@ class Entry:
     lowered_by: LoweredBy | None = None
     error_param: str | None = None  # the field at fault
     client_address: str | None = None
+    guardrails: str | None = None  # such as `cards:masked,tone:blocked`

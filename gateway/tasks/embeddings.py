@@ -10,6 +10,7 @@ from ..billing.claim import Claim
 from ..dialects.embedding import Embedded, EmbedRequest, Input, Vector, read_vector, shortened
 from ..dialects.usage import count
 from ..errors import Unsupported, UpstreamFault
+from ..guardrails.guard import Guard
 from ..models.catalog import Destination, Model
 from ..pipeline.pipeline import perform
 from ..scope import Scope
@@ -43,6 +44,11 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
         super().__init__(request.inputs, source=source)
         self._request = request
         self._has_openai_ids = bool(request.inputs[0].tokens) and not own_ids
+
+    async def screen(self, guard: Guard) -> None:
+        if self._has_openai_ids and guard.input_rules:
+            self.inputs, self._has_openai_ids = await as_text(self.scope.share, self.inputs), False
+        await super().screen(guard)
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         codec, limit = _call_of(destination.route).codec, self._request.max_tokens

@@ -14,6 +14,7 @@ from ..conversation import Json
 from ..dialects.codec import ReportedError, sse
 from ..dialects.refusals import for_openai
 from ..errors import BadRequest, Refusal, Unsupported
+from ..guardrails.guard import Guard
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..rates import TOKEN_RATES
@@ -42,8 +43,12 @@ class MediaTask(Task[T]):
     has_worked = False  # the upstream has done something that it will charge for
     _final: Measured | None = None
 
-    def __init__(self, body: Mapping[str, Any]) -> None:
-        self._body = body
+    def __init__(self, body: Mapping[str, Any], fields: Json) -> None:
+        """`fields` are sent, with those of the caller's `body` that a model passes on."""
+        self._body, self.fields = body, fields
+
+    async def screen(self, guard: Guard) -> None:
+        self.fields, self._body = await guard.input(self.fields), await guard.extras(self._body)
 
     @abstractmethod
     def units(self) -> dict[str, int]:

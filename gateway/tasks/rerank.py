@@ -10,6 +10,7 @@ from ..billing.claim import Claim
 from ..conversation import Json
 from ..dialects.embedding import DOCUMENT, QUERY, EmbedRequest, Input, Vector
 from ..errors import Unsupported
+from ..guardrails.guard import Guard
 from ..limits.json_text import check_text_size
 from ..models.catalog import Catalog, Destination, Model
 from ..pipeline.pipeline import perform
@@ -71,6 +72,10 @@ class _RerankTask(Task[RerankResult]):
     ) -> None:
         self._source = source
         self._catalog, self._query, self._documents, self._cut_to = catalog, query, documents, cut_to
+
+    async def screen(self, guard: Guard) -> None:
+        self._query, self._documents = await guard.input((self._query, self._documents))
+        self._source = await guard.extras(self._source or {})
 
     def _subtask(self, destination: Destination) -> "EmbeddingTask | _ScoringTask":
         call = None if self._embeds(destination) else destination.route.profile.rerank

@@ -15,6 +15,7 @@ from ..conversation import Json
 from ..dialects.codec import ReportedError
 from ..dialects.embedding import Input
 from ..errors import BadRequest, ContextOverflow
+from ..guardrails.guard import Guard
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
 from ..upstreams.controls import Source, added_size, with_extra_fields
@@ -54,6 +55,10 @@ class ListTask(Task[Result], Generic[Item, Result]):
         self._source = source or {}
         self._query = query  # read by the model along with every input
         self.reset()
+
+    async def screen(self, guard: Guard) -> None:
+        self._query, self.inputs = await guard.input((self._query, self.inputs))
+        self._source = await guard.extras(self._source)
 
     @abstractmethod
     async def ask(self, destination: Destination, inputs: list[Input]) -> tuple[list[Item], Any]:

@@ -53,7 +53,7 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
             return media
         if request.is_native and profile.protocol in ("messages", "gemini"):
             return media  # its codec puts the text in the document's own block
-        text = _decoded(media) if media.text is None and is_text(media) else media.text
+        text = decoded(media) if media.text is None and is_text(media) else media.text
         if text is None:
             return media
         name = f' name="{media.filename}"' if media.filename else ""
@@ -66,7 +66,7 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
     return replace(request, messages=list(map(with_text, request.messages)))
 
 
-def _decoded(media: Media) -> str:
+def decoded(media: Media) -> str:
     try:
         data = base64.b64decode(media.data or "")
         return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")

@@ -58,6 +58,7 @@ async def count_tokens(call: Call, request: Request, truncation: Truncation | No
     if truncation:
         await truncation.fit(call, model)
         request = truncation.request
+    request = await call.screened(model, request)
     known = destination.route.workarounds.of(call.key.team.id)
     prompt = await call.share.run_if_heavy(destination.route.prepare, request, known)
     window = await destination.checked_window()

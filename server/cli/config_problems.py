@@ -14,6 +14,7 @@ from ...gateway import extras
 from ...gateway.alerts.service import receivers_of
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
+from ...gateway.guardrails.rules import Rule
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.shop.settings import Shop
@@ -98,6 +99,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     yield partial(Auth, config.auth)
     yield partial(Shop, config)
     yield partial(check_sandbox, config)
+    yield from (partial(Rule, name, config) for name in config.guardrails)
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     yield from (receiver.check for receiver in receivers_of(config))

@@ -17,6 +17,7 @@ from ...gateway.errors import InternalError, Refusal, SetupError, TollwayError, 
 from ...gateway.logs import log_failure
 from ...gateway.resources.registry import KINDS, RUNNERS
 from ...gateway.resources.scheduler import JobScheduler
+from ...gateway.tasks.moderation.for_guardrails import moderate
 from ...handlers.call import handler_name
 from ..reloading import ConfigFile
 from ..upkeep import upkeep
@@ -62,7 +63,7 @@ class App:
         document = contract.with_statuses(document or contract.read_json("openapi.json"))
         self._operations = contract.operations(document)
         self._handlers = find_handlers(list(self._operations))
-        self._running = running(config, site, document)
+        self._running = running(config, site, document, moderate)
         self._file = file
         self._has_started = False
         self._serving: set[asyncio.Task[Any]] = set()

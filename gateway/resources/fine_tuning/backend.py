@@ -4,18 +4,23 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import IO, Literal, Protocol, Unpack
 
 from ...caller import Caller
 from ...errors import BadRequest, NotFound, Refusal
+from ...guardrails.guard import GuardrailUnavailable
+from ...limits.limiter import Share
+from ...scope import Scope
 from ..files import open_file
 from ..objects import Repository
-from .examples import Measure, copy_examples
+from .examples import Measure, read_examples, write_examples
 from .private import FileField, StoredTuning, TuningJob, TuningProgress
 from .records import add_event, mark_cancelled
 
 POLL_EVERY = 0.25
 LOOK_FOR_STOP = 2  # seconds; a command wakes the job, but a revoked key does not
+EXAMPLES_AT_ONCE = 32
 
 Command = Literal["train", "pause", "cancel"]
 
@@ -100,15 +105,32 @@ class Training:
         await self.update(merge)
 
     async def copy(self, field: FileField, target: IO[bytes], *, numbered: bool = False) -> Measure:
-        """Writes one of the job's files, checked and in the plain form."""
+        """Writes one of the job's files, checked, in the plain form, and as its guardrails let it go."""
         try:
             _, source = await open_file(self.job, self.stored.data[field] or "")
             with source:
-                return await asyncio.to_thread(copy_examples, source, target, numbered=numbered)
+                return await self._copy(source, target, numbered=numbered)
         except NotFound:
             raise TrainingFailed(f"invalid_{field}", "the file has been deleted", field) from None
         except BadRequest as fault:
             raise TrainingFailed(f"invalid_{field}", fault.message, field) from None
+        except GuardrailUnavailable as fault:
+            raise TrainingFailed(fault.code, fault.message) from None
+
+    async def _copy(self, source: IO[bytes], target: IO[bytes], *, numbered: bool) -> Measure:
+        job = self.job
+        await job.key()
+        base = job.deployment.models.tuned.base_of(self.stored.private["origin"])
+        if base is None:
+            raise TrainingFailed("model_not_available", "the model is no longer served")
+        measure, examples = Measure(), read_examples(source, numbered=numbered)
+        while some := await asyncio.to_thread(lambda: list(islice(examples, EXAMPLES_AT_ONCE))):
+            scope = Scope(job.deployment, Share(job.deployment.limiter, job.team_id), self.caller)
+            scope.key, scope.share.is_heavy = job.scope.key, True
+            await asyncio.to_thread(write_examples, await scope.screened(base.model, some), target, measure)
+        if not measure.examples:
+            raise BadRequest("the file holds no example")
+        return measure
 
 
 def _cancel_for(refusal: Refusal, repo: Repository, job: StoredTuning) -> None:

@@ -1,12 +1,12 @@
 """A training file: checked line by line, and written out again in one plain form."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
 import orjson
 
 from ...conversation import Json
-from ...errors import BadRequest
 from ..jsonl import BadLine, lines
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -26,23 +26,24 @@ class Measure:
     most_tokens: int = 0  # in one pass; no token is shorter than a byte
 
 
-def copy_examples(source: IO[bytes], target: IO[bytes], *, numbered: bool = False) -> Measure:
+def read_examples(source: IO[bytes], *, numbered: bool = False) -> Iterator[Json]:
     """Raises BadRequest for the first fault. `numbered` gives each example its `line`. It blocks."""
-    measure = Measure()
     for line in lines(source):
         record = line.record()
         try:
             example = _example(record)
         except ValueError as fault:
             raise BadLine(line.number, str(fault)) from None
-        written = orjson.dumps(example | {"line": line.number} if numbered else example)
+        yield example | {"line": line.number} if numbered else example
+
+
+def write_examples(examples: list[Json], target: IO[bytes], measure: Measure) -> None:
+    """Adds them to the file and to its measure. It blocks."""
+    for written in map(orjson.dumps, examples):
         target.write(written + b"\n")
         measure.examples += 1
         measure.most_tokens += len(written) + TEMPLATE_ALLOWANCE
-    if not measure.examples:
-        raise BadRequest("the file holds no example")
     target.flush()
-    return measure
 
 
 def _example(record: Json) -> Json:

@@ -35,6 +35,7 @@ from . import (
     m020_rolling,
     m021_waiting,
     m022_rollups,
+    m023_guardrails,
 )
 
 _POSTGRES_TYPES = {
@@ -94,6 +95,7 @@ MIGRATIONS = [
     Migration("m020_rolling", m020_rolling.STATEMENTS),
     Migration("m021_waiting", m021_waiting.STATEMENTS),
     Migration("m022_rollups", m022_rollups.STATEMENTS, m022_rollups.SQLITE, m022_rollups.POSTGRES),
+    Migration("m023_guardrails", m023_guardrails.STATEMENTS),
 ]
 
 

@@ -46,13 +46,20 @@ class SpeechTask(MediaTask[bytes]):
     def __init__(self, body: wire.SpeechRequest) -> None:
         if body["input"].isspace():
             raise BadRequest("input: there is nothing to say", param="input")
-        super().__init__(body)
         kind = body.get("response_format", "mp3")
-        self._text, self._speed = body["input"], body.get("speed", 1)
-        self._prompt = body.get("instructions", "") + self._text
-        self._fields = set_fields(body, "input", "voice", "instructions", "speed") | {"response_format": kind}
+        fields = set_fields(body, "input", "voice", "instructions", "speed")
+        super().__init__(body, fields | {"response_format": kind})
+        self._speed = body.get("speed", 1)
         self.as_events = body.get("stream_format") == "sse"
         self.media_type = "text/event-stream" if self.as_events else _MEDIA_TYPES[kind]
+
+    @property
+    def _text(self) -> str:
+        return str(self.fields["input"])
+
+    @property
+    def _prompt(self) -> str:
+        return f"{self.fields.get('instructions', '')}{self._text}"
 
     def units(self) -> dict[str, int]:
         return {"per_million_characters": len(self._text)}
@@ -73,13 +80,13 @@ class SpeechTask(MediaTask[bytes]):
         return not self.bills_tokens or super().usage_is_known
 
     async def run(self, destination: Destination) -> AsyncGenerator[bytes]:
-        fields = self._fields | ({"stream_format": "sse"} if self.bills_tokens else {})
+        fields = self.fields | ({"stream_format": "sse"} if self.bills_tokens else {})
         async with self.call("/audio/speech", fields) as reply:
             is_events = self.bills_tokens and reply.is_event_stream(asked=False)
             is_first = True
             async for chunk in self._from_events(reply) if is_events else self._plain(reply):
                 if is_first and not self.as_events:
-                    self.media_type = _media_type(chunk, self._fields["response_format"])
+                    self.media_type = _media_type(chunk, self.fields["response_format"])
                 self.has_worked, is_first = True, False
                 yield _event(chunk) if self.as_events else chunk
                 reply.progressed()

@@ -43,15 +43,16 @@ class _BaseTranscriptionTask(MediaTask[T]):
     """The request, and the measuring of its usage, for whole and streamed transcripts alike."""
 
     def __init__(self, job: Job, body: Body, recording: Recording) -> None:
-        super().__init__(body)
         wanted = body.get("response_format", "json")
         if wanted != "verbose_json":
             refuse_fields(body, {"timestamp_granularities": "it needs response_format verbose_json"})
         self._job, self._recording, self._format = job, recording, _ASKED_AS.get(wanted, wanted)
-        self._fields = set_fields(body, *_FIELDS[job])
-        self._fields |= {"file": recording.upload, "response_format": self._format}
-        hints = (self._fields.get("prompt", ""), *self._fields.get("keywords", ()))
-        self._prompt = " ".join(filter(None, hints))
+        fields = set_fields(body, *_FIELDS[job])
+        super().__init__(body, fields | {"file": recording.upload, "response_format": self._format})
+
+    @property
+    def _prompt(self) -> str:
+        return " ".join(filter(None, (self.fields.get("prompt"), *self.fields.get("keywords", ()))))
 
     @property
     def seconds(self) -> float:
@@ -91,7 +92,7 @@ class _BaseTranscriptionTask(MediaTask[T]):
         return min(max(by_size, self._recording.milliseconds / 1000), MAX_HOURS * 3600)
 
     def _tokens_for(self, seconds: float) -> dict[str, int]:
-        samples = _SPEAKER_SAMPLE_SECONDS * len(self._fields.get("known_speaker_references", ()))
+        samples = _SPEAKER_SAMPLE_SECONDS * len(self.fields.get("known_speaker_references", ()))
         return {
             "input": len(self._prompt.encode()) + _MARGIN,
             "audio_input": math.ceil((seconds + samples + 1) * _MOST_AUDIO_TOKENS),
@@ -99,7 +100,7 @@ class _BaseTranscriptionTask(MediaTask[T]):
         }
 
     def _send(self) -> AbstractAsyncContextManager[Reply]:
-        return self.call(_PATHS[self._job], self._fields)
+        return self.call(_PATHS[self._job], self.fields)
 
     def _note_length(self, answer: Json) -> None:
         """It is the file's own, unless the model shows its header to be wrong."""
@@ -157,7 +158,7 @@ class TranscriptionTask(_BaseTranscriptionTask[wire.Transcript]):
         if self._format == "diarized_json":
             transcript["segments"] = [formats.speaker_segment(each) for each in answer["segments"]]
         elif self._format == "verbose_json":
-            transcript["language"] = text_of(answer.get("language") or self._fields.get("language", ""))
+            transcript["language"] = text_of(answer.get("language") or self.fields.get("language", ""))
             if segments is not None:
                 transcript["segments"] = [formats.timed_segment(*each) for each in enumerate(segments)]
             if answer.get("words") is not None:
@@ -172,7 +173,7 @@ class StreamedTranscriptionTask(_BaseTranscriptionTask[bytes]):
         super().__init__("transcribe", body, recording)
         if self._format == "verbose_json":
             raise BadRequest("stream: it needs response_format json, text or diarized_json", param="stream")
-        self._fields["stream"] = True
+        self.fields["stream"] = True
 
     async def run(self, destination: Destination) -> AsyncGenerator[bytes]:
         ending = None

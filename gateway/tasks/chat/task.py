@@ -1,6 +1,6 @@
 """A conversation as a task."""
 
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from ...billing.claim import Claim
@@ -9,7 +9,9 @@ from ...billing.holds import Grant
 from ...billing.money import RateCard, picodollars
 from ...config.prices import STANDARD
 from ...conversation import Answer, AnswerEnd, AnswerStart, Choice, Events, Request, StreamEvent, Usage
-from ...errors import StoreUnavailable, Unsupported
+from ...errors import Refusal, StoreUnavailable, Unsupported
+from ...guardrails.answers import AnswerEditor
+from ...guardrails.guard import Blocked, Guard
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.providers.errors import EngineOverflow
@@ -22,15 +24,26 @@ from .reader import AnswerReader
 
 
 class Chat(Task[list[StreamEvent]]):
-    """Gives the events of each read from the upstream; unstreamed, only the answer's start and end."""
+    """Gives the events of each read from the upstream; unstreamed, only the answer's start and end.
+
+    Guardrails stand at its edge: `_request`, once screened, and the reader's answer are as the provider has
+    them, with placeholders. The events that it gives have the real values.
+    """
 
     _plan: Plan
     _reader: AnswerReader
+    _guard: Guard | None = None  # if it edits the answer
+    _editor: AnswerEditor | None = None
     _tiers: tuple[str | None, str | None] = (None, None)  # served, and asked for
 
     def __init__(self, request: Request) -> None:
         self.max_tokens = request.max_tokens
         self._request = request
+
+    async def screen(self, guard: Guard) -> None:
+        self._request = await guard.input(self._request)
+        if guard.edits_answers:
+            self._request, self._guard = replace(self._request, is_edited=True), guard
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         if not counted:  # the first call for this attempt
@@ -70,6 +83,8 @@ class Chat(Task[list[StreamEvent]]):
                 )
         if reader.answer.usage.calls:
             await self._tell_of_unpriced(reader.answer.usage)
+        if editor := self._editor:
+            editor.answer.usage, editor.answer.is_counted = reader.answer.usage, reader.answer.is_counted
         return reader.answer.usage.quantities(), source
 
     async def _tell_of_unpriced(self, usage: Usage) -> None:
@@ -99,11 +114,31 @@ class Chat(Task[list[StreamEvent]]):
     def usage_is_known(self) -> bool:
         return self._reader.usage_is_known
 
-    async def run(self, destination: Destination) -> Events:
+    def run(self, destination: Destination) -> Events:
+        ticket, choices = self.scope.ticket, [Choice() for _ in range(self._request.n)]
+        answer = Answer(ticket.id, destination.model.id, int(ticket.created_at), choices)
+        events = self._read(destination, answer)
+        if self._guard is None:
+            return events
+        self._editor = AnswerEditor(self._guard, answer, is_json=self._request.output_format is not None)
+        return self._edited(events, self._editor)
+
+    async def _edited(self, events: Events, editor: AnswerEditor) -> Events:
+        async with aclosing(events):
+            try:
+                async for batch in events:
+                    if edited := await editor.edit(batch):
+                        yield edited
+            except Blocked:
+                with suppress(Refusal):  # the model's work is charged, so it reads on until that is known
+                    while not self.usage_is_known and await anext(events, None) is not None:
+                        pass
+                raise
+        if self.closing:
+            self.closing = await editor.edit(self.closing)
+
+    async def _read(self, destination: Destination, answer: Answer) -> Events:
         plan, ticket, request = self._plan, self.scope.ticket, self._request
-        answer = Answer(
-            ticket.id, destination.model.id, int(ticket.created_at), [Choice() for _ in range(request.n)]
-        )
         meter = Meter(self.scope, destination.counter, plan.slice, request.n) if plan.slice else None
         self._reader = reader = AnswerReader(plan, answer, ticket.trace, meter, streamed=request.stream)
         self.reported_cost = None

@@ -31,9 +31,13 @@ class BaseImageTask(MediaTask[T]):
     _rates: RateCard | None
 
     def __init__(self, request: ImageRequest) -> None:
-        super().__init__(request.body)
-        self._request, self._count, self._prompt = request, request.count, request.fields.get("prompt", "")
+        super().__init__(request.body, request.fields)
+        self._request, self._count = request, request.count
         self._asked: Choice = {name: request.fields.get(name) or AUTO for name in FIELDS}
+
+    @property
+    def _prompt(self) -> str:
+        return str(self.fields.get("prompt", ""))
 
     def reset(self) -> None:
         super().reset()
@@ -56,7 +60,7 @@ class BaseImageTask(MediaTask[T]):
         return {"per_image": self._images}
 
     def most_tokens(self) -> dict[str, int]:
-        fields = self._request.fields
+        fields = self.fields
         _, image = tokens.output_tokens(self.destination.route.model, **self._asked)
         if fields.get("output_format") == "gif":
             image *= int(fields.get("frame_count", _MOST_FRAMES))
@@ -110,7 +114,7 @@ class BaseImageTask(MediaTask[T]):
         return (is_fixed and self._images == self._count) or super().usage_is_known
 
     def _send(self) -> AbstractAsyncContextManager[Reply]:
-        fields = self._request.fields | {"n": self._count}
+        fields = self.fields | {"n": self._count}
         if self.destination.route.takes_image_format:
             fields["response_format"] = "b64_json"  # a link may name the upstream
         return self.call(self._request.path, fields)

@@ -59,6 +59,8 @@ class ImageTask(BaseImageTask[wire.ImageList]):
         for name in ("revised_prompt", "encrypted_edit_state"):
             if source.get(name):
                 image[name] = text_of(source[name])
+        if "revised_prompt" in image and (guard := self.scope.guard(destination.model)):
+            image["revised_prompt"] = guard.restored(image["revised_prompt"])
         return image
 
 

@@ -11,6 +11,7 @@ from ...billing.holds import Grant
 from ...context.fitting import Window
 from ...conversation import Answer, Choice, Message, OutputFormat, Part, Request, Text, Usage
 from ...errors import BadRequest, ContextOverflow, Unavailable
+from ...guardrails.guard import Guard
 from ...limits.json_text import check_text_size
 from ...limits.limiter import Share
 from ...models.catalog import Destination
@@ -62,6 +63,12 @@ class ChatModeration(Task[Verdicts]):
         self._results: dict[int, ModerationResult] = {}
         self._reports: list[tuple[Usage, UsageSource]] = []
         self._to_refit: dict[int, EngineOverflow | WorkaroundNeeded] = {}
+
+    async def screen(self, guard: Guard) -> None:
+        self._submissions, self._source = (
+            await guard.input(self._submissions),
+            await guard.extras(self._source),
+        )
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         if not counted:  # the first call for this attempt

@@ -13,6 +13,7 @@ from ...conversation import Json, Media, Text, Usage
 from ...dialects.codec import ReportedError
 from ...dialects.content import media_from_url, media_url
 from ...errors import Unsupported
+from ...guardrails.guard import Guard
 from ...models.catalog import Destination
 from ...pipeline.task import Measured, Task
 from ...upstreams.controls import Source, with_extra_fields
@@ -84,6 +85,13 @@ class ModerationTask(Task[Verdicts]):
 
     def __init__(self, submissions: list[Submission], source: Source) -> None:
         self._source = source
+        self._take(submissions)
+
+    async def screen(self, guard: Guard) -> None:
+        self._take(await guard.input(self._submissions))
+        self._source = await guard.extras(self._source)
+
+    def _take(self, submissions: list[Submission]) -> None:
         self._submissions = submissions
         parts = [part for submission in submissions for part in submission]
         self._texts = [part.text for part in parts if isinstance(part, Text)]

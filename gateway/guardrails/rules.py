@@ -1,0 +1,80 @@
+"""One worker's guardrails, and which of them bind a request."""
+
+import secrets
+from collections.abc import Callable
+from typing import Self
+
+from ..config import Config
+from ..limits.pool import Pool
+from ..models.catalog import Model
+from ..models.tuned import TunedModel
+from ..store.rows import Team
+from .detector import Detector, Judge
+from .memory import Memory
+from .patterns import Patterns
+from .services import GenericApi, Moderation, Presidio
+
+CALLS, CALLS_A_TEAM = 64, 8  # that a worker has under way for one guardrail
+
+# In the order in which they run, so that a vendor or a provider gets what the first two have masked.
+_KINDS: dict[str, type[Detector]] = {
+    "patterns": Patterns,
+    "presidio": Presidio,
+    "http": GenericApi,
+    "moderation": Moderation,
+}
+
+
+class Rule:
+    """One guardrail of the config. Making it raises SetupError for a key or a file that is missing."""
+
+    def __init__(self, name: str, config: Config) -> None:
+        self.name, self.config = name, config.guardrails[name]
+        self.detector = _KINDS[self.config.kind](name, self.config)
+        self.id = secrets.token_hex(8)  # under which its verdicts are remembered
+        self.calls = Pool(CALLS, most=CALLS_A_TEAM)
+        if isinstance(self.detector, Moderation) and (judge := config.models.get(self.config.model or "")):
+            self.detector.sees = "vision" in (judge.supports or ())
+
+    def binds(self, team: Team, model: Model) -> bool:
+        """A request may end at any of its model's fallbacks. A fine-tune goes with its base."""
+        teams, models = self.config.teams, self.config.models
+        if teams is not None and team.name not in teams:
+            return False
+        if self.config.kind == model.config.task == "moderation":  # flagged text is what such a call is for
+            return False
+        reached = [model.base] if isinstance(model, TunedModel) else [model, *model.fallbacks]
+        return models is None or any(
+            name in models for each in reached for name in (each.id, *each.config.aliases)
+        )
+
+
+def rules_of(config: Config) -> list[Rule]:
+    """Within a kind, those that block come first, or a mask would hide what they look for."""
+    rules = [Rule(name, config) for name in config.guardrails]
+    return sorted(rules, key=lambda rule: ([*_KINDS].index(rule.config.kind), not rule.config.blocks))
+
+
+class Guardrails:
+    """The rules in force, and what they remember. `count` is told each guardrail's name and what it did."""
+
+    def __init__(self, config: Config, judge: Judge, count: Callable[[str, str], None]) -> None:
+        self.rules, self.memory = rules_of(config), Memory()
+        self.judge, self.count = judge, count
+        self._retired: list[Rule] = []  # running requests may still use their connections
+
+    def adopt(self, rules: list[Rule]) -> None:
+        """After a reload. A guardrail that has not changed keeps its verdicts."""
+        old = {rule.name: rule for rule in self.rules}
+        for rule in rules:
+            if (kept := old.get(rule.name)) and kept.config == rule.config:
+                rule.id, rule.calls = kept.id, kept.calls
+        self._retired += self.rules
+        self.rules = rules
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for rule in (*self._retired, *self.rules):
+            await rule.detector.close()

@@ -1,0 +1,3 @@
+"""What guardrails did to each request."""
+
+STATEMENTS = ("alter table requests add column guardrails text",)
