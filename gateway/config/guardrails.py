@@ -8,7 +8,6 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from .values import Headers, Proxy, Seconds, Section, Url, Variable
 
 Side = Literal["input", "output"]
-GuardrailName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$")]
 Preset = Literal[
     "secrets", "api_key", "aws_key", "github_token", "google_key", "jwt", "private_key", "slack_token",
@@ -28,6 +27,15 @@ _KEYS = {
     "moderation": {"model", "categories", "timeout", "on_error"},
     "http": _SERVICE_KEYS | {"params"},
 }
+
+
+def _name(name: str) -> str:
+    if not regex.fullmatch(r"[\w.-]{1,64}", name):
+        raise ValueError("a guardrail's name may have letters, digits, dots, hyphens and underscores")
+    return name
+
+
+GuardrailName = Annotated[str, AfterValidator(_name)]
 
 
 def _expression(text: str) -> str:

@@ -107,7 +107,8 @@ class _Part:
     def __init__(self, guard: Guard, choice: int, start: StreamedPart, *, is_json: bool) -> None:
         self._guard, self._choice = guard, choice
         self._is_json = isinstance(start, ToolCall) or (is_json and isinstance(start, Text))
-        self.waits = self._is_json and bool(guard.output_rules)  # until it is whole, escapes can hide a value
+        # It is checked whole, since its escapes could hide a value.
+        self.waits = self._is_json and bool(guard.output_rules)
         self.start = replace(start, name=guard.restored(start.name)) if isinstance(start, ToolCall) else start
         self._stages = [stage_for(guard, rule) for rule in guard.output_rules]
         self._held = ""  # what may be the start of a placeholder
@@ -145,7 +146,7 @@ class _Part:
 
 
 async def _finished(guard: Guard, written: Text | Reasoning, shown: str, *, has_changed: bool) -> OutputPart:
-    """The part with the text that is shown. If a check `has_changed` it, what would tell the original goes."""
+    """The part with the text that is shown. If a check `has_changed` it, what tells the original goes."""
     if isinstance(written, Reasoning):
         return Reasoning(shown) if has_changed else guard.vault.vouched(written, shown)
 

@@ -66,10 +66,9 @@ class Guard:
         """A whole part of an answer, checked. It still has the input's placeholders."""
         return await self._screen(value, rules or self.output_rules, "output")
 
-    async def arguments(self, call: ToolCall, *tool_names: str) -> ToolCall:
-        """A call on its way to a tool that the gateway runs. `trusted_tools` may have any of the names."""
-        names = {call.name, *tool_names}
-        rules = [rule for rule in self.input_rules if names.isdisjoint(rule.config.trusted_tools)]
+    async def arguments(self, call: ToolCall, recipient: str) -> ToolCall:
+        """A call on its way out to a tool that the gateway runs."""
+        rules = [rule for rule in self.input_rules if recipient not in rule.config.trusted_tools]
         return await self._screen(call, rules, "input")
 
     def restored(self, value: T) -> T:

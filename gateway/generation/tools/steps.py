@@ -52,6 +52,7 @@ class Steps:
         self._scope, self._model, self._call_model = scope, model, call_model
         self._request = replace(request, messages=list(request.messages))
         self._loop = ToolLoop(tools, max_calls=request.max_tool_calls)
+        self._guard = scope.guard(model)
         self._choice = Choice()
         self._answer = Answer(scope.ticket.id, model.id, int(scope.ticket.created_at), [self._choice])
         self._given = 0  # how many of the latest step's parts have gone out
@@ -147,7 +148,7 @@ class Steps:
         yield [PartStart(0, call)]
         try:
             async with self._scope.charging(self._scope.ticket.child()) as step:
-                call, result = await self._loop.run(step, call, self._room)
+                call, result = await self._run_guarded(step, call)
         except Refusal as refusal:
             if isinstance(call, HostedCall):
                 call = replace(call, failure=refusal.message)
@@ -159,6 +160,12 @@ class Steps:
             await self._count_call(call, result)
         results.append(result)
         yield [PartEnd(0, call)]
+
+    async def _run_guarded(self, step: Scope, call: ToolCall) -> tuple[ToolCall, ToolResult]:
+        if not (self._guard and (recipient := self._loop.toolset_of(call).recipient(call))):
+            return await self._loop.run(step, call, self._room)
+        sent = await self._guard.arguments(call, recipient)
+        return self._guard.restored(await self._loop.run(step, sent, self._room))
 
     async def _count_call(self, call: ToolCall, result: ToolResult) -> None:
         if kind := self._loop.toolset_of(call).kind:

@@ -31,6 +31,13 @@ class Toolset(ABC):
     max_rounds = 5  # steps with calls, one after another
     kind: str | None = None  # under which the answer's usage counts its calls, if it does
 
+    def recipient(self, call: ToolCall) -> str | None:
+        """Whom the call's arguments go to, as `trusted_tools` names it; None if they stay in the gateway.
+
+        Guardrails check those that leave. A result is checked with the next call to the model.
+        """
+        return call.name
+
     @abstractmethod
     def accept(self, call: ToolCall) -> ToolCall:
         """The call as the caller sees it begin. Raises NotRun."""

@@ -41,6 +41,9 @@ class FileSearch(Toolset):
         self.sources |= labelled(self.searches, passages)
         self.searches += 1
 
+    def recipient(self, call: ToolCall) -> None:
+        """Its query is checked where it is embedded."""
+
     def accept(self, call: ToolCall) -> SearchCall:
         query = arguments_object(call.arguments).get("query")
         if not isinstance(query, str) or not query.strip():

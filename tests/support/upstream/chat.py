@@ -24,7 +24,10 @@ def count(upstream, body):
         content = message.get("content") or ""
         parts = [{"text": content}] if isinstance(content, str) else content
         total += 4 + sum(_words(part["text"]) if "text" in part else IMAGE_TOKENS for part in parts)
-        total += sum(_words(" ".join(call["function"].values())) for call in message.get("tool_calls", []))
+        total += sum(
+            _words(" ".join(filter(None, call["function"].values())))
+            for call in message.get("tool_calls", [])
+        )
     return total
 
 
