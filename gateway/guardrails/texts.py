@@ -116,9 +116,11 @@ class Walk:
             return text
         if text.startswith("data:") and (head := _DATA_URL.match(text)):
             given = text[head.end() :]
-            if _BASE64.fullmatch(given):
-                data = self._payload(Media("file", head[1], given))
-                return text if data is given else f"data:{head[1]};base64,{data}"
+            data, label = (
+                self._payload(Media("file", head[1], given)),
+                self._edit("name", head[0], self._role),
+            )
+            return text if data is given and label == head[0] else label + data
         if key in _SEALED and (reasoning := seals.unpack(text)):
             edited = self._reasoning(reasoning)
             return text if edited is reasoning else seals.pack(edited)
@@ -149,7 +151,7 @@ class Walk:
             return self._string(text, "")
         if name == "data" and holder.get("type") in ("redacted_thinking", "reasoning.encrypted"):
             return self._string(text, "signature")
-        if name in _PAYLOADS and holder.get("type") != "text" and _BASE64.fullmatch(text):
+        if name in _PAYLOADS and holder.get("type") != "text":
             kinds = (holder.get(each) for each in ("media_type", "mimeType", "mime_type"))
             if media_type := next((each for each in kinds if isinstance(each, str)), None):
                 return self._payload(Media("file", media_type, text))
@@ -178,6 +180,8 @@ class Walk:
         data = media.data or ""
         if data in self._read_files:
             return ""
+        if len(data) <= _LONGEST_NAME or not _BASE64.fullmatch(data):  # text, put where data belongs
+            data = self._edit("name" if _BASE64.fullmatch(data) else "text", data, self._role)
         if is_text(media):
             text = decoded(media)
             edited = self._edit("text", text, self._role)
@@ -248,7 +252,7 @@ class Walk:
             self._unread(media)
         elif media.data and (data := self._payload(media)) is not media.data:
             return replace(edited, data=data, data_url=None)
-        return edited
+        return edited if edited is media else replace(edited, data_url=None)
 
 
 @cache

@@ -217,9 +217,9 @@ def test_a_text_file_is_masked(masked, upstream, model, encoding):
 
 def test_a_document_that_is_read_as_text_is_masked(deploy, upstream):
     config = config_for(upstream, supports=["tools"]) | {"guardrails": {"cards": CARDS}}
-    file = {"filename": "a.pdf", "file_data": base64.b64encode(pdf(f"Pay {CARD} now")).decode()}
+    file = {"filename": "a.pdf", "file_data": base64.b64encode(pdf([f"Pay {CARD} now"])).decode()}
     assert deploy(config).customer().ask("chat", [{"type": "file", "file": file}]).status_code == 200
-    assert placeholders(upstream) and CARD not in sent(upstream), upstream.body
+    assert placeholders(upstream) and CARD not in sent(upstream)
 
 
 def test_truncation_and_counts_see_the_masked_text(deploy, upstream):
