@@ -151,7 +151,7 @@ class Walk:
             return self._string(text, "")
         if name == "data" and holder.get("type") in ("redacted_thinking", "reasoning.encrypted"):
             return self._string(text, "signature")
-        if name in _PAYLOADS and holder.get("type") != "text":
+        if name in _PAYLOADS and holder.get("type") != "text" and not text.startswith("data:"):
             kinds = (holder.get(each) for each in ("media_type", "mimeType", "mime_type"))
             if media_type := next((each for each in kinds if isinstance(each, str)), None):
                 return self._payload(Media("file", media_type, text))
