@@ -5550,6 +5550,7 @@ class AdminLogRow(TypedDict):
     tags: NotRequired[list[str]]
     asked_model: NotRequired[str | None]
     finish_reason: NotRequired[str | None]
+    guardrails: NotRequired[str | None]
     lowered_by: NotRequired[str | None]
     error_param: NotRequired[str | None]
     provider_cost: NotRequired[str | None]
