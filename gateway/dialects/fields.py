@@ -1,10 +1,11 @@
 """Tables of the fields that a codec reads, and finding those of a body that are not in its table."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 # Each field that is read, with the table of the objects in it. Under None, all is read or is the user's own.
 Table = dict[str, "Table | None"]
+Path = tuple[str, ...]
 
 
 def table(names: str, **inner: Table) -> Table:
@@ -18,38 +19,46 @@ def without(fields: Table, names: Collection[str]) -> Table:
 
 def unread(body: dict[str, Any], fields: Table) -> list[str]:
     """The paths, without indexes, of the fields that are set and not in the table."""
-    found: list[str] = []
-    pruned(body, fields, lambda path: True, found)
-    return list(dict.fromkeys(found))
+    return [".".join(path) for path, is_set in _outside([body], fields) if is_set]
 
 
 def pruned(
-    holder: dict[str, Any], fields: Table, goes: Callable[[str], bool], gone: list[str], path: str = ""
+    body: dict[str, Any], fields: Table, goes: Callable[[str], bool], gone: list[str]
 ) -> dict[str, Any]:
-    """The object less those fields outside the table for which `goes` holds. What changes is a copy.
+    """The body less those fields outside the table for which `goes` holds. What changes is a copy.
 
     The paths of those that were set are added to `gone`.
     """
-    result = holder
-    for name, value in holder.items():
-        inner = fields.get(name)
-        if inner is None:
-            if name not in fields and goes(path + name):
-                result = dict(holder) if result is holder else result
-                del result[name]
-                if value or value == 0:
-                    gone.append(path + name)
-            continue
-        before, place = len(gone), f"{path}{name}."
-        if type(value) is list:
-            kept: Any = [
-                pruned(each, inner, goes, gone, place) if type(each) is dict else each for each in value
-            ]
-        elif type(value) is dict:
-            kept = pruned(value, inner, goes, gone, place)
-        else:
-            continue
-        if len(gone) > before:
-            result = dict(holder) if result is holder else result
-            result[name] = kept
-    return result
+    going = [(path, is_set) for path, is_set in _outside([body], fields) if goes(".".join(path))]
+    gone += [".".join(path) for path, is_set in going if is_set]
+    return cast(dict[str, Any], _less(body, {path for path, _ in going})) if going else body
+
+
+def _outside(holders: list[Any], fields: Table, path: Path = ()) -> list[tuple[Path, bool]]:
+    """Each such field, and whether it is set. It takes all the objects of one place at once, for speed."""
+    names = holders[0].keys() if len(holders) == 1 else set().union(*holders)
+    found: list[tuple[Path, bool]] = []
+    if not names <= fields.keys():
+        is_set: dict[str, bool] = {}
+        for holder in holders:
+            for name in () if holder.keys() <= fields.keys() else holder:
+                if name not in fields:
+                    is_set[name] = is_set.get(name) or bool(holder[name] or holder[name] == 0)
+        found += [((*path, name), each) for name, each in is_set.items()]
+    for name in filter(fields.get, names if len(holders) == 1 else sorted(names)):
+        values = [holder.get(name) for holder in holders]
+        inner = [each for value in values if type(value) is list for each in value if type(each) is dict]
+        if inner := inner + [value for value in values if type(value) is dict]:
+            found += _outside(inner, fields[name] or {}, (*path, name))
+    return found
+
+
+def _less(value: Any, paths: set[Path]) -> Any:
+    if type(value) is list:
+        return [_less(each, paths) if type(each) is dict else each for each in value]
+    if type(value) is not dict:
+        return value
+    kept = {name: each for name, each in value.items() if (name,) not in paths}
+    for name in kept.keys() & {path[0] for path in paths if len(path) > 1}:
+        kept[name] = _less(kept[name], {path[1:] for path in paths if path[0] == name})
+    return kept
