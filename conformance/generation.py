@@ -89,6 +89,8 @@ def _trimmed(value: Any, name: str, known: set[str], model: str) -> Any:
         return value
     if name == "model":
         return model
+    if (name, value) == ("type", "code_interpreter"):
+        return "no_such_tool"  # each call has a price, which no request's worst case covers
     if name.endswith(("url", "uri", "urls")) or "://" in value:
         return f"data:image/png;base64,{PIXEL}"  # nobody is sent to fetch a made-up address
     return value[:MOST_CHARACTERS]

@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
-from support.conformance import every_task_config
+from support.conformance import every_task_config, with_code
 from support.console import operator_of
 from support.encodings import fill_tiktoken_cache
 from support.gateway import Deployment, ThreadDeployment, eventually
@@ -67,7 +67,7 @@ def on_scripted_upstream(data, number, checks, vendor):
     with ExitStack() as cleanup:
         upstream = TuningProvider()
         cleanup.callback(upstream.stop)
-        deployment = ThreadDeployment(every_task_config(upstream), data)
+        deployment = ThreadDeployment(with_code(every_task_config(upstream)), data)
         cleanup.callback(deployment.stop)
         as_vendor = judge(deployment, vendor, f"--profile={vendor}", "--allow=uncapped")
         in_full = judge(

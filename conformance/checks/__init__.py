@@ -3,6 +3,7 @@
 from ..check import Check
 from ..document import Document
 from . import (
+    code_interpreter,
     deprecation,
     dialects,
     errors,
@@ -22,7 +23,19 @@ from .vendors import chat_completions, embeddings, messages, model_lists, respon
 # The header rules come after the generated requests, and so judge all their answers too.
 # The limits come last, as they may leave a quota used up.
 _SUBJECTS = (
-    *(dialects, streams, listings, money, fitting, chat, other_tasks, responses, links, schemas),
+    *(
+        dialects,
+        streams,
+        listings,
+        money,
+        fitting,
+        chat,
+        other_tasks,
+        responses,
+        code_interpreter,
+        links,
+        schemas,
+    ),
     *(errors, headers, deprecation, limits),
     *(chat_completions, responses_api, messages, embeddings, model_lists),
 )

@@ -70,7 +70,8 @@ def hints_accepted(target: Target) -> None:
 
 @check("dialects.hosted-tools", "A hosted tool gets a 400, or is named in `X-Omitted-Tools`.", "full")
 def hosted_tools(target: Target) -> None:
-    answer = target.ask("responses", tools=[{"type": "code_interpreter"}]).expect_status(400)
+    absent = {"type": "code_interpreter", "container": "cntr_absent"}  # refused even where code can run
+    answer = target.ask("responses", tools=[absent]).expect_status(400)
     answer.expect(
         "code_interpreter" in answer.field("error.message", str), "the message does not name the tool"
     )

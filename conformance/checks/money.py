@@ -25,6 +25,8 @@ def _price(target: Target, answer: Answer) -> Decimal:
 def _can_be_recomputed(target: Target, answer: Answer) -> bool:
     if '"file_search_call"' in answer.text:  # its cost includes the embedding of its queries
         return False
+    if '"code_interpreter_call"' in answer.text:  # its own check adds the tool's price
+        return False
     rates, usage = target.rates_for(answer), usage_of(answer)
     return not (rates and rates.by_tokens and usage and not usage.shows_tokens)
 

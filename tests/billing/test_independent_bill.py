@@ -4,14 +4,17 @@ import http.client
 import json
 import threading
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from typing import ClassVar
 
 import httpx
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import batches
+from support.code import needs_bubblewrap, python, results, with_sandbox
 from support.documents import embed_topics
 from support.gateway import config_for, eventually, generation
 from support.money import noticed_the_hang_up
@@ -278,3 +281,34 @@ def test_no_choice_of_a_greedy_caller_s_leads_to_a_write_off(deploy, upstream):
         for outcome in ("completed", "abandoned", "refused")
     } <= seen
     assert "Clean" in deployment.run("audit")
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("way", ["whole", "stream", "stored", "background", "run"])
+def test_the_bill_has_each_call_of_code_whose_result_reached_the_model(deploy, upstream, way):
+    used, bill = Tokens(300, 20), []
+
+    def provider(seen):
+        bill.append(bill_for(used))
+        if told := results(seen):
+            bill.extend(Decimal("0.03") for each in told if "was stopped" not in each)
+            return Reply(usage=used)
+        return replace(python("open('a', 'w').write('a')", "import os; os._exit(1)", "1 / 0"), usage=used)
+
+    config = with_sandbox(upstream)
+    config["models"]["m"]["price"], upstream.default = SHORT, provider
+    customer, tools = deploy(config).customer(), [{"type": "code_interpreter"}]
+    if way == "run":
+        assistant = customer.http.post("/v1/assistants", json={"model": "m", "tools": tools}).json()["id"]
+        thread = {"messages": [{"role": "user", "content": "Go"}]}
+        customer.http.post(
+            "/v1/threads/runs", json={"assistant_id": assistant, "thread": thread, "stream": True}
+        )
+    else:
+        fields = {"stream": way in ("stream", "background"), "background": way == "background"}
+        customer.ask(
+            "responses", tools=tools, store=way in ("stored", "background"), max_tokens=1000, **fields
+        )
+    assert sum(bill) == 2 * bill_for(used) + Decimal("0.06") == 100 - Decimal(customer.account()["balance"])
+    assert [file["filename"] for file in customer.http.get("/v1/files").json()["data"]] == ["a"]
+    assert "Clean" in customer.deployment.run("audit")

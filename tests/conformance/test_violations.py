@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from support.conformance import every_task_config, judge, rich_config, with_few_aliases
+from support.code import needs_bubblewrap
+from support.conformance import every_task_config, judge, rich_config, with_code, with_few_aliases
 from support.gateway import ThreadDeployment
 from support.plants import GONE, field, header, on, plus, status, text, without_event
 from support.proxy import Proxy
@@ -332,6 +333,11 @@ VENDOR_PLANTS = [
     ("no event lines", "anthropic.messages.stream", "`event:`", on(MESSAGES, text("event: .*\n", "", 0), stream=True)),
     ("one count for all", "anthropic.count-tokens", "from 7 to 7", on(COUNT, field("input_tokens", 7))),
 ]
+CODE_PLANTS = [
+    ("a wrong output", "responses.code-interpreter", "what the code printed", on(RESPONSES, text('"logs":"', '"logs":"1'))),
+    ("a call not charged", "responses.code-interpreter", "should be", on(RESPONSES, header(COST, "0.0001"))),
+    ("a made file changed", "responses.code-interpreter", "the made file", on("/v1/containers/.*", text("word", "ward"))),
+]
 # fmt: on
 
 
@@ -352,6 +358,11 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def site_of_every_task(tmp_path_factory):
     yield from _site(every_task_config, tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="module")
+def site_with_code(tmp_path_factory):
+    yield from _site(lambda upstream: with_code(rich_config(upstream)), tmp_path_factory.mktemp("data"))
 
 
 def expect_caught(site, check, words, plant):
@@ -416,8 +427,21 @@ def test_without_a_plant_the_checks_of_several_steps_pass(site_of_every_task, ch
         assert result.outcome == "pass", result.details
 
 
+@needs_bubblewrap
+def test_the_check_of_the_code_interpreter_passes_and_catches_its_plants(site_with_code):
+    proxy, key = site_with_code
+    for check in ("responses.code-interpreter", "dialects.hosted-tools"):
+        result = judge(proxy.url, key, check)
+        assert result.outcome == "pass", result.details
+    for _, *row in CODE_PLANTS:
+        expect_caught(site_with_code, *row)
+
+
 def test_every_written_check_has_a_plant():
-    planted = {row[-3] for row in PLANTS + TASK_PLANTS + VENDOR_PLANTS} | {"trial.rate", "limits.drained"}
+    planted = {row[-3] for row in PLANTS + CODE_PLANTS + TASK_PLANTS + VENDOR_PLANTS} | {
+        "trial.rate",
+        "limits.drained",
+    }
     checks = [check for profile in ("full", *VENDORS) for check in runner.choose(profile)]
     written = {check.id for check in checks if not check.id.startswith(("schema.", "links."))}
     assert written <= planted

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import uvloop
 
 from support.code import needs_bubblewrap
 from support.gateway import eventually
@@ -88,7 +89,8 @@ def host(request, monkeypatch, folder):
         spawn = partial(asyncio.create_subprocess_exec, user=4321, group=4321, extra_groups=[])
         monkeypatch.setattr(asyncio, "create_subprocess_exec", spawn)
     monkeypatch.setenv("MARKER_SECRET", "marker-value")
-    with asyncio.Runner() as runner:
+    # The gateway runs on uvloop, which cannot start a process as another user.
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop if python == sys.executable else None) as runner:
         yield (host := Host(runner.run, python))
         host.close()
 
@@ -112,7 +114,7 @@ def test_state_lasts_through_errors_and_files_go_in_and_out(host):
     )
     assert "SyntaxError" in host.run("def", sandbox)
     assert "EOFError" in host.run("input()", sandbox)
-    assert host.run("import sys; sys.exit()", sandbox) == ""
+    assert host.run("import sys; sys.stdout.close(); sys.exit()", sandbox) == ""
     reply, files = host.call(sandbox, "import os; os.mkdir('a'); open('a/é.bin', 'wb').write(data[x:])")
     assert (reply.output, files) == ("599999\n", {"a/é.bin": (b"\0\xff" * 300_000)[1:]})
     assert host.call(sandbox, "None")[1] == {}
@@ -161,6 +163,13 @@ def test_the_code_has_none_of_the_gateways_files_variables_or_processes(host, fo
     assert all(line in status for line in ("CapPrm:\t" + "0" * 16, "NoNewPrivs:\t1", "Seccomp:\t2"))
     reply, files = host.call(sandbox, f"os.symlink({str(marker)!r}, 'link.txt'); os.mkfifo('pipe')")
     assert (reply.output, files) == ("", {})
+
+
+def test_the_code_inherits_no_descriptor_of_the_gateways(host, folder):
+    with (folder / "marker").open("w") as marker:
+        os.set_inheritable(marker.fileno(), True)
+        listed = host.run("import glob, os; print(*map(os.path.realpath, glob.glob('/proc/self/fd/*')))")
+    assert "pipe" in listed and "marker" not in listed and "socket" not in listed
 
 
 def test_secrets_within_the_environment_are_covered(host, folder):

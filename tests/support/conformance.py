@@ -2,10 +2,12 @@
 
 import copy
 import re
+import shutil
 from functools import cache
 from itertools import takewhile
 
 from tollway.conformance import runner
+from tollway.conformance.checks.code_interpreter import CODE
 from tollway.conformance.document import Document, load
 from tollway.conformance.options import Options
 
@@ -15,7 +17,7 @@ from .upstream.script import Call, Reply, Tokens
 
 WINDOW = 4096
 CACHED = 2
-ARGUMENTS = {"file_search": {"query": "the word"}}
+ARGUMENTS = {"file_search": {"query": "the word"}, "code_interpreter": {"code": CODE}}
 # Low enough for the default --max-spend. A quarter of a second of audio has to be rounded.
 OTHER_TASKS = {
     "embedding": {"input": "0.02"},
@@ -64,6 +66,12 @@ def every_task_config(provider):
         routes = [{"upstream": "plain", "model": f"vendor/{task}"}]
         config["models"][task] = {"task": task, "price": price, "routes": routes}
     return config
+
+
+def with_code(config):
+    """Adds the code interpreter, on a machine that can run it."""
+    tool = {"code_interpreter": {"sandbox": "bubblewrap", "price": "0.0003"}} if shutil.which("bwrap") else {}
+    return config | {"tools": config.get("tools", {}) | tool}
 
 
 @cache

@@ -82,7 +82,7 @@ def _file_ids(tool: HostedTool) -> list[str]:
 def _check_container(tool: HostedTool, settings: CodeInterpreterConfig) -> None:
     container, param = tool.wire.get("container") or {"type": "auto"}, f"{tool.param}.container"
     if not isinstance(container, dict) or container.get("type") != "auto":
-        message = 'a container lasts for one response here; give {"type": "auto", "file_ids": [...]}'
+        message = 'code_interpreter keeps no container; give {"type": "auto", "file_ids": [...]}'
         raise Unsupported(f"{param}: {message}", param=param)
     if container.get("network_policy") not in (None, {"type": "disabled"}):
         raise Unsupported(f"{param}.network_policy: the code has no network", param=f"{param}.network_policy")

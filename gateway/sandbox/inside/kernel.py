@@ -20,12 +20,14 @@ def serve(calls: int, done: int) -> None:
     pid = os.getpid()
     for number, line in enumerate(os.fdopen(calls, "rb"), 1):
         importlib.invalidate_caches()
+        # Anew, since the code may have closed or replaced them.
+        sys.stdout, sys.stderr = (os.fdopen(each, "w", buffering=1, closefd=False) for each in (1, 2))
         try:
             _run(json.loads(line), f"<call {number}>", vars(main))
         except BaseException as error:
             _report(error)
         for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):  # the code may have closed or replaced it
+            with contextlib.suppress(Exception):
                 stream.flush()
         if os.getpid() != pid:  # the code forked, and its child ran on to the end
             return
@@ -58,4 +60,5 @@ def _report(error: BaseException) -> None:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
-    traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
+    with os.fdopen(2, "w", errors="replace", closefd=False) as stream:
+        traceback.print_exception(type(error), error, frames, file=stream)

@@ -234,6 +234,8 @@ def _end(reason: str) -> NoReturn:
 def main() -> None:
     if os.getpid() != 1:
         sys.exit("this runs only as the first process of a sandbox")
+    # uvloop passes on every inheritable descriptor, such as the gateway's listener, and copies of its pipes.
+    os.closerange(3, 1 + max(int(each.name) for each in Path("/proc/self/fd").iterdir()))
     if os.getuid() == 0:  # Linux holds root to no limit on processes
         os.setgroups([])
         os.setresgid(NOBODY, NOBODY, NOBODY)

@@ -175,7 +175,7 @@ def test_a_result_is_cut_to_the_window_and_files_to_the_quota(deploy, upstream):
 @pytest.mark.parametrize(
     "asked, status, words",
     [
-        ({"type": "code_interpreter", "container": "cntr_1"}, 400, "lasts for one response"),
+        ({"type": "code_interpreter", "container": "cntr_1"}, 400, "keeps no container"),
         (tool("file-missing"), 404, "no file"),
         (tool(7), 400, "file_ids"),
         (tool(memory_limit="4g"), 400, "1024 MiB"),
