@@ -205,7 +205,8 @@ class CodeInterpreter(PricedToolset):
         if stored:
             scope.ticket.attach(record)
         self._earlier |= {file.name: file for made, file in stored if not made.is_picture}
-        self._unrecorded *= scope.ticket.is_deferred
+        if not scope.ticket.is_deferred:
+            self._unrecorded = 0
         return [made for made, _ in stored]
 
     def _quota_check(self, size: int) -> Callable[[Repository], None]:

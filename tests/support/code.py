@@ -1,13 +1,16 @@
 """What the tests of the code interpreter share."""
 
 import shutil
+import subprocess
 
 import pytest
 
 from .gateway import config_for
 from .upstream import Call, Reply
 
-needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+_TRIAL = ["bwrap", "--unshare-user", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+HAS_BUBBLEWRAP = bool(shutil.which("bwrap")) and not subprocess.run(_TRIAL, capture_output=True).returncode
+needs_bubblewrap = pytest.mark.skipif(not HAS_BUBBLEWRAP, reason="bubblewrap is missing, or cannot run here")
 SALES = b"region,amount\nnorth,120\nsouth,80\neast,42\n"
 SUM = "import csv\nrows = list(csv.DictReader(open('/mnt/data/sales.csv')))\nsum(int(r['amount']) for r in rows)"
 # A picture by the protocol that notebooks use, since matplotlib takes seconds to load.

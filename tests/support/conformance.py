@@ -2,7 +2,6 @@
 
 import copy
 import re
-import shutil
 from functools import cache
 from itertools import takewhile
 
@@ -11,6 +10,7 @@ from tollway.conformance.checks.code_interpreter import CODE
 from tollway.conformance.document import Document, load
 from tollway.conformance.options import Options
 
+from .code import HAS_BUBBLEWRAP
 from .gateway import config_for
 from .upstream import chat, media
 from .upstream.script import Call, Reply, Tokens
@@ -70,7 +70,7 @@ def every_task_config(provider):
 
 def with_code(config):
     """Adds the code interpreter, on a machine that can run it."""
-    tool = {"code_interpreter": {"sandbox": "bubblewrap", "price": "0.0003"}} if shutil.which("bwrap") else {}
+    tool = {"code_interpreter": {"sandbox": "bubblewrap", "price": "0.0003"}} if HAS_BUBBLEWRAP else {}
     return config | {"tools": config.get("tools", {}) | tool}
 
 

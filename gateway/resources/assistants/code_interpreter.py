@@ -49,7 +49,10 @@ async def run_call(
     ended: list[tuple[ToolCall, ToolResult]] = []
 
     async def ending() -> AsyncGenerator[tuple[ToolCall, ToolResult]]:
-        yield await loop.run(scope, call, room)
+        if guard := scope.guard(tools.model):
+            yield guard.restored(await loop.run(scope, await guard.arguments(call, NAME), room))
+        else:
+            yield await loop.run(scope, call, room)
 
     async def no_news() -> bool:
         return False

@@ -133,6 +133,21 @@ def test_cancelling_a_run_stops_its_code(customer, upstream):
     assert not any(Decimal(row["cost"] or 0) for row in code_rows(customer))
 
 
+@pytest.mark.parametrize("way", ["run", "response"])
+def test_guardrails_see_the_code_before_it_runs_and_its_result(deploy, upstream, way):
+    cards = {"kind": "patterns", "patterns": {"CARD": r"\d{4}(-\d{4}){3}"}, "action": "mask"}
+    words = {"kind": "patterns", "patterns": {"WORD": "forbidden"}, "action": "block"}
+    customer = deploy(with_sandbox(upstream) | {"guardrails": {"cards": cards, "words": words}}).customer()
+    upstream.will(python("print('card', '-'.join(['1234'] * 4))"), python("print('forbidden')"), Reply())
+    if way == "run":
+        Desk(customer, tools=[CODE]).run()
+    else:
+        customer.ask("responses", tools=[CODE], max_tokens=None)
+    (told,) = results(upstream.requests[1])
+    assert told.startswith("card ") and "1234" not in told
+    assert sum(Decimal(row["cost"] or 0) for row in code_rows(customer)) == Decimal("0.03")
+
+
 def test_another_teams_file_is_not_found(customer, deployment):
     theirs = upload(deployment.customer())
     with pytest.raises(openai.NotFoundError):
