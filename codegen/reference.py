@@ -6,6 +6,8 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal, get_args, get_origin
 
 import click
@@ -17,11 +19,14 @@ from tollway.gateway.config.prices import PriceConfig, Rates
 from tollway.server.cli import main as cli
 
 from .generate import ROOT
-from .lint import operations
+from .lint import Json, operations
 
 PAGE = ROOT / "docs" / "reference.md"
 _SUFFIXES: dict[object, str] = {dict: ".NAME", list: "[]"}
 _PLACES = ("config", "data", "database_url")
+_AS_JSON = "Print a JSON object a line."
+_INTEGER = re.compile("INTEGER( RANGE)?")
+_RANGE = re.compile(r"\[[01]<=x<=10{9,}\]")  # a bound that nobody meets
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -32,7 +37,11 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _options(context: click.Context, *, shared: bool) -> list[tuple[str, str]]:
     options = [each for each in context.command.params if (each.name in _PLACES) == shared]
     records = filter(None, (option.get_help_record(context) for option in options))
-    return [(f"`{usage}`", " ".join(meaning.split())) for usage, meaning in records]
+    return [
+        (f"`{_INTEGER.sub('N', usage)}`", " ".join(_RANGE.sub("", meaning).split()))
+        for usage, meaning in records
+        if meaning and meaning != _AS_JSON
+    ]
 
 
 def commands(group: click.Group, path: str) -> Iterator[str]:
@@ -41,7 +50,10 @@ def commands(group: click.Group, path: str) -> Iterator[str]:
             yield from commands(command, f"{path} {name}")
             continue
         context = click.Context(command)
-        yield f"### `{' '.join([path, name, *command.collect_usage_pieces(context)[1:]])}`"
+        usage = [path, name, *command.collect_usage_pieces(context)[1:]]
+        if any(getattr(each, "help", None) == _AS_JSON for each in command.params):
+            usage.append("[--json]")
+        yield f"### `{' '.join(usage)}`"
         yield re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.cleandoc(command.help or ""))
         if options := _options(context, shared=False):
             yield _table(("Option", "Meaning"), options)
@@ -65,17 +77,22 @@ def _key_row(section: type[BaseModel], name: str, field: FieldInfo) -> tuple[str
     meaning = field.description or (found and (found[1] or found[2]))
     if not meaning:
         sys.exit(f"{section.__name__}.{name} needs a comment")
-    if choices := [get_args(each) for each in _within(field.annotation) if get_origin(each) is Literal]:
-        meaning += ": " + ", ".join(f"`{choice}`" for choice in choices[0])
+    literals = (get_args(each) for each in _within(field.annotation) if get_origin(each) is Literal)
+    choices = [choice for choice in next(literals, ()) if choice is not False]
+    if choices:
+        meaning += ": " + ", ".join(f"`{choice}`" for choice in choices)
     if field.is_required():
         return f"`{name}`", "required", meaning
-    unset = field.default in (None, "", [], {}) or isinstance(field.default, BaseModel)
+    unset = field.default in (None, "", [], {}, choices) or isinstance(field.default, BaseModel)
     return f"`{name}`", "" if unset else f"`{json.dumps(field.default, default=str)}`", meaning
 
 
-def config_keys(section: type[BaseModel], path: str = "") -> Iterator[str]:
+def config_keys(section: type[BaseModel], shown: dict[type[BaseModel], str], path: str = "") -> Iterator[str]:
     if path:
         yield f"### `{path}`"
+        if shown.setdefault(section, path) != path:
+            yield f"As `{shown[section]}`."
+            return
         fields = section.model_fields
         if issubclass(section, Rates) and section is not PriceConfig:
             yield "It takes the rates of `price`, and:"
@@ -85,7 +102,23 @@ def config_keys(section: type[BaseModel], path: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
         if inner := _section_in(field):
             suffix = _SUFFIXES.get(get_origin(field.annotation), "")
-            yield from config_keys(inner, f"{path}.{name}{suffix}".lstrip("."))
+            yield from config_keys(inner, shown, f"{path}.{name}{suffix}".lstrip("."))
+
+
+def _fields(document: Json, path: str, operation: Json) -> str:
+    """The names in an operation's query and JSON body."""
+
+    def resolved(node: Json) -> Json:
+        steps = node["$ref"].split("/")[1:] if "$ref" in node else None
+        return reduce(getitem, steps, document) if steps else node
+
+    parameters = map(
+        resolved, document["paths"][path].get("parameters", []) + operation.get("parameters", [])
+    )
+    names = [each["name"] for each in parameters if each["in"] == "query"]
+    body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+    names += resolved(body.get("schema", {})).get("properties", {})
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def supported_operations() -> Iterator[str]:
@@ -94,11 +127,16 @@ def supported_operations() -> Iterator[str]:
         yield f"### {tag['name']}"
         yield tag["description"]
         rows = [
-            (f"`{method.upper()} {path}`", operation["summary"])
+            (f"`{method.upper()} {path}`", operation["summary"], _fields(document, path, operation))
             for path, method, operation in operations(document)
             if tag["name"] in operation.get("tags", [])
         ]
-        yield _table(("Route", "What it does"), rows)
+        if tag["name"] == "Admin":  # no vendor's SDK documents these
+            yield _table(("Route", "What it does", "Takes"), rows)
+        elif tag["name"] in ("Console", "Resources"):  # their paths say what they do
+            yield "\n".join(f"- {row[0]}" for row in rows)
+        else:
+            yield _table(("Route", "What it does"), [row[:2] for row in rows])
 
 
 def page() -> str:
@@ -106,11 +144,12 @@ def page() -> str:
         "# Reference",
         "Generated by `tox -e reference`. Do not edit.",
         "## Commands",
-        "Every command but `conformance` takes these, and works while the server runs.",
+        "Every command but `conformance` takes these, and works while the server runs. "
+        "`--json` prints a JSON object a line.",
         _table(("Option", "Meaning"), _options(click.Context(cli.serve), shared=True)),
         *commands(cli.main, "tollway"),
         "## Config keys",
-        *config_keys(Config),
+        *config_keys(Config, {}),
         "## Operations",
         "Their Azure, Vertex and unversioned paths are `x-aliases` in [openapi.json](../openapi.json).",
         *supported_operations(),

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import cast
 
+from ..gateway import clock
 from ..gateway.billing.money import RateCard
 from ..gateway.errors import BadRequest, ModelNotAllowed, NotFound
 from ..gateway.generation.tools.offers import tool_offers
@@ -112,7 +113,7 @@ def _served(call: Call[None], model: Model) -> ServedModel:
     created = model.created if isinstance(model, TunedModel) else call.deployment.catalog.created
     owner = call.key.team.name if isinstance(model, TunedModel) else config.owned_by
     needs_owner = "OpenAI/" in call.headers.get("user-agent", "")
-    deprecated = config.deprecated_at and config.deprecated_at <= datetime.now(UTC)
+    deprecated = config.deprecated_at and config.deprecated_at.timestamp() <= clock.now()
     served: ServedModel = {
         "id": model.id,
         "object": "model",

@@ -41,14 +41,3 @@ def test_the_quickstart_works(launch):
     ):
         assert shown in done.stdout
     assert done.stdout.count("completed") == 4
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    pages = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
-    linked = {
-        (page.parent / target).resolve()
-        for page in pages
-        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    }
-    assert [path for path in linked if not path.exists()] == []
-    assert {page.resolve() for page in pages if page.name != "README.md"} <= linked

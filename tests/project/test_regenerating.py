@@ -55,16 +55,14 @@ def test_the_walkthrough_ends_in_a_served_operation(launch, upstream, tmp_path):
     assert httpx.post(customer.url + ROOM, json=question).status_code == 401
     assert "input_tokens" in customer.http.post(ROOM, json={"model": "m"}).json()["error"]["message"]
 
-    tree.edit(json.loads(block("Add a field", "json")))
-    tree.write_handler(block("Add a field", "python"))
-    tree.edit(json.loads(block("Add a parameter", "json")))
+    tree.edit(json.loads(block("Add a field or a parameter", "json")))
     tree.edit(json.loads(block("Send a field upstream", "json")))
     assert re.findall("no code reads (.*)", tree.codegen(status=1)) == [
         "ChatCompletionRequest.min_tokens",
         "the parameter cap of measureRoom",
     ]
 
-    tree.write_handler(block("Add a parameter", "python"))
+    tree.write_handler(block("Add a field or a parameter", "python"))
     tree.patch(block("Send a field upstream", "diff"))
     tree.edit(json.loads(block("Deprecate", "json")))
     tree.codegen()
