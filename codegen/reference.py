@@ -117,7 +117,10 @@ def _fields(document: Json, path: str, operation: Json) -> str:
     )
     names = [each["name"] for each in parameters if each["in"] == "query"]
     body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-    names += resolved(body.get("schema", {})).get("properties", {})
+    schemas = [body.get("schema", {})]
+    for schema in map(resolved, schemas):
+        names += schema.get("properties", {})
+        schemas += schema.get("allOf", [])
     return ", ".join(f"`{name}`" for name in names)
 
 

@@ -57,8 +57,9 @@ def test_the_walkthrough_ends_in_a_served_operation(launch, upstream, tmp_path):
 
     tree.edit(json.loads(block("Add a field or a parameter", "json")))
     tree.edit(json.loads(block("Send a field upstream", "json")))
-    assert re.findall("no code reads (.*)", tree.codegen(status=1)) == [
+    assert sorted(re.findall("no code reads (.*)", tree.codegen(status=1))) == [
         "ChatCompletionRequest.min_tokens",
+        "RoomRequest.reserve",
         "the parameter cap of measureRoom",
     ]
 
