@@ -39,7 +39,6 @@ def microseconds(**log):
 
     def every_hook():
         own = Trace(ENTRY.inference_id)
-        own.join({})
         own.note_sent({"upstream": "gpu"})
         own.note_answered()
         monitor.record(ENTRY, own)

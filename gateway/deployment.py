@@ -16,6 +16,7 @@ from .limits.limiter import Limiter
 from .models.catalog import Catalog
 from .models.lookup import ModelLookup
 from .models.tuned import TunedModels
+from .monitoring.destinations import destinations
 from .monitoring.monitor import Monitor
 from .private_files import load_metrics_key
 from .sandbox.sandboxes import Sandboxes, checked_recipe
@@ -77,11 +78,13 @@ class Deployment:
         auth = self.auth if config.auth == self.config.auth else Auth(config.auth)
         recipe = await checked_recipe(config, self.site.private_paths)
         shop, rules = Shop(config), rules_of(config)
+        targets = destinations(config.export)
         await self.catalog.reload(config)
         self.sandboxes.use(recipe)
         self.auth, self.shop = auth, shop
         self.guardrails.adopt(rules)
-        self.config = self.monitor.config = self.models.tuned.config = config
+        self.config = self.models.tuned.config = config
+        self.monitor.reload(config, targets)
         self.ledger.till = Till.of(config, self.public_url)
         self.ledger.credit_wait = config.server.credit_wait_seconds
         self.limiter.memory.resize(config.server.body_memory_mb * 2**20)

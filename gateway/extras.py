@@ -18,6 +18,7 @@ Extra = Literal[
     "postgres",
     "sso",
     "stripe",
+    "telemetry",
     "tokenizers",
     "vertex",
 ]
@@ -33,6 +34,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "postgres": ("numpy", "obstore", "psycopg"),
     "sso": ("cryptography", "jwt"),
     "stripe": ("stripe",),
+    "telemetry": ("opentelemetry.exporter.otlp.proto.http", "opentelemetry.sdk.trace"),
     "tokenizers": ("huggingface_hub", "tokenizers"),
     "vertex": ("google.auth",),
 }

@@ -14,6 +14,14 @@ MAX_VALUE_LENGTH = 64
 _LOOKED_AT = 32  # entries of `metadata`, which may have any number
 _TAG = re.compile(rf"[\w.:/ -]{{1,64}}(=[^,]{{0,{MAX_VALUE_LENGTH}}})?")
 _USER_FIELDS = ("user", "safety_identifier")
+_SESSION_HEADERS = (
+    "x-session-id",
+    "x-litellm-session-id",
+    "langfuse_session_id",
+    "x-claude-code-session-id",
+    "session-id",  # Codex
+    "session_id",
+)
 
 
 def from_headers(headers: Mapping[str, str], user_headers: Iterable[str]) -> Labels:
@@ -62,6 +70,13 @@ def tag_named(tags: str, name: str) -> str | None:
         if tag.partition("=")[0] == name:
             return tag
     return None
+
+
+def session_named(headers: Mapping[str, str], tags: str | None) -> str | None:
+    """By a header, or by `metadata.session_id`, which as a tag reaches a job too."""
+    if header := next(filter(None, map(headers.get, _SESSION_HEADERS)), None):
+        return _user(_decoded(header))
+    return (tag_named(tags or "", "session_id") or "").partition("=")[2] or None
 
 
 def _decoded(header: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
-from types import TracebackType
+from types import Payer, TracebackType
 from typing import Self
 
 from .. import clock
@@ -62,7 +62,7 @@ class Ticket(Notes):
         self.key = key
         self.operation = operation
         self.state = State.OPEN
-        self.trace = Trace(self.id)
+        self.trace = Trace(self.id, Payer(key.team.name, key.name, key.owner))
         self.caller = caller
         self.is_job = is_job
         self.ledger = ledger
@@ -99,7 +99,7 @@ class Ticket(Notes):
         """A ticket for one step, logged as this one's id, a dot and its number. It commits with this one."""
         self._expect("take a child", State.OPEN, State.HELD)
         child = Ticket(self.ledger, self.key, self.operation, self.caller, is_job=self.is_job, parent=self)
-        child.trace.parent = self.trace.parent
+        child.trace.parent = self.trace
         child.note_labels(self.labels)
         child.note_client(self._entry.client_address)
         self._children.append(child)

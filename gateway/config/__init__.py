@@ -22,6 +22,7 @@ from ..errors import SetupError
 from .alerts import MailConfig, WebhookConfig
 from .auth import AuthConfig
 from .defaults import DefaultsConfig
+from .export import ExportConfig
 from .family import FamilyConfig, FamilyOrId
 from .guardrails import GuardrailConfig, GuardrailName
 from .prices import PriceConfig
@@ -240,6 +241,7 @@ class Config(Section):
     trial: TrialConfig = TrialConfig()
     storage: StorageConfig = StorageConfig()
     log: LogConfig = LogConfig()
+    export: ExportConfig = ExportConfig()
     mail: MailConfig | None = None
     webhooks: list[WebhookConfig] = []
     batches: BatchesConfig = BatchesConfig()

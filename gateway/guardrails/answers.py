@@ -7,6 +7,7 @@ from ..conversation import (
     Answer,
     AnswerEnd,
     AnswerStart,
+    Choice,
     Event,
     Json,
     Link,
@@ -35,6 +36,7 @@ class AnswerEditor:
 
     def __init__(self, guard: Guard, written: Answer, *, is_json: bool) -> None:
         self.answer = replace(written)  # as the caller gets it
+        self.checked = [Choice() for _ in written.choices]  # what has passed, still with its placeholders
         self._guard, self._is_json = guard, is_json
         self._open: dict[int, _Part] = {}  # by choice
         self._parts: defaultdict[int, list[OutputPart]] = defaultdict(list)
@@ -62,20 +64,23 @@ class AnswerEditor:
             return await self._open[choice].grow(event)
         if choice in self._open and not (part := self._open.pop(choice)).waits:
             events = await part.end(event.part)
+            self.checked[choice].parts.append(part.checked)
         else:
-            events = events_of(await self._whole(event.part), choice)
+            events = events_of(await self._whole(event.part, choice), choice)
         self._parts[choice].append(events[-1].part)
         return events
 
-    async def _whole(self, written: OutputPart) -> OutputPart:
-        guard = self._guard
+    async def _whole(self, written: OutputPart, choice: int) -> OutputPart:
+        guard, passed = self._guard, self.checked[choice].parts
         if isinstance(written, Media):
-            return replace(written, text=guard.restored(await guard.output(written.text)))
+            passed.append(media := replace(written, text=await guard.output(written.text)))
+            return replace(media, text=guard.restored(media.text))
         if isinstance(written, Text | Reasoning):
             checked = await guard.output(written.text)
+            passed.append(replace(written, text=checked))
             shown = guard.vault.restored(checked, in_json=self._is_json and isinstance(written, Text))
             return await _finished(guard, written, shown, has_changed=checked != written.text)
-        checked_part = await guard.output(written)
+        passed.append(checked_part := await guard.output(written))
         if isinstance(checked_part, ToolCall):
             arguments = guard.vault.restored(checked_part.arguments, in_json=True)
             return replace(checked_part, name=guard.restored(checked_part.name), arguments=arguments)
@@ -86,11 +91,15 @@ class AnswerEditor:
         answer.choices = [
             replace(
                 choice,
-                parts=self._parts[index] if was_streamed else [await self._whole(p) for p in choice.parts],
+                parts=self._parts[index]
+                if was_streamed
+                else [await self._whole(p, index) for p in choice.parts],
                 stop_sequence=guard.restored(choice.stop_sequence),
             )
             for index, choice in enumerate(written.choices)
         ]
+        for passed, choice in zip(self.checked, written.choices, strict=False):
+            passed.finish = choice.finish
         answer.ending = guard.restored(await guard.output([_own_words(each) for each in written.ending]))
 
 
@@ -113,6 +122,13 @@ class _Part:
         self._stages = [stage_for(guard, rule) for rule in guard.output_rules]
         self._held = ""  # what may be the start of a placeholder
         self._given: list[str] = []
+        self._written, self._passed = start, list[str]()
+
+    @property
+    def checked(self) -> StreamedPart:
+        """As the checks left it, before the real values are put back."""
+        part, text = self._written, "".join(self._passed)
+        return replace(part, arguments=text) if isinstance(part, ToolCall) else replace(part, text=text)
 
     async def grow(self, delta: PartDelta) -> list[Event]:
         if self.waits:
@@ -137,6 +153,7 @@ class _Part:
     async def _released(self, text: str, *, is_last: bool) -> str:
         for stage in self._stages:
             text = await stage.feed(text, is_last=is_last)
+        self._passed.append(text)
         if vault := self._guard.vault:
             text = self._held + text
             cut = len(text) if is_last else vault.settled(text)

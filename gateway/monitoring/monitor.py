@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Self
 from .. import logs
 from ..accounts.accounts import OPERATORS
 from ..background import Background
+from ..billing.labels import MAX_VALUE_LENGTH
 from ..billing.money import dollars
 from ..config import Config
+from ..conversation import Choice, Request
 from ..errors import StoreUnavailable, Unavailable
 from ..limits.limiter import Share
 from ..models.catalog import Catalog
@@ -22,6 +24,8 @@ from ..store.database import Store
 from ..store.rows import Entry
 from ..trace import Trace
 from ..upstreams.health import Health
+from .content import Transcript
+from .destinations import Destination, destinations
 from .metrics import MetricsRecorder, overhead
 from .shared_metrics import SharedMetrics, Snapshot
 
@@ -42,13 +46,46 @@ class Monitor:
         self._catalog = catalog
         self._metrics = MetricsRecorder(catalog)
         self._shared = metrics_folder and SharedMetrics(metrics_folder)
-        self._tracer = _tracer()
+        self._destinations = destinations(config.export)
+        self._tracer = _tracer(self._destinations)
+        self._warn_if_unsent()
+
+    def reload(self, config: Config, targets: list[Destination]) -> None:
+        self.config = config
+        if targets != self._destinations:
+            if self._tracer:
+                self._background.start("closing a tracer", asyncio.to_thread(self._tracer.close))
+            self._destinations, self._tracer = targets, _tracer(targets)
+        self._warn_if_unsent()
+
+    def _warn_if_unsent(self) -> None:
+        if self.config.export.content and not self._tracer:
+            log.warning("export.content: no traces are sent; add [export.langfuse], or name a collector")
+
+    def exports(self, team: str) -> bool:
+        """Whether its prompts and answers go into its traces."""
+        named = self.config.export.content
+        return self._tracer is not None and (team in named or "*" in named)
+
+    def note_generation(self, trace: Trace, request: Request, choices: Sequence[Choice]) -> None:
+        """A call to a chat model begins. Both must be as masked; `choices` are read once it is settled."""
+        if not self._tracer:
+            return
+        stored = request.source.get("conversation")
+        if isinstance(stored := stored.get("id") if isinstance(stored, dict) else stored, str):
+            (trace.parent or trace).conversation = stored[:MAX_VALUE_LENGTH]
+        if trace.payer and self.exports(trace.payer.team):
+            trace.content = Transcript(request, choices, self.config.export.max_content_bytes)
 
     def record(self, entry: Entry, trace: Trace) -> None:
         now = time.monotonic()
         self._metrics.add(entry, trace, now)
         if self._tracer:
-            self._tracer.record(entry, trace, now, self.config)
+            try:
+                self._tracer.record(entry, trace, now, self.config)
+            except Exception:  # the ledger is waiting, and has more to do
+                log.exception("a span could not be written", extra=logs.about(entry.inference_id))
+            trace.content = None
         if self.config.log.requests:
             logs.requests.info("request", extra={"fields": _log_fields(entry, trace, now)})
 
@@ -146,25 +183,9 @@ def _log_fields(entry: Entry, trace: Trace, now: float) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _tracer() -> "Tracer | None":
-    """A cluster may set these variables for every program, so an unsupported value does not stop start-up."""
+def _tracer(targets: list[Destination]) -> "Tracer | None":
+    if not targets:
+        return None
+    from .tracing import Tracer
 
-    def setting(*names: str) -> str:
-        return next(filter(None, (os.environ.get(f"OTEL_{name}", "").strip().lower() for name in names)), "")
-
-    has_endpoint = setting("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
-    exporter = setting("TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
-    if exporter == "none" or setting("SDK_DISABLED") == "true":
-        return None
-    protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL") or "http/protobuf"
-    if (exporter, protocol) != ("otlp", "http/protobuf"):
-        log.warning(
-            "no traces are sent: OTEL_* asks for %s by %s; use otlp by http/protobuf", exporter, protocol
-        )
-        return None
-    try:
-        from .tracing import Tracer
-    except ModuleNotFoundError:
-        log.warning("no traces are sent: OTEL_* asks for them, but the extra `telemetry` is not installed")
-        return None
-    return Tracer()
+    return Tracer(targets)

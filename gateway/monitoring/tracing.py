@@ -1,20 +1,25 @@
 """OpenTelemetry spans by the GenAI conventions, written once a request is settled."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
+from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ..billing.money import dollars
+from ..billing.labels import session_named
+from ..billing.money import PICO, dollars
 from ..config import Config
-from ..rates import CACHED_RATES, OUTPUT_RATES, PROMPT_RATES, total
+from ..limits.json_text import json_as_text
+from ..rates import CACHED_RATES, OUTPUT_RATES, PROMPT_RATES, TOKEN_RATES, total
 from ..store.rows import Entry
-from ..trace import Trace
+from ..trace import Content, Trace
+from .content import finish_reason
+from .delivery import CONTENT_SIZE, Backlog, sender
+from .destinations import Destination
 
 # The conventions' names, where they differ from ours.
 _PROVIDERS = {
@@ -22,7 +27,9 @@ _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
     "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
     "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
 }
 _TASKS = {"embedding": "embeddings"}
 _OPERATIONS = {
@@ -32,14 +39,31 @@ _OPERATIONS = {
 }
 
 
-class Tracer:
-    """Exports a span for each request, and a child span for its calls to a model."""
+@dataclass(slots=True)
+class _RequestSpan:
+    """Steps are settled before their request, so its span may start long before it is filled in."""
 
-    def __init__(self) -> None:
+    span: Span
+    # What viewers list a trace by: the first call's last message, and the last call's answer.
+    summary: dict[str, str] = field(default_factory=dict)
+
+    def summarize(self, content: Content) -> None:
+        if content.asked:
+            self.summary.setdefault("input.value", content.asked)
+        if content.answered:
+            self.summary["output.value"] = content.answered
+
+
+class Tracer:
+    """Exports a span for each request. Inside it are one for its calls to a model, and those of its steps."""
+
+    def __init__(self, destinations: Sequence[Destination]) -> None:
         # Not the global provider: libraries would add spans of their own, with what callers wrote.
         resource = Resource.create({"service.name": "tollway"}).merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._backlog = Backlog()
+        for processor in (self._backlog, *map(sender, destinations)):
+            self._provider.add_span_processor(processor)
         self._tracer = self._provider.get_tracer("tollway")
         self._propagator = TraceContextTextMapPropagator()
 
@@ -47,20 +71,18 @@ class Tracer:
         def clock(moment: float) -> int:
             return int(entry.at * 1e9) + int((moment - trace.started) * 1e9)
 
-        parent = self._propagator.extract(trace.parent, Context())
-        request = self._tracer.start_span(
-            entry.operation,
-            parent,
-            SpanKind.SERVER,
-            _request_attributes(entry),
-            start_time=clock(trace.started),
-        )
+        lineage = list(_lineage(trace))
+        for each in reversed(lineage):
+            each.span = each.span or self._start(entry.operation, each, clock(each.started))
+        request: Span = trace.span.span
         if not request.is_recording():
             return
+        caller = _caller_attributes(entry, lineage)
         for model, upstream, at in trace.faults:
             request.add_event("tollway.route_fault", {"model": model, "upstream": upstream}, clock(at))
         if trace.sent is not None:
-            attributes = _model_call_attributes(entry, trace.sent - trace.started, config)
+            attributes = caller | _model_call_attributes(entry, trace.sent - trace.started, config)
+            attributes |= self._content(lineage)
             name = f"{attributes['gen_ai.operation.name']} {entry.model}"
             inside = set_span_in_context(request)
             call = self._tracer.start_span(
@@ -69,12 +91,58 @@ class Tracer:
             if entry.error_code:
                 call.set_status(StatusCode.ERROR)
             call.end(clock(trace.answered or now))
+        request.set_attributes(caller | _request_attributes(entry) | _sized(trace.span.summary))
         if entry.outcome == "failed":
             request.set_status(StatusCode.ERROR)
         request.end(clock(now))
 
+    def _start(self, name: str, trace: Trace, at: int) -> _RequestSpan:
+        if trace.parent:
+            context, kind = set_span_in_context(trace.parent.span.span), SpanKind.INTERNAL
+        else:
+            context, kind = self._propagator.extract(trace.headers, Context()), SpanKind.SERVER
+        return _RequestSpan(self._tracer.start_span(name, context, kind, start_time=at))
+
+    def _content(self, lineage: list[Trace]) -> dict[str, Any]:
+        if not (write := lineage[0].content):
+            return {}
+        if self._backlog.is_full:
+            return {"tollway.content_is_cut": True}
+        content = write()
+        lineage[-1].span.summarize(content)
+        return _sized(content.attributes)
+
     def close(self) -> None:
         self._provider.shutdown()
+
+
+def _lineage(trace: Trace | None) -> Iterator[Trace]:
+    while trace:
+        yield trace
+        trace = trace.parent
+
+
+def _sized(content: dict[str, Any]) -> dict[str, Any]:
+    texts = (text for text in content.values() if isinstance(text, str))
+    size = sum(len(text if text.isascii() else text.encode()) for text in texts)
+    return content | {CONTENT_SIZE: size} if size else content
+
+
+def _caller_attributes(entry: Entry, lineage: list[Trace]) -> dict[str, Any]:
+    """On every span, since a viewer filters spans, and the root may be the caller's own."""
+    team, key, owner = lineage[0].payer or (None, None, None)
+    stored = next(filter(None, (each.conversation for each in lineage)), None)
+    attributes = {
+        "tollway.team": team,
+        "tollway.key_id": entry.key_id,
+        "tollway.key_name": key,
+        "user.id": entry.end_user,
+        "tollway.key_owner": owner,
+        "session.id": session_named(lineage[-1].headers, entry.tags) or stored,
+        "langfuse.trace.tags": entry.tags and entry.tags.split(","),
+        "langfuse.trace.metadata.team": team,
+    }
+    return {name: value for name, value in attributes.items() if value is not None}
 
 
 def _request_attributes(entry: Entry) -> dict[str, Any]:
@@ -114,6 +182,14 @@ def _model_call_attributes(entry: Entry, sent_after: float, config: Config) -> d
         "gen_ai.usage.cache_read.input_tokens": tokens(*CACHED_RATES),
         "gen_ai.usage.cache_creation.input_tokens": tokens("cache_write", "cache_write_1h"),
         "gen_ai.usage.output_tokens": tokens(*OUTPUT_RATES),
+        "gen_ai.usage.cost": entry.cost / PICO,
+        "gen_ai.response.finish_reasons": entry.finish_reason
+        and [finish_reason(each) for each in entry.finish_reason.split(",")],
+        # Or Langfuse would count cached tokens twice, and put its own price on a free call.
+        "langfuse.observation.usage_details": json_as_text(
+            {kind: count for kind, count in usage.items() if count and kind in TOKEN_RATES}
+        ),
+        "langfuse.observation.cost_details": json_as_text({"total": entry.cost / PICO}),
         "tollway.upstream": entry.upstream,
         "error.type": entry.error_code,
     }

@@ -76,6 +76,7 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "sign_up": config.auth.sign_up == "open",
         "sells": bool(config.payments.stripe),
         "short_teams": _short_teams(call, values),
+        "exported_teams": _exported_teams(call, values),
         "viewer": getattr(call, "key", None),
         "person": call.person,
         "operator": sees_all(call),
@@ -87,6 +88,14 @@ async def page(call: Call, template: str, status: int = 200, /, **values: object
         "csrf_token": sessions.csrf_token(call.session) if call.session else "",
     }
     return Content(HTML, await call.share.run(render, template, values), status)
+
+
+def _exported_teams(call: Call, values: dict[str, object]) -> list[str]:
+    """Those of the viewer's teams, and the page's, whose prompts and answers go into traces."""
+    key, shown = getattr(call, "key", None), values.get("team")
+    names = {team.name for team in (shown, key and key.team) if isinstance(team, Team)}
+    names |= set(call.person.teams if call.person else ())
+    return sorted(filter(call.deployment.monitor.exports, names - {accounts.OPERATORS}))
 
 
 def _short_teams(call: Call, values: dict[str, object]) -> list[Team]:

@@ -17,6 +17,7 @@ from ...gateway.errors import SetupError
 from ...gateway.guardrails.rules import Rule
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
+from ...gateway.monitoring.destinations import langfuse
 from ...gateway.shop.settings import Shop
 from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.defaults import Defaults
@@ -98,6 +99,8 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     yield partial(extras.require, needed_extras(config))
     yield partial(Auth, config.auth)
     yield partial(Shop, config)
+    if config.export.langfuse:
+        yield partial(langfuse, config.export.langfuse)
     yield partial(check_sandbox, config)
     yield from (partial(Rule, name, config) for name in config.guardrails)
     if (config.storage.url or "").startswith("s3://"):

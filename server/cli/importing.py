@@ -69,7 +69,7 @@ def _tables(document: dict[str, Any]) -> Iterator[str]:
         for name, table in document[section].items()
     }
     for title, table in (
-        tables | {name: document.get(name) for name in ("routing", "server", "log")}
+        tables | {name: document.get(name) for name in ("routing", "server", "log", "export")}
     ).items():
         if table:
             yield "\n".join([f"[{title}]", *(f"{key} = {_inline(value)}" for key, value in table.items())])

@@ -129,6 +129,8 @@ def needed_extras(config: Config) -> dict[extras.Extra, str]:
             needs.setdefault("media", f"models.{name}: task {model.task!r}")
     if config.payments.stripe:
         needs["stripe"] = "payments.stripe"
+    if config.export.langfuse:
+        needs["telemetry"] = "export.langfuse"
     if config.auth.oidc:
         needs["sso"] = "auth.oidc"
     if config.vector_stores.embedding_model:

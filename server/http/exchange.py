@@ -72,7 +72,7 @@ class Exchange:
         access.check_csrf(call, operation)
         if operation.is_paid:
             async with Ticket(call.deployment.ledger, call.key, operation.id, call.caller) as call.ticket:
-                call.ticket.trace.join(call.headers)
+                call.ticket.trace.headers = call.headers
                 if call.deployment.config.log.client_addresses:
                     call.ticket.note_client(call.address)
                 if operation.dialect == "messages":

@@ -123,6 +123,7 @@ async def _generate(job: RunJob, run: StoredRun, model: Model, prompt: Truncatio
     async with job.charging("createRun") as scope:
         scope.ticket.note_model(run.data["model"], model.id)
         scope.ticket.note_labels(labels_of(run))
+        scope.ticket.trace.conversation = run.parent
         draft, events = (
             Draft(scope.ticket.id, loop),
             generate(scope, model, prompt.request, truncation=prompt),

@@ -118,10 +118,13 @@ class Chat(Task[list[StreamEvent]]):
         ticket, choices = self.scope.ticket, [Choice() for _ in range(self._request.n)]
         answer = Answer(ticket.id, destination.model.id, int(ticket.created_at), choices)
         events = self._read(destination, answer)
-        if self._guard is None:
-            return events
-        self._editor = AnswerEditor(self._guard, answer, is_json=self._request.output_format is not None)
-        return self._edited(events, self._editor)
+        if self._guard:
+            self._editor = AnswerEditor(self._guard, answer, is_json=self._request.output_format is not None)
+            events = self._edited(events, self._editor)
+            if self._guard.output_rules:
+                choices = self._editor.checked
+        self.scope.deployment.monitor.note_generation(ticket.trace, self._request, choices)
+        return events
 
     async def _edited(self, events: Events, editor: AnswerEditor) -> Events:
         async with aclosing(events):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .groups import Deployment, Reader, as_model
+from .langfuse import export_of
 from .report import Report
 from .source import REFERENCE, LeftOut, Settings, environment_of
 
@@ -68,6 +69,7 @@ class Conversion:
         if headers := _user_headers(general):
             self.document["server"] = {"user_headers": headers}
         self.document["log"] = _log(general)
+        self.document["export"] = export_of(source, self._library, self.report)
         self.report.add_untaken(root, general, self._library, self._router)
 
     def _enforces_rates(self) -> bool:
