@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
-from types import Payer, TracebackType
+from types import TracebackType
 from typing import Self
 
 from .. import clock
 from ..caller import Caller
 from ..errors import CallerLeft, RateLimited, Refusal, StoreUnavailable
 from ..store.rows import Entry, Key, Outcome, UsageSource
-from ..trace import Trace
+from ..trace import Payer, Trace
 from .admission import Admission
 from .claim import Claim
 from .holds import Grant, Receipt, shrink

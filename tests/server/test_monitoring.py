@@ -3,19 +3,17 @@ import logging
 import os
 import re
 import sys
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.collector import Collector, attributes, resource_spans, spans
 from support.console import operator_of
 from support.gateway import config_for, eventually, generation
 from support.upstream import Reply, Tokens
@@ -227,34 +225,12 @@ def test_every_worker_counts_for_all_even_after_one_dies(launch, upstream):
 @pytest.fixture
 def collector(monkeypatch):
     """An OTLP receiver, named in the environment. It is the list of the bodies that it was sent."""
-    bodies = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["content-length"])))
-            self.send_response_only(200 if self.path == "/v1/traces" else 404)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+    with closing(Collector()) as bodies:
         for name in [name for name in os.environ if name.startswith("OTEL_")]:
             monkeypatch.delenv(name)
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", bodies.url)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield bodies
-        server.shutdown()
-
-
-def resource_spans(bodies):
-    return [each for body in bodies for each in ExportTraceServiceRequest.FromString(body).resource_spans]
-
-
-def spans(bodies):
-    return [span for each in resource_spans(bodies) for scope in each.scope_spans for span in scope.spans]
-
-
-def attributes(holder):
-    return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
 
 
 def test_a_request_joins_the_callers_trace(collector, serve, upstream):
@@ -280,7 +256,7 @@ def test_a_request_joins_the_callers_trace(collector, serve, upstream):
     )
     facts = attributes(call)
     assert facts.pop("gen_ai.response.time_to_first_chunk") >= 0
-    assert facts == {
+    assert {name: value for name, value in facts.items() if name.startswith("gen_ai.")} == {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai-compatible",
         "gen_ai.request.model": "m",
@@ -291,8 +267,10 @@ def test_a_request_joins_the_callers_trace(collector, serve, upstream):
         "gen_ai.usage.cache_read.input_tokens": 10,
         "gen_ai.usage.cache_creation.input_tokens": 0,
         "gen_ai.usage.output_tokens": 5,
-        "tollway.upstream": "scripted",
+        "gen_ai.usage.cost": 0.00005,
+        "gen_ai.response.finish_reasons": ["stop"],
     }
+    assert facts["tollway.upstream"] == "scripted"
     assert attributes(resource_spans(collector)[0].resource)["service.name"] == "tollway"
     assert not any(secret.encode() in b"".join(collector) for secret in (PRIVATE, customer.key))
 
