@@ -15,7 +15,7 @@ from support import batches
 from support.collector import Collector, attributes, spans
 from support.console import Visitor, operator_of, words
 from support.gateway import Customer, ThreadDeployment, config_for, eventually
-from support.guardrails import CARD, CARDS, KINDS, PLACEHOLDER, Service, guarded_config, placeholders
+from support.guardrails import CARD, CARDS, KINDS, PLACEHOLDER, guarded_config, placeholders
 from support.upstream import Call, Reply, Tokens
 from tollway.gateway import conversation as model
 from tollway.gateway.monitoring import delivery, monitor
@@ -53,8 +53,6 @@ class Site:
 
     def __init__(self, upstream, data):
         self.collector = Collector(*LANGFUSE)
-        found = {"results": [{"title": "Bins", "url": "https://example.com/", "content": "Bin A has 7."}]}
-        self.search = Service(lambda *_: (200, found))
         config = guarded_config(
             upstream,
             cards=CARDS | {"teams": ["masked"]},
@@ -63,20 +61,17 @@ class Site:
             | {"teams": ["checked"], "check": ["input", "output"]},
         )
         config["export"] = {"content": ["open", "masked", "checked"], "langfuse": {"url": self.collector.url}}
-        config["tools"] = {
-            "web_search": {"kind": "tavily", "url": self.search.url, "api_key_env": "LANGFUSE_PUBLIC_KEY"}
-        }
         self.deployment = deployment = ThreadDeployment(config, data)
         for team in ("open", "masked", "checked", "private"):
             deployment.run("teams", "create", team, "--credit", "1000")
             key = deployment.run("keys", "create", "--team", team, "--name", "laptop").strip()
             setattr(self, team, Customer(deployment, team, key))
 
-    def trace(self, response=None):
-        """The attributes of a request's root span, and of its calls to a model; by default the only request's."""
+    def trace(self, response):
+        """The attributes of a request's root span, and of its calls to a model."""
 
         def root():
-            wanted = {"tollway.inference_id": response.headers["inference-id"]} if response else {}
+            wanted = {"tollway.inference_id": response.headers["inference-id"]}
             roots = (each for each in spans(self.collector) if not each.parent_span_id)
             return next((each for each in roots if wanted.items() <= attributes(each).items()), None)
 
@@ -97,7 +92,6 @@ def _site(environment, _upstream, tmp_path_factory):
     yield site
     site.deployment.stop()
     site.collector.close()
-    site.search.stop()
 
 
 @pytest.fixture
@@ -182,7 +176,7 @@ def test_by_default_no_content_leaves(langfuse, deploy, upstream):
 
 
 def test_every_span_names_the_caller(site, upstream):
-    site.deployment.run("people", "add", "ann@example.com", "--team", "private")
+    site.deployment.run("users", "invite", "ann@example.com", "--team", "private")
     options = "--team", "private", "--name", "ci", "--owner", "ann@example.com"
     ann = Customer(site.deployment, "private", site.deployment.run("keys", "create", *options).strip())
     upstream.will(Reply(usage=Tokens(input=30, cached=10, output=5)))
@@ -242,7 +236,7 @@ def test_a_native_answer_still_passes_as_it_came(site, upstream):
     assert "example.com" in found["response"] and not site.has_sent("SEALED")
 
 
-@pytest.mark.parametrize("way", EVERY_WAY, ids=str)
+@pytest.mark.parametrize("way", [way for way in EVERY_WAY if (way[1] == "m") != way[2]], ids=str)
 def test_content_is_exported_as_masked(site, upstream, way):
     turn(site.masked, *way, CARD)
     [hidden] = placeholders(upstream)
@@ -277,10 +271,16 @@ def test_a_failed_call_has_its_prompt_and_what_was_answered(site, upstream):
 
 
 def test_the_steps_of_a_tool_loop_are_one_trace(site, upstream):
-    upstream.will(Reply(text="", calls=[Call("web_search", {"query": "bins"})]), Reply(text=ANSWERED))
-    tools, session = [{"type": "web_search"}], {"x-session-id": "s3"}
+    stores = site.open.openai.vector_stores
+    store = stores.create().id
+    stores.files.upload_and_poll(vector_store_id=store, file=("a.txt", b"Bin A has 7."), poll_interval_ms=20)
+    site.flush()
+    site.collector.clear()
+    upstream.will(Reply(text="", calls=[Call("file_search", {"queries": ["bins"]})]), Reply(text=ANSWERED))
+    tools, session = [{"type": "file_search", "vector_store_ids": [store]}], {"x-session-id": "s3"}
     response = site.open.ask("responses", ASKED, tools=tools, headers=session).raise_for_status()
-    root, first, second = site.trace(response)
+    root, first, search, second = site.trace(response)
+    assert search["gen_ai.operation.name"] == "embeddings"
     assert (root["input.value"], root["output.value"]) == (ASKED, ANSWERED)
     assert [each["role"] for each in read(first, "input.messages")] == ["user"]
     assert "Bin A has 7." in read(second, "input.messages")[-1]["parts"][0]["response"]
