@@ -19,4 +19,4 @@ class ExportConfig(Section):
     content: list[str] = []  # the teams whose prompts and answers go into their traces; "*" is every team
     # the most that is kept of one call to a model
     max_content_bytes: Annotated[int, Field(ge=2**13, le=2**20, strict=True)] = 2**18
-    langfuse: LangfuseConfig | None = None
+    langfuse: LangfuseConfig | None = None  # a project there, to send traces to

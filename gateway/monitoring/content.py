@@ -103,7 +103,7 @@ class _Writer:
             definition["description"] = self._text(tool.description)
         # A schema that is cut is none, and a viewer would drop all the tools for it.
         schema = self._value(json_as_text(tool.parameters)) if tool.parameters else None
-        return definition | ({"parameters": schema} if isinstance(schema, orjson.Fragment) else {})  # type: ignore[operator]
+        return definition | ({"parameters": schema} if isinstance(schema, orjson.Fragment) else {})
 
     def _part(self, part: Part) -> Json:
         match part:
