@@ -276,7 +276,7 @@ def test_the_steps_of_a_tool_loop_are_one_trace(site, upstream):
     stores.files.upload_and_poll(vector_store_id=store, file=("a.txt", b"Bin A has 7."), poll_interval_ms=20)
     site.flush()
     site.collector.clear()
-    upstream.will(Reply(text="", calls=[Call("file_search", {"queries": ["bins"]})]), Reply(text=ANSWERED))
+    upstream.will(Reply(text="", calls=[Call("file_search", {"query": "bins"})]), Reply(text=ANSWERED))
     tools, session = [{"type": "file_search", "vector_store_ids": [store]}], {"x-session-id": "s3"}
     response = site.open.ask("responses", ASKED, tools=tools, headers=session).raise_for_status()
     root, first, search, second = site.trace(response)
