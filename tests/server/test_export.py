@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import tomli_w
 from click.testing import CliRunner
 
 from support import batches
@@ -276,7 +277,10 @@ def test_the_steps_of_a_tool_loop_are_one_trace(site, upstream):
     stores.files.upload_and_poll(vector_store_id=store, file=("a.txt", b"Bin A has 7."), poll_interval_ms=20)
     site.flush()
     site.collector.clear()
-    upstream.will(Reply(text="", calls=[Call("file_search", {"query": "bins"})]), Reply(text=ANSWERED))
+    embedding = Reply()
+    upstream.will(
+        Reply(text="", calls=[Call("file_search", {"query": "bins"})]), embedding, Reply(text=ANSWERED)
+    )
     tools, session = [{"type": "file_search", "vector_store_ids": [store]}], {"x-session-id": "s3"}
     response = site.open.ask("responses", ASKED, tools=tools, headers=session).raise_for_status()
     root, first, search, second = site.trace(response)
@@ -398,6 +402,20 @@ def test_langfuse_and_a_collector_each_get_only_their_own_key(langfuse, deploy, 
     assert attributes(spans(other)[0])["gen_ai.provider.name"] == "mistral_ai"
     assert (other.headers[0]["x-api-key"], other.headers[0]["authorization"]) == ("others-key", None)
     assert "others-key" not in str(langfuse.headers[0])
+
+
+def test_a_reload_starts_the_export_and_ends_it(langfuse, launch, upstream):
+    server = launch(config := config_for(upstream))
+    customer = server.customer()
+    visitor = Visitor(server, customer.key)
+    for teams, asked in (([customer.team], ASKED), ([], RULES)):
+        export = {"content": teams, "langfuse": {"url": langfuse.url}}
+        server.config_file.write_text(tomli_w.dumps(config | {"export": export}))
+        eventually(lambda teams=teams: ("are copied" in visitor.get("/console").text) == bool(teams))
+        customer.ask("chat", asked)
+    server.stop()
+    sent = b"".join(langfuse)
+    assert len(spans(langfuse)) == 4 and ASKED.encode() in sent and RULES.encode() not in sent
 
 
 def test_the_console_tells_the_teams_that_are_exported(site):
