@@ -22,7 +22,8 @@ def export_of(source: dict[str, Any], library: Settings, report: Report) -> dict
     host = next(filter(None, (library.environment.get(name, "").strip() for name in variables)), None)
     url = usual if not host else host if re.match("https?://", host) else f"https://{host}"
     notes = [f"traces go to {usual}, since LANGFUSE_HOST is not set"] if not host else []
-    export: dict[str, Any] = {"langfuse": {"url": url}}
+    keys = {"public_key_env": "LANGFUSE_PUBLIC_KEY", "secret_key_env": "LANGFUSE_SECRET_KEY"}
+    export: dict[str, Any] = {"langfuse": {"url": url, **keys}}
     library.take("turn_off_message_logging")
     if reason := _withheld(source, set()) or (
         not (found["callbacks"] or found["success_callback"]) and "only failures were logged"
