@@ -262,7 +262,7 @@ class Request:
     cache: CacheMark | None = None  # for the prompt as a whole
     raw: RawPrompts | None = None  # in place of `messages`
     source: Json = field(default_factory=dict)  # the caller's whole body
-    original: Original | None = None  # None if no provider has its dialect
+    original: Original | None = None  # None if the gateway wrote it
     hosted_tools: list[HostedTool] = field(default_factory=list)
     max_tool_calls: int | None = None  # of all the tools that the gateway runs
     access: Access = Access()
@@ -294,6 +294,14 @@ def media_in(request: Request) -> Iterator[Media]:
                 for inner in part.content:
                     if isinstance(inner, Media):
                         yield inner
+
+
+def cache_marks(request: Request) -> Iterator[CacheMark]:
+    items: list[Part | Tool | Request] = [*request.tools, request]
+    for message in request.messages:
+        for part in message.parts:
+            items += [part, *part.content] if isinstance(part, ToolResult) else [part]
+    return (item.cache for item in items if not isinstance(item, Reasoning | Opaque) and item.cache)
 
 
 @dataclass(slots=True)

@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 
 import orjson
 
-from ..conversation import CacheMark, Effort, Json, Media, Phase, Text, Thinking
+from ..conversation import CacheMark, Effort, Json, Media, Phase, Request, Text, Thinking
 from ..errors import BadRequest, Unsupported
 from ..limits.json_text import loads
+from .fields import name_changed
 
 PHASES: dict[str | None, Phase] = {phase: phase for phase in get_args(Phase)}
 CUSTOM_OPENING, CUSTOM_CLOSING = (
@@ -102,6 +103,27 @@ def effort_for(thinking: Thinking, offered: Sequence[str]) -> str:
     asked = thinking.effort or next((effort for effort in _BUDGETS if budget <= _BUDGETS[effort]), "max")
     levels = [effort for effort in _EFFORTS if effort in offered and (effort != "none" or asked == "none")]
     return min(levels, key=lambda effort: abs(_EFFORTS.index(effort) - _EFFORTS.index(asked)))
+
+
+def sent_effort(request: Request, offered: Sequence[str]) -> str:
+    """The same for a request's thinking, which is named if that changes it."""
+    assert request.thinking
+    effort = effort_for(request.thinking, offered)
+    if request.thinking.effort not in (None, effort):
+        name_changed(request, "thinking" if request.thinking.effort == "none" else "effort")
+    if request.thinking.budget:
+        name_changed(request, "budget")
+    return effort
+
+
+def sent_budget(request: Request, budget: int) -> int:
+    """The thinking tokens that a model is given, which are named if the request asked for others."""
+    assert request.thinking
+    if request.thinking.budget not in (None, budget):
+        name_changed(request, "budget")
+    if request.thinking.effort and (request.thinking.budget or request.thinking.effort == "none"):
+        name_changed(request, "effort" if request.thinking.budget else "thinking")
+    return budget
 
 
 def budget_for(thinking: Thinking) -> int:

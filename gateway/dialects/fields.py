@@ -1,7 +1,10 @@
-"""Tables of the fields that a codec reads, and finding those of a body that are not in its table."""
+"""Tables of the fields that a codec reads, and naming those of a body that a translation loses."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Any, cast
+
+from ..conversation import Request
 
 # Each field that is read, with the table of the objects in it. Under None, all is read or is the user's own.
 Table = dict[str, "Table | None"]
@@ -62,3 +65,33 @@ def _less(value: Any, paths: set[Path]) -> Any:
     for name in kept.keys() & {path[0] for path in paths if len(path) > 1}:
         kept[name] = _less(kept[name], {path[1:] for path in paths if path[0] == name})
     return kept
+
+
+# Where the dialects have a setting of the conversation model.
+_SETTINGS = {
+    "thinking": "reasoning_effort reasoning.effort thinking output_config.effort "
+    "generationConfig.thinkingConfig",
+    "effort": "reasoning_effort reasoning.effort output_config.effort "
+    "generationConfig.thinkingConfig.thinkingLevel",
+    "budget": "thinking.budget_tokens thinking.token_budget generationConfig.thinkingConfig.thinkingBudget",
+    "parallel_tool_calls": "parallel_tool_calls tool_choice.disable_parallel_tool_use",
+    "format_name": "response_format.json_schema.name text.format.name",
+    "format_description": "response_format.json_schema.description text.format.description",
+    "top_p": "top_p p generationConfig.topP",
+    "top_k": "top_k k generationConfig.topK",
+}
+
+
+def name_changed(request: Request, *settings: str) -> None:
+    """Names, as the caller spelled them, settings that a translation leaves out or gives another value."""
+    if not request.is_native:  # a native codec compares what it sends with what was written
+        paths = (path for setting in settings for path in _SETTINGS[setting].split())
+        request.notes.drop(*(path for path in paths if _is_set(request.source, path)))
+
+
+def _is_set(holder: Any, path: str) -> bool:
+    for name in path.split("."):
+        if not isinstance(holder, dict):
+            return False
+        holder = holder.get(name, holder.get(re.sub("(?=[A-Z])", "_", name).lower()))
+    return holder is not None

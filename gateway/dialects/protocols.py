@@ -5,7 +5,9 @@ from .chat import caller_request as chat
 from .chat.native import NativeChat
 from .chat.upstream import ChatUpstream
 from .codec import UpstreamCodec
+from .cohere import caller_request as cohere
 from .cohere.upstream import CohereUpstream
+from .completions import caller_request as completions
 from .fields import Table
 from .gemini import caller_request as gemini
 from .gemini.native import NativeGemini
@@ -39,4 +41,6 @@ FIELDS: dict[str, Table] = {
     "messages": messages.FIELDS,
     "responses": responses.FIELDS,
     "gemini": gemini.FIELDS,
+    "cohere": cohere.FIELDS,
+    "completions": completions.FIELDS,
 }

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
+from itertools import pairwise
 from operator import attrgetter
 
 from ..conversation import (
@@ -20,6 +21,7 @@ from ..conversation import (
     ToolResult,
 )
 from ..dialects.content import is_client_default
+from ..dialects.fields import name_changed
 from ..errors import BadRequest, Unsupported
 from ..trace import FieldNotes
 from .provider_features import without_opaque_parts
@@ -118,14 +120,20 @@ def _is_taken_as_written(request: Request, parts: list[Part], profile: Profile) 
             return False
         if profile.protocol == "messages" and len(set(ids)) < len(ids):
             return False
-    return profile.protocol == "responses" or _are_results_in_place(request.messages)
+    return profile.protocol == "responses" or _are_results_in_place(
+        request.messages, joins_turns=profile.protocol != "chat"
+    )
 
 
-def _are_results_in_place(messages: list[Message]) -> bool:
+def _are_results_in_place(messages: list[Message], *, joins_turns: bool) -> bool:
+    """A provider that `joins_turns` reads neighbours of one role as one."""
     awaited: set[str] = set()
-    for message in messages:
+    for earlier, message in pairwise([None, *messages]):
+        assert message
         if message.role != "tool":
-            awaited = {part.id for part in message.parts if isinstance(part, ToolCall)}
+            if not (joins_turns and earlier and earlier.role == message.role):
+                awaited = set()
+            awaited.update(part.id for part in message.parts if isinstance(part, ToolCall))
         elif any(part.call_id not in awaited for part in message.parts if isinstance(part, ToolResult)):
             return False
     return True
@@ -141,7 +149,9 @@ def _drop_unsupported_settings(request: Request, profile: Profile, supports: Col
         if not request.is_internal:
             request.notes.drop(*(name for name in request.sampling if name not in taken))
         request.sampling = {name: value for name, value in request.sampling.items() if name in taken}
-    if supports is not None and "reasoning" not in supports:
+    if request.thinking and supports is not None and "reasoning" not in supports:
+        if request.thinking.effort != "none":
+            name_changed(request, "thinking")
         request.thinking = None  # coding agents always ask for it, whatever the model
 
 

@@ -8,6 +8,7 @@ from ..conversation import Media, Request
 from ..dialects.codec import ModelAbilities, Target, UpstreamCodec
 from ..dialects.completions.upstream import CompletionsUpstream
 from ..dialects.content import is_client_default
+from ..dialects.fields import name_changed
 from ..dialects.gemini import upstream_settings as gemini_settings
 from ..dialects.messages import upstream_settings as messages_settings
 from ..dialects.native import own_turns
@@ -51,6 +52,7 @@ class Binding:
         profile, thinking = self.profile, request.thinking
         request.protocol = profile.protocol
         if thinking and thinking.effort_only and family.name == "claude" and not self.target.abilities:
+            name_changed(request, "effort")
             request.thinking = None  # over chat, an effort would turn its thinking on
         if self.abilities:
             settings.fit_to_model(request, self.abilities, profile)
@@ -60,6 +62,8 @@ class Binding:
             (thinking and thinking.on_mismatch) or not (request.is_native and own_turns(request.messages))
         ):
             settings.fit_bound_thinking(request, self.abilities)
+        elif thinking and thinking.on_mismatch:
+            request.notes.drop("thinking.block_binding")
         if profile.own_models and request.output_format and request.output_format.schema is None:
             settings.name_json(request)
 

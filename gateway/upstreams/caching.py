@@ -4,7 +4,6 @@ Like the steps of `adapt`, these set fields of its shallow copy, and replace wha
 """
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import TypeVar
@@ -21,6 +20,7 @@ from ..conversation import (
     Text,
     Tool,
     ToolResult,
+    cache_marks,
 )
 from ..errors import Unsupported
 
@@ -30,13 +30,14 @@ _MARK = CacheMark()
 OPTIONS = "prompt_cache_options"
 _USUAL_LIFETIME = "30m"  # a longer one has a dearer write, which the price list lacks
 _BREAKPOINT = b'"prompt_cache_breakpoint":'  # within a string its quotes would be escaped
+_SENT_MARKS = (b'"cache_control":', b'"cachePoint":')
 
 Marked = TypeVar("Marked", bound=Part | Tool)
 
 
 def place_marks(request: Request, *, automatic: bool) -> None:
     """A caller's own marks are kept, as far as the limit allows, and nothing is added to them."""
-    count = sum(1 for _ in _marks(request))
+    count = sum(1 for _ in cache_marks(request))
     if count > MOST_MARKS:
         _drop_marks(request, count - MOST_MARKS)
     elif automatic and not (count or request.marks_cache or request.is_internal):
@@ -70,19 +71,19 @@ def options(request: Request, *, has_breakpoints: bool, has_marks: bool) -> Json
     return {OPTIONS: sent} if (has_breakpoints or request.is_native) and sent else {}
 
 
-def note_lost_breakpoints(request: Request, payload: bytes) -> None:
-    """Even a model that has them takes none on a tool, nor, over Responses, on its own past answer."""
-    asked = sum(mark.is_breakpoint for mark in _marks(request))
-    if asked and payload.count(_BREAKPOINT) < asked:
+def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool) -> None:
+    """Names the caller's marks if any is not sent, in its own form or, where a model `has_marks`, in that.
+
+    Even a model with breakpoints takes none on a tool, nor, over Responses, on its own past answer.
+    """
+    asked = list(cache_marks(request))
+    breakpoints = sum(mark.is_breakpoint for mark in asked)
+    if breakpoints and not has_marks and payload.count(_BREAKPOINT) < breakpoints:
         request.notes.drop("prompt_cache_breakpoint")
-
-
-def _marks(request: Request) -> Iterator[CacheMark]:
-    items: list[Part | Tool | Request] = [*request.tools, request]
-    for message in request.messages:
-        for part in message.parts:
-            items += [part, *part.content] if isinstance(part, ToolResult) else [part]
-    return (item.cache for item in items if not isinstance(item, Reasoning | Opaque) and item.cache)
+    is_marked = any(mark is not _MARK and not mark.is_breakpoint for mark in asked)
+    is_named = any(name.endswith("cache_control") for name in request.notes.dropped)
+    if is_marked and not (is_named or any(mark in payload for mark in _SENT_MARKS)):
+        request.notes.drop("cache_control")
 
 
 def _drop_marks(request: Request, excess: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ..conversation import HostedTool, Json, Message, Opaque, Request
-from ..dialects.fields import pruned, unread
+from ..dialects.fields import pruned
 from ..dialects.protocols import FIELDS
 from ..errors import Unsupported
 from ..field_names import is_known
@@ -19,6 +19,13 @@ def needs_provider(request: Request) -> bool:
         bool(request.original and request.original.refusal)
         or any(not tool.is_optional for tool in request.hosted_tools)
         or any(isinstance(part, Opaque) and not part.is_optional for part in parts)
+    )
+
+
+def may_shorten_prompt(request: Request, payload: bytes) -> bool:
+    """Whether the model may see far less than was sent: after a compaction or an edit, or of hidden tools."""
+    return request.is_native and (
+        needs_provider(request) or b'"defer_loading":true' in payload or b'"truncation":"auto"' in payload
     )
 
 
@@ -66,13 +73,6 @@ def without_opaque_parts(request: Request) -> list[Message]:
                 replace(message, parts=[part for part in message.parts if not isinstance(part, Opaque)])
             )
     return messages
-
-
-def name_unread(request: Request) -> None:
-    """For a request that is translated: names each field that its codec has no place for."""
-    if request.original:
-        names = unread(request.source, FIELDS[request.original.dialect])
-        request.notes.drop(*(name for name in names if name not in request.notes.passed))
 
 
 def without_unknown(body: Json, request: Request) -> Json:

@@ -39,6 +39,7 @@ from .controls import add_controls
 from .defaults import Defaults, with_defaults
 from .families.registry import configured_family
 from .health import Health
+from .losses import name_losses
 from .providers.profiles import CountCall
 from .repairs import Repair, repairs_for
 from .reply import Reply
@@ -198,8 +199,6 @@ class Route:
                 request.betas += (service_tiers.FAST_BETA,)
         if request.is_native:
             body = provider_features.without_unknown(body, request)
-        else:
-            provider_features.name_unread(request)
         self._defaults.add_extra(body, request)
         has_betas = request.betas and profile.protocol == "messages"  # Converse has them in its body
         headers = {"anthropic-beta": ",".join(request.betas)} if has_betas else None
@@ -207,8 +206,9 @@ class Route:
             payload = orjson.dumps(body)
         except orjson.JSONEncodeError as error:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
-        if not self._caches_on_request:
-            caching.note_lost_breakpoints(request, payload)
+        name_losses(request, media, profile, payload)
+        if not (request.is_native and self._caches_on_request):
+            caching.note_lost_marks(request, payload, has_marks=self._caches_on_request)
         return Prompt(request, body, payload, tool_names, media, binding, headers, tier, applied)
 
     def runs_tool(self, request: Request, tool: HostedTool) -> bool:

@@ -9,7 +9,8 @@ from typing import cast
 
 from ..conversation import Effort, Message, Reasoning, Request, Text, Thinking
 from ..dialects.codec import ModelAbilities
-from ..dialects.content import effort_for, is_client_default
+from ..dialects.content import effort_for, is_client_default, sent_effort
+from ..dialects.fields import name_changed
 from ..errors import Unsupported
 from .providers.anthropic import FEATURE_BETAS
 from .providers.profiles import Profile
@@ -41,10 +42,10 @@ def fit_to_model(request: Request, abilities: ModelAbilities, profile: Profile) 
         )
     if request.thinking and profile.protocol in ("chat", "responses"):
         if not abilities.efforts:
-            request.notes.drop("reasoning_effort" if "reasoning_effort" in request.source else "reasoning")
+            name_changed(request, "thinking")
             request.thinking = None
         elif request.thinking.effort:
-            effort = cast(Effort, effort_for(request.thinking, abilities.efforts))
+            effort = cast(Effort, sent_effort(request, abilities.efforts))
             request.thinking = replace(request.thinking, effort=effort)
     if request.sampling or request.stop or request.logprobs is not None:
         _leave_out(request, abilities)

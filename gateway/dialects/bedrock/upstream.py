@@ -3,7 +3,7 @@
 from dataclasses import replace
 from urllib.parse import quote
 
-from ...conversation import Fragment, Json, Request
+from ...conversation import Fragment, Json, Request, cache_marks
 from ..codec import Target, UpstreamCodec
 from ..content import set_fields
 from ..messages.upstream import MessagesUpstream
@@ -47,6 +47,8 @@ class BedrockUpstream(UpstreamCodec):
                 request.notes.drop("tools.strict")
 
         body = PromptWriter(features).write(source)
+        if not features.cache_ttl and any(mark.ttl == "1h" for mark in cache_marks(request)):
+            request.notes.drop("cache_control.ttl")
         if is_claude:
             common, own = write_claude_settings(source)
             refused = [each for each in request.betas if each.startswith(features.refused_betas)]

@@ -6,7 +6,8 @@ import orjson
 
 from ...conversation import Json, Request
 from ...errors import Unsupported
-from ..content import effort_for, is_client_default
+from ..content import is_client_default, sent_effort
+from ..fields import name_changed
 from .models import Features
 
 # From the names in Messages.
@@ -36,9 +37,13 @@ def write_other_settings(request: Request, features: Features) -> tuple[Json, Js
     given = {name: value for name, value in request.sampling.items() if not is_client_default(name, value)}
     given |= {"max_tokens": request.max_tokens, "stop_sequences": request.stop or None}
     common = {_COMMON[name]: given[name] for name in _COMMON if given.get(name) is not None}
+    request.notes.drop(*(name for name in request.sampling if name not in given))
+    if request.tools and request.parallel_tool_calls is False:
+        name_changed(request, "parallel_tool_calls")
     if not (request.thinking and features.effort_field):
+        name_changed(request, *["thinking"] * bool(request.thinking))
         return common, {}
-    own: Any = effort_for(request.thinking, features.efforts)
+    own: Any = sent_effort(request, features.efforts)
     for name in reversed(features.effort_field):
         own = {name: own}
     return common, own

@@ -26,9 +26,7 @@ from ..fields import table
 from ..messages.blocks import BLOCK_FIELDS, as_messages, read_blocks
 from .caller_tools import cache_mark, hosted_tools, is_openais, read_tools
 
-_MESSAGES_BLOCKS = frozenset(
-    {"tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking"}
-)
+_OWN_PARTS = frozenset({"text", "refusal", "image_url", "audio_url", "input_audio", "file"})
 _FOR_OPENAI = {
     "audio": "this model answers only with text",
     "moderation": "this model's server does not moderate a completion",
@@ -118,7 +116,7 @@ def _messages(messages: list[Any], original: Original) -> list[Message]:
     function_call_id = "call_0"
     for index, message in enumerate(messages):
         content, role, param = message.get("content"), message["role"], f"messages[{index}]"
-        if isinstance(content, list) and any(part["type"] in _MESSAGES_BLOCKS for part in content):
+        if isinstance(content, list) and any(part["type"] not in _OWN_PARTS for part in content):
             borrowed = Original("messages")
             read += as_messages(role, read_blocks(content, role, f"{param}.content", borrowed))
             if borrowed.refusal:

@@ -39,6 +39,8 @@ class NativeChat(NativeCodec, ChatUpstream):
     def write(self, request: Request) -> Json:
         quirks, abilities = self.target.quirks, self.target.abilities
         messages = [each if _is_openais(each) else replace(each) for each in request.messages]
+        if any(each.wire is None for each in messages):
+            self.name_lost(FIELDS, "messages")
         written = as_written(messages, partial(write_message, quirks=quirks))
         body = {**request.source, "model": self.target.model, "messages": list(map(self._message, written))}
         # The operator's account would keep the completion. `metadata` is for that, and for the gateway's log.
@@ -52,10 +54,12 @@ class NativeChat(NativeCodec, ChatUpstream):
         if effort != body.get("reasoning_effort"):
             self.leave_out(body, "reasoning_effort")
             body |= {"reasoning_effort": effort} if effort else {}
-        if (form := request.output_format) and not (form.name and form.schema is not None):
+        if (form := request.output_format) and not form.name:
             body["response_format"] = write_format(form)
         self._write_tools(body)
         options = body.pop("stream_options", None) or {}
+        if not request.stream:
+            self.name_lost(FIELDS, "stream_options")
         if request.stream:
             body |= {"stream": True, "stream_options": options | {"include_usage": True}}
         elif body.get("stream"):
@@ -75,6 +79,8 @@ class NativeChat(NativeCodec, ChatUpstream):
     def _write_tools(self, body: Json) -> None:
         request, added = self.request, self.added_tools()
         if added is None or (added and body.get("functions")) or not request.tools:
+            if not request.tools:
+                self.leave_out(body, *_TOOL_FIELDS)  # OpenAI refuses the others without tools
             for name in _TOOL_FIELDS:
                 body.pop(name, None)
             body |= write_tools(request, self.target.quirks) if request.tools else {}

@@ -39,7 +39,7 @@ class ChatUpstream(UpstreamCodec):
         if request.output_format:
             body["response_format"] = write_format(request.output_format)
         if request.thinking:
-            body |= write_thinking(request.thinking, quirks)
+            body |= write_thinking(request, request.thinking, quirks)
         if request.stream:
             running = {"continuous_usage_stats": True} if quirks.running_usage == "usage" else {}
             body["stream"] = True

@@ -23,7 +23,7 @@ from ...conversation import (
 )
 from ...errors import Unsupported
 from ..codec import Quirks
-from ..content import arguments_object, cache_breakpoint, effort_for, media_url
+from ..content import arguments_object, cache_breakpoint, media_url, sent_effort
 from .opaque_fields import restore_fields
 
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
@@ -211,11 +211,13 @@ def write_format(form: OutputFormat) -> Json:
     return {"type": "json_schema", "json_schema": schema}
 
 
-def write_thinking(thinking: Thinking, quirks: Quirks) -> Json:
+def write_thinking(request: Request, thinking: Thinking, quirks: Quirks) -> Json:
     if quirks.thinking_switch == "reasoning_effort":
-        return {"reasoning_effort": effort_for(thinking, quirks.efforts)}
+        return {"reasoning_effort": sent_effort(request, quirks.efforts)}
     on = thinking.effort != "none"
-    effort = effort_for(thinking, quirks.efforts) if on and (thinking.effort or thinking.budget) else None
+    if quirks.thinking_switch == "reasoning" and on and thinking.budget and not thinking.effort:
+        return {"reasoning": {"max_tokens": thinking.budget}}
+    effort = sent_effort(request, quirks.efforts) if on and (thinking.effort or thinking.budget) else None
     if quirks.thinking_switch == "template":
         # Qwen's and GLM's templates read `enable_thinking`; DeepSeek's and Kimi's read `thinking`.
         # vLLM and SGLang take the effort at the top level, and older llama.cpp only among these arguments.
@@ -223,6 +225,4 @@ def write_thinking(thinking: Thinking, quirks: Quirks) -> Json:
         return _without_nulls(chat_template_kwargs=arguments, reasoning_effort=effort)
     if quirks.thinking_switch == "thinking":
         return _without_nulls(thinking={"type": "enabled" if on else "disabled"}, reasoning_effort=effort)
-    if on and thinking.budget and not thinking.effort:
-        return {"reasoning": {"max_tokens": thinking.budget}}
     return {"reasoning": {"effort": effort} if effort else {"enabled": on}}

@@ -6,6 +6,7 @@ from ....generated import models as wire
 from ...conversation import (
     Json,
     Message,
+    Original,
     OutputFormat,
     Part,
     Reasoning,
@@ -21,10 +22,25 @@ from ...errors import BadRequest, Unsupported
 from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import media_from_url, set_fields
+from ..fields import table
 
 _DOCUMENTS_HEADING = "Draw on these documents where they are relevant:"
 _ROLE_FOR_FIELD = {"tool_calls": "assistant", "tool_plan": "assistant", "tool_call_id": "tool"}
 _ROLE_FOR_CONTENT = {"image_url": "user", "thinking": "assistant", "document": "tool"}
+
+FIELDS = table(
+    "model stream max_tokens stop_sequences temperature p k seed frequency_penalty presence_penalty logprobs "
+    "strict_tools tool_choice documents",
+    messages=table(
+        "role tool_plan tool_call_id",
+        content=table("type text thinking signature document", image_url=table("url detail")),
+        tool_calls=table("id type", function=table("name arguments")),
+    ),
+    tools=table("type", function=table("name description parameters")),
+    citation_options=table("mode"),
+    response_format=table("type json_schema schema"),
+    thinking=table("type token_budget"),
+)
 
 
 def read_request(body: wire.CohereChatRequest) -> Request:
@@ -45,6 +61,7 @@ def read_request(body: wire.CohereChatRequest) -> Request:
         output_format=_output_format(body.get("response_format")),
         thinking=_thinking(body.get("thinking")),
         source=cast(Json, body),
+        original=Original("cohere"),
         shows_reasoning=body.get("thinking") is not None,
     )
 

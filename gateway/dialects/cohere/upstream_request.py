@@ -5,10 +5,11 @@ from ...conversation import Json, Message, Request, Text, Thinking, Tool
 from ...errors import Unsupported
 from ..chat.upstream_request import write_messages
 from ..codec import Quirks, Target
-from ..content import budget_for, set_fields
+from ..content import budget_for, sent_budget, set_fields
+from ..fields import name_changed
 
 # Cohere's messages are the chat protocol's, but for what `_message` changes.
-_AS_CHAT = Quirks(reasoning_field="thinking")
+_AS_CHAT = Quirks(reasoning_field="thinking", speaker_names=False)
 _ONE_CALL = Message("system", [Text("Call at most one tool in each turn.")])  # Cohere has no switch for this
 
 
@@ -32,23 +33,27 @@ def write_request(request: Request, target: Target) -> Json:
     if request.logprobs is not None:
         body["logprobs"] = True
     if form := request.output_format:
+        name_changed(request, "format_name", "format_description")
         body["response_format"] = {"type": "json_object"} | (
             {"json_schema": form.schema} if form.schema else {}
         )
     if request.thinking:
-        body["thinking"] = _thinking(request.thinking, request.max_tokens, target.output_limit)
+        body["thinking"] = _thinking(request, request.thinking, target.output_limit)
     if request.source.get("safety_mode") == "OFF":
         body["safety_mode"] = "OFF"
+        request.notes.passed += ("safety_mode",)
+    if body.get("p") != request.sampling.get("top_p"):
+        name_changed(request, "top_p")
     return body
 
 
-def _thinking(thinking: Thinking, max_tokens: int | None, default_limit: int) -> wire.CohereThinking:
+def _thinking(request: Request, thinking: Thinking, default_limit: int) -> wire.CohereThinking:
     if thinking.effort == "none":
         return {"type": "disabled"}
     if not (thinking.effort or thinking.budget):
         return {"type": "enabled"}
-    limit = max_tokens or thinking.budget or default_limit
-    return {"type": "enabled", "token_budget": min(budget_for(thinking), limit)}
+    limit = request.max_tokens or thinking.budget or default_limit
+    return {"type": "enabled", "token_budget": sent_budget(request, min(budget_for(thinking), limit))}
 
 
 def _message(chat: Json, thinks: bool) -> Json | None:

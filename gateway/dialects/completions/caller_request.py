@@ -3,13 +3,20 @@
 from typing import Any, cast
 
 from ....generated import models as wire
-from ...conversation import Json, RawPrompts, Request
+from ...conversation import Json, Original, RawPrompts, Request
 from ...errors import BadRequest
 from ..content import set_fields
+from ..fields import table
 
 MAX_CHOICES = 2048
 MAX_COPIED = 2**22  # characters, by which a request's work or its answer may outgrow its body
 _TOO_MUCH = f"come to more than {MAX_COPIED} characters; split the request"
+
+FIELDS = table(
+    "model prompt suffix max_tokens n best_of echo logprobs stream stop temperature top_p top_k seed "
+    "frequency_penalty presence_penalty logit_bias",
+    stream_options=table("include_usage"),
+)
 
 
 def read_prompts(body: wire.CompletionRequest) -> RawPrompts:
@@ -57,4 +64,5 @@ def read_request(body: wire.CompletionRequest, raw: RawPrompts) -> Request:
         sampling=sampling | {name: int(value) for name, value in set_fields(body, "top_k", "seed").items()},
         logprobs=None if logprobs is None else int(logprobs),
         source=cast(Json, body),
+        original=Original("completions"),
     )

@@ -174,7 +174,7 @@ def _tools(body: wire.GeminiRequest, original: Original) -> tuple[list[Tool], To
     if not allowed <= {tool.name for tool in tools}:
         param = f"{_CALLING}.allowedFunctionNames"
         raise BadRequest(f"{param} must name only declared functions", param=param)
-    if mode == "ANY" and not tools:
+    if mode == "ANY" and not (tools or _hosted_tools(body, has_functions=False)):
         raise BadRequest(
             f"{_CALLING}.mode demands a call, but no function is declared", param=f"{_CALLING}.mode"
         )

@@ -161,7 +161,7 @@ class ContentsReader:
             part, place = fields(given), f"{where}.parts[{index}]"
             keep_for_google(part, _FOR_GOOGLE, place, self._original)
             held = [name for name in _CARRIED if name in part]
-            if part and not held and part.keys().isdisjoint(HOSTED_PARTS):
+            if part and not held and part.keys().isdisjoint(_FOR_GOOGLE):
                 raise BadRequest(f"{place} must hold one of {', '.join(allowed)}", param=place)
             for name in held:
                 if name not in allowed and not name.startswith("thought"):

@@ -42,7 +42,9 @@ class NativeGemini(NativeCodec, GeminiUpstream):
             body.pop("systemInstruction", None)
             body |= self._write_prompt(request.messages)
             turns = body["contents"]
-        body["contents"] = [turn for turn in map(self._turn, _with_calls_joined(turns)) if turn["parts"]]
+        filled = [turn for turn in map(self._turn, _with_calls_joined(turns)) if turn["parts"]]
+        # An empty text alone is how a caller sends only instructions.
+        body["contents"] = filled or [{"role": "user", "parts": [{"text": ""}]}]
         self._write_tools(body)
         config = self._settings(fields(body.get("generationConfig")))
         return body | {"generationConfig": config} if config else body

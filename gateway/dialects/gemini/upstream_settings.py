@@ -1,8 +1,9 @@
 """Writes `generationConfig`, with thinking in the form that the model takes."""
 
-from ...conversation import Json, Media, Request, Thinking
+from ...conversation import Json, Request, Thinking, media_in
 from ..codec import ModelAbilities
-from ..content import budget_for, effort_for
+from ..content import budget_for, sent_budget, sent_effort
+from ..fields import name_changed
 from .caller_request import SAMPLING_FIELDS
 from .upstream_request import without_schema_keyword
 
@@ -28,21 +29,24 @@ def write_settings(request: Request, abilities: ModelAbilities) -> Json:
     if request.logprobs:
         config["logprobs"] = request.logprobs
     if output := request.output_format:
+        name_changed(request, "format_name")
         config["responseMimeType"] = "application/json"
         if output.schema:
             described = {"description": output.description} if output.description else {}
             config["responseJsonSchema"] = described | without_schema_keyword(output.schema)
     if request.thinking and (abilities.efforts or abilities.budgets):
-        config["thinkingConfig"] = _thinking(request.thinking, abilities)
-    details = {
-        part.detail for message in request.messages for part in message.parts if isinstance(part, Media)
-    }
+        config["thinkingConfig"] = _thinking(request, request.thinking, abilities)
+    elif request.thinking and request.thinking.effort != "none":
+        name_changed(request, "thinking")
+    if request.tools and request.parallel_tool_calls is False:
+        name_changed(request, "parallel_tool_calls")
+    details = {media.detail for media in media_in(request)}
     if details == {"low"}:
         config["mediaResolution"] = "MEDIA_RESOLUTION_LOW"
     return config
 
 
-def _thinking(thinking: Thinking, abilities: ModelAbilities) -> Json:
+def _thinking(request: Request, thinking: Thinking, abilities: ModelAbilities) -> Json:
     """A model that cannot stop thinking does the least that it can."""
     if thinking.effort == "none" and abilities.thinking_off:
         return {"thinkingBudget": 0}
@@ -52,5 +56,5 @@ def _thinking(thinking: Thinking, abilities: ModelAbilities) -> Json:
         return config if abilities.efforts else config | {"thinkingBudget": -1}
     if abilities.budgets and (thinking.budget or not abilities.efforts):
         least, most = abilities.budgets
-        return config | {"thinkingBudget": min(max(budget_for(thinking), least), most)}
-    return config | {"thinkingLevel": effort_for(thinking, abilities.efforts).upper()}
+        return config | {"thinkingBudget": sent_budget(request, min(max(budget_for(thinking), least), most))}
+    return config | {"thinkingLevel": sent_effort(request, abilities.efforts).upper()}

@@ -147,6 +147,10 @@ class MessagesCaller(CallerCodec):
         )
         if answer.is_verbatim and answer.ending:
             *earlier, last = answer.ending
+            if "message" in last:  # it came whole in its first event
+                return (
+                    sse(last | {"message": _as_public(last["message"], answer)}, last["type"]) + _MESSAGE_STOP
+                )
             # A figure that it leaves out stands as at the start. It is repeated, so one event has the bill.
             reported = last.get("usage") or {}
             same = {name: each for name, each in self._first_usage.items() if reported.get(name) is None}
@@ -230,7 +234,8 @@ def _charged(holder: Json, answer: Answer) -> Json:
 def _own_ending(answer: Answer) -> Json:
     """What a native route said at the end of an answer that is written anew."""
     last = answer.ending[-1] if answer.ending else {}
-    said = {name: value for name, value in last.get("delta", last).items() if name not in _MESSAGE_FIELDS}
+    last = last.get("delta") or last.get("message") or last
+    said = {name: value for name, value in last.items() if name not in _MESSAGE_FIELDS}
     if said.get("stop_reason") == "tool_use" and answer.choices[0].finish == "length":
         del said["stop_reason"]
     return said
@@ -259,12 +264,8 @@ def _usage(usage: Usage) -> wire.MessagesUsage:
     if usage.reasoning:
         written["output_tokens_details"] = {"thinking_tokens": usage.reasoning}
     written.update(fee_fields(usage))
-    if "server_tool_use" in written:  # the SDK demands these two
-        written["server_tool_use"] = {
-            "web_search_requests": 0,
-            "web_fetch_requests": 0,
-            **written["server_tool_use"],
-        }
+    if calls := written.get("server_tool_use"):  # the SDK demands these two
+        written["server_tool_use"] = {"web_search_requests": 0, "web_fetch_requests": 0, **calls}
     if usage.shares:
         details = input_details(usage)
         if one_hour := details.pop("cache_write_1h_tokens", 0):
@@ -275,7 +276,10 @@ def _usage(usage: Usage) -> wire.MessagesUsage:
         if details:
             written["input_tokens_details"] = details
         if made := output_details(usage):
-            written.setdefault("output_tokens_details", {"thinking_tokens": 0}).update(made)
+            shares = written["output_tokens_details"] = wire.MessagesOutputDetails(
+                thinking_tokens=usage.reasoning
+            )
+            shares.update(made)
     if usage.service_tier == "fast":
         written["speed"] = "fast"
     elif usage.service_tier:

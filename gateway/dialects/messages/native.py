@@ -6,6 +6,7 @@ from typing import Any
 from ...conversation import Fragment, Json, Media, Request, Verbatim
 from ...errors import Unsupported
 from ..codec import ModelAbilities, Target
+from ..fields import without
 from ..hosted_tools import USUAL_CALLS, whole_number
 from ..native import NativeCodec, own_turns
 from ..provider_ids import is_signed
@@ -57,7 +58,7 @@ class NativeMessages(NativeCodec, MessagesUpstream):
             turns, added = kept
             turns += write_prompt(added)["messages"] if added else ()
         else:
-            self.name_lost(FIELDS, "system", "messages")
+            self.name_lost(without(FIELDS, {"caller", "clear_at", "output_config"}), "system", "messages")
             body.pop("system", None)
             body |= write_prompt(self.request.messages)
             turns = body["messages"]
@@ -130,9 +131,11 @@ class NativeMessages(NativeCodec, MessagesUpstream):
         tools = [_bounded(tool) for tool in given if not is_hosted(tool) or self.offers(tool["type"])]
         if tools or added or body.get("tools"):
             body["tools"] = tools + [write_tool(tool) for tool in added]
-        if not (self.keeps_choice and body.get("tools")):
+        if not body.get("tools"):
+            self.leave_out(body, "tool_choice")
+        elif not self.keeps_choice:
             body.pop("tool_choice", None)
-            body |= write_choice(request) if body.get("tools") else {}
+            body |= write_choice(request)
 
     def _container(self, container: Any) -> Any:
         if not isinstance(container, dict):
@@ -213,7 +216,8 @@ class NativeMessages(NativeCodec, MessagesUpstream):
             self._seal_block(block)
         self._sign_container(data.get("message") or data.get("delta") or {})
         is_work = block is not None and block["type"] not in ("text", "thinking")
-        return [*fragments, Verbatim(data, is_ending=kind == "message_delta", is_output=is_work)]
+        is_ending = kind == "message_delta" or bool(data.get("message", {}).get("stop_reason"))
+        return [*fragments, Verbatim(data, is_ending=is_ending, is_output=is_work)]
 
     def _seal_block(self, block: Json) -> None:
         if block["type"] in ("thinking", "signature_delta") and block.get("signature"):

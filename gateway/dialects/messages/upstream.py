@@ -7,6 +7,7 @@ from ...conversation import (
 )
 from ..codec import Target, UpstreamCodec
 from ..content import set_fields
+from ..fields import name_changed
 from .upstream_answer import AnswerReader
 from .upstream_request import with_cache, write_format, write_prompt, write_tools
 from .upstream_settings import write_settings
@@ -45,6 +46,7 @@ class MessagesUpstream(UpstreamCodec):
             **write_settings(request, self.target.abilities, max_tokens),
         }
         if request.output_format:
+            name_changed(request, "format_name")
             body.setdefault("output_config", {})["format"] = write_format(request.output_format)
         if request.stop:
             body["stop_sequences"] = request.stop

@@ -60,6 +60,8 @@ class AnswerReader:
                 return self._block(data["index"], data["content_block"])
             case "content_block_stop":
                 return self._end_block()
+            case "message_start" if data["message"].get("stop_reason"):
+                return self.read_whole(data["message"])  # a call from the provider's code comes so
             case "message_start":
                 return self._read_usage(data["message"].get("usage"))
             case "message_delta":

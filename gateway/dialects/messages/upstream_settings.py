@@ -3,7 +3,8 @@
 from ...conversation import MAX_OUTPUT_TOKENS, Json, Request, Thinking
 from ...errors import Unsupported
 from ..codec import ModelAbilities
-from ..content import budget_for, effort_for, is_client_default
+from ..content import budget_for, is_client_default, sent_budget, sent_effort
+from ..fields import name_changed
 
 MINIMUM_BUDGET = 1024
 
@@ -15,7 +16,7 @@ UNKNOWN_MODEL = ModelAbilities(
 
 def write_settings(request: Request, abilities: ModelAbilities | None, max_tokens: int) -> Json:
     abilities = abilities or UNKNOWN_MODEL
-    fields = _thinking(request.thinking, abilities, max_tokens) if request.thinking else {}
+    fields = _thinking(request, request.thinking, abilities, max_tokens) if request.thinking else {}
     kind = fields.get("thinking", {}).get("type")
     if request.thinking and request.thinking.on_mismatch and kind in ("enabled", "adaptive"):
         fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": request.thinking.on_mismatch}
@@ -24,27 +25,36 @@ def write_settings(request: Request, abilities: ModelAbilities | None, max_token
     return fields | _sampling(request, abilities, thinks=kind in ("enabled", "adaptive"))
 
 
-def _thinking(thinking: Thinking, abilities: ModelAbilities, max_tokens: int) -> Json:
+def _thinking(request: Request, thinking: Thinking, abilities: ModelAbilities, max_tokens: int) -> Json:
     if not (abilities.efforts or abilities.budgets):
+        name_changed(request, *["thinking"] * (thinking.effort != "none"))
         return {}
     if thinking.effort_only:
         named: Json = {"thinking": {"type": "adaptive"}} if thinking.on_mismatch else {}
         if thinking.effort and abilities.efforts:
-            named["output_config"] = {"effort": effort_for(thinking, abilities.efforts)}
+            named["output_config"] = {"effort": sent_effort(request, abilities.efforts)}
+        elif thinking.effort:
+            name_changed(request, "effort")
         return named
     if thinking.effort == "none" and abilities.thinking_off:
         return {"thinking": {"type": abilities.thinking_off}}
     if not abilities.efforts or (abilities.budgets and thinking.budget):
         if max_tokens <= MINIMUM_BUDGET:
+            name_changed(request, "thinking")
             return {}
         budget = budget_for(thinking)
         if budget >= max_tokens:
             budget = max_tokens // 2  # the rest is for the answer
-        return {"thinking": {"type": "enabled", "budget_tokens": max(budget, MINIMUM_BUDGET)}}
+        return {
+            "thinking": {
+                "type": "enabled",
+                "budget_tokens": sent_budget(request, max(budget, MINIMUM_BUDGET)),
+            }
+        }
     # Newer models leave the text out unless it is asked for.
     fields: Json = {"thinking": {"type": "adaptive", "display": "summarized"}}
     if thinking.effort or thinking.budget:
-        fields["output_config"] = {"effort": effort_for(thinking, abilities.efforts)}
+        fields["output_config"] = {"effort": sent_effort(request, abilities.efforts)}
     return fields
 
 
@@ -68,5 +78,5 @@ def _sampling(request: Request, abilities: ModelAbilities, *, thinks: bool) -> J
             raise Unsupported(f"{name} {problem}", param=name)
         request.notes.drop(name)
     if "temperature" in fields and fields.pop("top_p", None) is not None:
-        request.notes.drop("top_p")
+        name_changed(request, "top_p")
     return fields

@@ -120,7 +120,10 @@ class ResponsesCaller:
     def _own_response(self, begun: Response, answer: Answer) -> Response:
         last = answer.ending[-1]
         response = self._as_public(last.get("response", last), begun, answer.model)
-        response["usage"] = charged_usage(response.get("usage"), write_usage(answer.usage), answer)
+        charged = write_usage(answer.usage)
+        usage = response["usage"] = charged_usage(response.get("usage"), charged, answer)
+        for name in ("input_tokens_details", "output_tokens_details"):  # the SDK demands all of their fields
+            usage[name] = charged[name] | (usage.get(name) or {})
         if "response" in last:
             response["status"] = last["type"].removeprefix("response.")
             # Some streams leave the items out of their last event.

@@ -31,7 +31,8 @@ _PERHAPS_REFUSED = frozenset({*_REFUSED, *_FOR_OPENAI, "reasoning", "prompt_cach
 
 _TOOL = table(
     "type name description parameters strict format output_schema allowed_callers execution environment "
-    "display_width display_height vector_store_ids filters max_num_results ranking_options container"
+    "display_width display_height vector_store_ids filters max_num_results container",
+    ranking_options=table("score_threshold hybrid_search"),
 )
 _TOOLS = _TOOL | {"tools": _TOOL}
 FIELDS = table(

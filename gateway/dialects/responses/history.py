@@ -281,7 +281,7 @@ def _file(source: dict[str, Any], param: str) -> Media:
         file = media_from_url("file", data, f"{param}.file_data")
     else:
         file = file_from_base64(data, filename)
-    file.filename = filename
+    file.filename, file.detail = filename, _optional_text(source, "detail", param)
     return file
 
 

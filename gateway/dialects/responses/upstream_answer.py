@@ -49,7 +49,7 @@ class AnswerReader:
             searches = table(table(body.get("tool_usage")).get("web_search")).get("num_requests")
             calls = self._calls if searches is None else self._calls | {"web_search": count(searches)}
             fragments.append(with_calls(usage, calls))
-        if body["status"] == "completed":
+        if body.get("status") in ("completed", None) and "output" in body:
             fragments.append(Finish(0, "stop"))
         elif body["status"] == "incomplete":
             filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
@@ -158,6 +158,7 @@ def _logprobs(entries: list[Json] | None) -> list[Logprob]:
     return [
         Logprob(entry["token"], entry["logprob"], entry.get("bytes"), _logprobs(entry.get("top_logprobs")))
         for entry in entries or ()
+        if "token" in entry and "logprob" in entry  # an alternative may lack either
     ]
 
 

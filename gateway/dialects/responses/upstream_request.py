@@ -19,7 +19,7 @@ from ...conversation import (
 )
 from ...errors import Unsupported
 from ..codec import Target
-from ..content import cache_breakpoint, effort_for, media_url, set_fields
+from ..content import cache_breakpoint, media_url, sent_effort, set_fields
 
 MIN_OUTPUT_TOKENS = 16
 _SAMPLING = ("temperature", "top_p")
@@ -49,7 +49,7 @@ def write_request(request: Request, target: Target) -> Json:
     reasoning: Json = {}
     thinks = target.abilities is not None and target.abilities.thinks_by_default
     if request.thinking:
-        reasoning["effort"] = effort_for(request.thinking, target.quirks.efforts)
+        reasoning["effort"] = sent_effort(request, target.quirks.efforts)
         thinks = reasoning["effort"] != "none"
     if thinks:
         include.append("reasoning.encrypted_content")  # a model that cannot reason refuses this

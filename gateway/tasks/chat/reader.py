@@ -135,7 +135,11 @@ class AnswerReader:
         if not self.ended:
             with suppress(UpstreamFault):
                 self._assembler.close(cut=True)
-        if reported and not reported.total and route.upstream.config.free_cache_hits:
+        if (
+            reported
+            and not reported.total
+            and (route.upstream.config.free_cache_hits or usage.ran_no_model(answer))
+        ):
             return reported, "reported"
         has_prompt = reported is not None and await usage.is_prompt_credible(plan, reported)
         has_output = reported is not None and await usage.is_output_credible(plan, answer, reported)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from ...conversation import Answer, Reasoning, StreamedPart, ToolCall, Usage
+from ...conversation import Answer, Opaque, Reasoning, StreamedPart, ToolCall, Usage
 from ...dialects.hosted_tools import most_calls
 from ...rates import OUTPUT_RATES
+from ...upstreams.provider_features import may_shorten_prompt
 from .plan import Plan
 
 # A report is counted against only when it is this far from the size of the text, so nearly never.
@@ -25,7 +26,15 @@ async def is_prompt_credible(plan: Plan, reported: Usage) -> bool:
         < tokens * SUSPECT_BYTES_PER_TOKEN + 1024
     ):
         return True
+    if may_shorten_prompt(plan.prompt.request, plan.prompt.payload):
+        return True
     return (await plan.counted()).billable <= tokens * IMPOSSIBLE_RATIO + SMALL_COUNT
+
+
+def ran_no_model(answer: Answer) -> bool:
+    """Whether it holds only calls that code at the provider made, for which no tokens are billed."""
+    parts = answer.choices[0].parts
+    return bool(parts) and all(isinstance(part, Opaque) and part.name == "tool_use" for part in parts)
 
 
 async def is_output_credible(plan: Plan, answer: Answer, reported: Usage) -> bool:

@@ -29,7 +29,8 @@ def recognise(model: str) -> Family | None:
     if found := _GPT.search(model):
         return _numbered((int(found[1]), int(found[2] or 0)), model[found.end() :])
     if found := _O_SERIES.search(model):
-        return _reasoner((0, 0), _USUAL_EFFORTS, chat=not _RESPONSES_ONLY.search(model, found.end()))
+        chat = not _RESPONSES_ONLY.search(model, found.end())
+        return _reasoner((0, 0), _USUAL_EFFORTS, chat=chat, takes_stop="o3-mini" in model)
     if _UNNUMBERED.search(model):
         return _reasoner((0, 0), _USUAL_EFFORTS, chat=False)
     return _PLAIN if "gpt-audio" in model else None
@@ -60,7 +61,9 @@ def _efforts(version: tuple[int, int], variant: str) -> tuple[str, ...]:
     return ("none", *efforts) if can_stop else efforts
 
 
-def _reasoner(version: tuple[int, int], efforts: tuple[str, ...], *, chat: bool) -> Family:
+def _reasoner(
+    version: tuple[int, int], efforts: tuple[str, ...], *, chat: bool, takes_stop: bool = False
+) -> Family:
     responses = ModelAbilities(
         efforts,
         thinks_by_default="none" not in efforts or version >= (5, 5),
@@ -74,6 +77,7 @@ def _reasoner(version: tuple[int, int], efforts: tuple[str, ...], *, chat: bool)
             responses,
             efforts=tuple(effort for effort in efforts if effort != "max"),
             tools_while_thinking=version < (5, 4),
+            refused_while_thinking=responses.refused_while_thinking - ({"stop"} if takes_stop else set()),
         )
     doubtful = _STEERING | {"n"} if version >= (6, 0) else _STEERING
     return Family("gpt", abilities, "by default" if "none" in efforts else "always", doubtful=doubtful)
