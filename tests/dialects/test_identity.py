@@ -71,7 +71,7 @@ NAMED = {
 REASONS = re.compile(
     "only an id that|the operator|no price|has a price|is stored|no stored|there is no |there are none|the key's team"
     "|routes decide|the \\w+ tool is not supported|with a hosted tool|configuration_update|a call comes whole"
-    "|while it reasons|raw PCM|without a call_id"
+    "|while it reasons|raw PCM|input_video_reference|without a call_id"
     # The types allow these, and no provider does.
     "|tool_choice|function_call names|is required|must be|needs|cannot go with|takes one value"
 )
