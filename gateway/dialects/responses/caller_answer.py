@@ -24,6 +24,7 @@ from ..usage import fee_fields, input_details, output_details
 from .caller_request import conversation_id, read_request
 from .code_interpreter import INCLUDE_OUTPUTS, kept_item
 from .file_search import INCLUDE_RESULTS, search_item
+from .forwarded import ForwardedItems
 from .output import ID_PREFIX, ItemWriter, Status, in_this_dialect, own_id
 from .stream import EventWriter
 
@@ -37,7 +38,8 @@ class ResponsesCaller:
 
     def __init__(self, body: ResponsesRequest, history: Sequence[ResponsesInputItem]) -> None:
         self._body = body
-        self._forwarded: list[Json] = []  # the items that a native route has finished
+        self._forwarded = ForwardedItems()
+        self._cut: list[Json] = []  # the item in which a native stream was cut
         self.request, declared_tools = read_request(body, history)
         self.tools = declared_tools
         self._items = ItemWriter(
@@ -108,7 +110,10 @@ class ResponsesCaller:
         else:
             response["completed_at"] = int(clock.now())
         output: list[ResponsesOutputItem] = []
-        for part in filter(self._items.shows, choice.parts):
+        if answer.is_verbatim:
+            self._cut = self._forwarded.unfinished()
+            output = cast(list[ResponsesOutputItem], self._forwarded.done + self._cut)
+        for part in () if answer.is_verbatim else filter(self._items.shows, choice.parts):
             status = last_status if part is choice.parts[-1] else "completed"
             output.append(self._items.item(part, begun["id"], len(output), status))
         response["model"], response["output"] = answer.model, output
@@ -127,7 +132,7 @@ class ResponsesCaller:
         if "response" in last:
             response["status"] = last["type"].removeprefix("response.")
             # Some streams leave the items out of their last event.
-            response["output"] = response.get("output") or self._forwarded
+            response["output"] = response.get("output") or self._forwarded.done
         return cast(Response, response)
 
     def _as_public(self, response: Json, begun: Response, model: str) -> Json:
@@ -151,13 +156,12 @@ class ResponsesCaller:
                 data["item"] = data["item"] | {"id": own_id(data["item"], begun["id"], data["output_index"])}
             if "item_id" in data:
                 data["item_id"] = own_id({"id": data["item_id"]}, begun["id"], data["output_index"])
-        if data["type"] == "response.output_item.done":
-            self._forwarded.append(data["item"])
+        self._forwarded.follow(data)
         return [self.events.forward(data)]
 
     def replay(self, response: Response, answer: Answer) -> list[ResponsesInputItem]:
         """The output with the reasoning and the passages that it does not show, which a next turn needs."""
-        if answer.is_verbatim and answer.ending:
+        if answer.is_verbatim:
             return cast(list[ResponsesInputItem], response["output"])
         shown = iter(response["output"])
         items = [
@@ -185,6 +189,13 @@ class ResponsesCaller:
         last_item = self.events.finish_item(
             "incomplete" if response["status"] == "incomplete" else "completed"
         )
+        for item in self._cut:
+            done = {
+                "type": "response.output_item.done",
+                "output_index": len(self._forwarded.done),
+                "item": item,
+            }
+            last_item.append(self.events.forward(done))
         return [*last_item, self.events.announce(f"response.{response['status']}", response)]
 
     def failure(self, begun: Response, refusal: Refusal) -> list[Json]:

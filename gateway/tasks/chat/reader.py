@@ -83,6 +83,8 @@ class AnswerReader:
 
     async def next_events(self) -> Sequence[StreamEvent]:
         """Waits for something to show, or for the end. Nothing is shown before the first output."""
+        if self._meter and self._meter.exhausted:
+            return self._cut_short(self._meter, [])
         while True:
             try:
                 fragments = await anext(self._source, None)
@@ -115,15 +117,21 @@ class AnswerReader:
                     self._report_is_current = False
             events = self._assembler.feed(fragments)
             if self._meter and self._meter.exhausted:
-                self.ended, reported = True, self._assembler.reported
-                self._report_is_current &= reported is not None and reported.output >= self._meter.used
-                return self._shown(events + self._assembler.close(cut=True))
+                # A native route's last events go first, since the end is written from them.
+                if self.answer.is_verbatim and (shown := self._shown(events)):
+                    return shown
+                return self._cut_short(self._meter, events)
             if events or (
                 self.answer.is_verbatim and any(each.is_output for each in self._assembler.verbatim)
             ):
                 self._begun = True
             if self._begun and (shown := self._shown(events)):
                 return shown
+
+    def _cut_short(self, meter: Meter, events: list[Event]) -> Sequence[StreamEvent]:
+        self.ended, reported = True, self._assembler.reported
+        self._report_is_current &= reported is not None and reported.output >= meter.used
+        return self._shown(events + self._assembler.close(cut=True))
 
     async def close(self) -> None:
         await self._source.aclose()

@@ -100,7 +100,10 @@ def test_the_scripted_protocol_answers_in_the_sdks_types():
             {"reasoning_effort": "high", "max_tokens": 500},
             {"thinking": {"type": "enabled", "token_budget": 500}, "max_tokens": 500},
         ),
-        ({"messages": [{**PROMPT[0], "name": "ann"}, {"role": "assistant", "content": ""}]}, {}),
+        (
+            {"messages": [{**PROMPT[0], "name": "ann"}, {"role": "assistant", "content": ""}]},
+            {"messages": [{"role": "user", "content": f"ann:\n{PROMPT[0]['content']}"}]},
+        ),
     ],
 )
 def test_requests_are_written_in_coheres_words(customer, upstream, fields, sent):
