@@ -274,7 +274,7 @@ class ChatReasoningDetail(TypedDict):
 
 class ChatCacheControl(TypedDict):
     """
-    Asks a provider that caches on request to keep the prompt up to here. Others ignore it.
+    Asks a provider that caches on request to keep the prompt up to here. Other routes drop it.
     """
 
     type: NotRequired[Literal['ephemeral']]
@@ -541,8 +541,8 @@ class ChatFunctionDelta(TypedDict):
     The name in a call's first piece, and more of the arguments in each.
     """
 
-    name: NotRequired[str]
-    arguments: str
+    name: NotRequired[str | None]
+    arguments: NotRequired[str]
 
 
 class MessagesThinkingBlock(TypedDict):
@@ -557,7 +557,7 @@ class MessagesThinkingBlock(TypedDict):
 
 class MessagesRedactedThinkingBlock(TypedDict):
     """
-    Reasoning without its text. It is left out unless `data` is a signature that this gateway made.
+    Reasoning without its text. It goes only to the upstream that made it.
     """
 
     type: Literal['redacted_thinking']
@@ -630,7 +630,7 @@ class MessagesFileSource(TypedDict):
 
 class MessagesCitations(TypedDict):
     """
-    Asks for citations, which is refused.
+    Asks for citations. Sent to Anthropic; any other route refuses it.
     """
 
     enabled: NotRequired[bool]
@@ -647,7 +647,7 @@ class MessagesCacheControl(TypedDict):
 
 class AnthropicTool(TypedDict):
     """
-    A tool that the caller runs. `defer_loading` and `eager_input_streaming` are hints; the model sees every tool from the start.
+    A tool that the caller runs.
     """
 
     name: str
@@ -663,7 +663,7 @@ class AnthropicTool(TypedDict):
 
 class MessagesHostedTool(TypedDict):
     """
-    A tool that Anthropic defines, with no `input_schema`. Bash, the text editor, memory and the computer reach the model as functions. Web search among other tools is left out, and named in `X-Omitted-Tools`. Any other is refused.
+    A tool that Anthropic defines, with no `input_schema`. It goes to Anthropic as it is. Bash, the text editor, memory and the computer reach another model as functions. Web search that cannot run is left out among other tools, and named in `X-Omitted-Tools`. Any other that cannot run is refused.
     """
 
     type: str
@@ -778,6 +778,7 @@ class MessagesStreamEvent(TypedDict):
         'message_delta',
         'message_stop',
         'error',
+        'ping',
     ]
     data: str
 
@@ -833,10 +834,22 @@ class MessagesEnding(TypedDict):
     """
 
     stop_reason: (
-        Literal['end_turn', 'max_tokens', 'stop_sequence', 'tool_use', 'refusal'] | None
+        Literal[
+            'end_turn',
+            'max_tokens',
+            'stop_sequence',
+            'tool_use',
+            'refusal',
+            'pause_turn',
+            'compaction',
+            'model_context_window_exceeded',
+            'server_timeout',
+            'schema_enforcement_failed',
+        ]
+        | None
     )
     stop_sequence: str | None
-    stop_details: NotRequired[MessagesStopDetails]
+    stop_details: NotRequired[MessagesStopDetails | None]
 
 
 class MessagesStopEvent(TypedDict):
@@ -849,7 +862,7 @@ class MessagesStopEvent(TypedDict):
 
 class ResponsesReasoningOptions(TypedDict):
     """
-    How hard the model thinks. Only the effort is forwarded.
+    How hard the model thinks, and what it shows of that.
     """
 
     effort: NotRequired[
@@ -908,7 +921,7 @@ class ResponsesFreeText(TypedDict):
 
 class ResponsesGrammar(TypedDict):
     """
-    The grammar of a custom tool's input. The model is shown it, and is not forced to keep to it.
+    The grammar of a custom tool's input. OpenAI enforces it; another model is only shown it.
     """
 
     type: Literal['grammar']
@@ -918,7 +931,7 @@ class ResponsesGrammar(TypedDict):
 
 class ResponsesSearchTool(TypedDict):
     """
-    A search for more tools. It is refused unless the client runs it.
+    A search for more tools. Only OpenAI takes one that the client does not run.
     """
 
     type: Literal['tool_search']
@@ -1006,7 +1019,7 @@ class ResponsesToolReference(TypedDict):
 
 class ResponsesHostedChoice(TypedDict):
     """
-    Demands `file_search`, or a built-in tool that the client runs. Any other is refused.
+    Demands a hosted or built-in tool. One that cannot run is refused.
     """
 
     type: Literal[
@@ -1048,7 +1061,7 @@ class ResponsesRefusalPart(TypedDict):
 
 class ResponsesImagePart(TypedDict):
     """
-    An image, as a web address or a base64 data URL. A `file_id` is refused.
+    An image, as a web address, a base64 data URL or a `file_id`.
     """
 
     type: Literal['input_image']
@@ -1059,7 +1072,7 @@ class ResponsesImagePart(TypedDict):
 
 class ResponsesFilePart(TypedDict):
     """
-    A document, as a web address or in base64 (bare, or as a data URL). A `file_id` is refused.
+    A document, as a web address, in base64 (bare, or as a data URL), or as a `file_id`.
     """
 
     type: Literal['input_file']
@@ -1404,20 +1417,6 @@ class ResponsesFileSearchEvent(TypedDict):
     item_id: str
 
 
-class ResponsesAnnotationEvent(TypedDict):
-    """
-    A citation of a message's text. It comes before that text's `done` event.
-    """
-
-    type: Literal['response.output_text.annotation.added']
-    sequence_number: int
-    output_index: int
-    item_id: str
-    content_index: int
-    annotation_index: int
-    annotation: ResponsesFileCitation | ResponsesContainerCitation
-
-
 class ResponsesErrorEvent(TypedDict):
     """
     A background response's events can no longer be read. The response itself may go on.
@@ -1621,8 +1620,8 @@ class GeminiLogprob(TypedDict):
     A token and its log probability.
     """
 
-    token: str
-    logProbability: float
+    token: NotRequired[str]
+    logProbability: NotRequired[float]
 
 
 class GeminiModalityTokens(TypedDict):
@@ -1631,7 +1630,7 @@ class GeminiModalityTokens(TypedDict):
     """
 
     modality: str
-    tokenCount: int
+    tokenCount: NotRequired[int]
 
 
 class GeminiStreamEvent(TypedDict):
@@ -4255,6 +4254,83 @@ class ChatAudioUrl(TypedDict):
     url: str
 
 
+class MessagesCitationDelta(TypedDict):
+    """
+    A citation for the open text block.
+    """
+
+    type: Literal['citations_delta']
+    citation: dict[str, Any]
+
+
+class MessagesCompactionDelta(TypedDict):
+    """
+    The summary in Anthropic's open compaction block.
+    """
+
+    type: Literal['compaction_delta']
+
+
+class MessagesPingEvent(TypedDict):
+    """
+    Keeps a silent stream open.
+    """
+
+    type: Literal['ping']
+
+
+class ResponsesHostedEvent(TypedDict):
+    """
+    Progress on a hosted tool's item, or on another of OpenAI's own, with the fields that OpenAI gives it.
+    """
+
+    type: Literal[
+        'response.apply_patch_call_operation_diff.delta',
+        'response.apply_patch_call_operation_diff.done',
+        'response.audio.delta',
+        'response.audio.done',
+        'response.audio.transcript.delta',
+        'response.audio.transcript.done',
+        'response.code_interpreter_call.in_progress',
+        'response.code_interpreter_call.interpreting',
+        'response.code_interpreter_call.completed',
+        'response.code_interpreter_call_code.delta',
+        'response.code_interpreter_call_code.done',
+        'response.compaction.compacting',
+        'response.image_generation_call.in_progress',
+        'response.image_generation_call.generating',
+        'response.image_generation_call.partial_image',
+        'response.image_generation_call.completed',
+        'response.mcp_call.in_progress',
+        'response.mcp_call.completed',
+        'response.mcp_call.failed',
+        'response.mcp_call_arguments.delta',
+        'response.mcp_call_arguments.done',
+        'response.mcp_list_tools.in_progress',
+        'response.mcp_list_tools.completed',
+        'response.mcp_list_tools.failed',
+        'response.reasoning_text.delta',
+        'response.reasoning_text.done',
+        'response.shell_call_command.added',
+        'response.shell_call_command.delta',
+        'response.shell_call_command.done',
+        'response.shell_call_output_content.delta',
+        'response.shell_call_output_content.done',
+        'response.web_search_call.in_progress',
+        'response.web_search_call.searching',
+        'response.web_search_call.completed',
+    ]
+    sequence_number: int
+
+
+class ResponsesHostedCitation(TypedDict):
+    """
+    A citation of a web page, or of a file that a hosted tool made.
+    """
+
+    type: Literal['url_citation', 'container_file_citation', 'file_path']
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -4397,7 +4473,7 @@ class ChatTool(TypedDict):
 
 class ChatGrammarFormat(TypedDict):
     """
-    Input that follows a grammar. The model is shown the grammar, but is not forced to keep to it.
+    Input that follows a grammar. OpenAI enforces it; another model is only shown it.
     """
 
     type: Literal['grammar']
@@ -4474,8 +4550,8 @@ class ChatCallDelta(TypedDict):
     """
 
     index: int
-    id: NotRequired[str]
-    type: NotRequired[Literal['function']]
+    id: NotRequired[str | None]
+    type: NotRequired[Literal['function'] | None]
     function: NotRequired[ChatFunctionDelta]
     custom: NotRequired[ChatCustomCall]
     extra_content: NotRequired[Any]
@@ -4551,7 +4627,7 @@ class MessagesContentSource(TypedDict):
 
 class MessagesOutputConfig(TypedDict):
     """
-    How hard to think, and in what form to answer. `task_budget` is a hint, and is not forwarded.
+    How hard to think, and in what form to answer.
     """
 
     effort: NotRequired[Literal['low', 'medium', 'high', 'xhigh', 'max'] | None]
@@ -4561,7 +4637,7 @@ class MessagesOutputConfig(TypedDict):
 
 class MessagesContextManagement(TypedDict):
     """
-    Asks for the history to be trimmed. The prompt is never cut, so edits are refused; `clear_thinking` ones are taken as hints.
+    Has Anthropic trim the history. Any other route drops `clear_thinking` edits, and refuses the rest.
     """
 
     edits: NotRequired[list[MessagesContextEdit]]
@@ -4582,16 +4658,16 @@ class MessagesUsage(TypedDict):
     """
 
     input_tokens: int
-    cache_read_input_tokens: NotRequired[int]
-    cache_creation_input_tokens: NotRequired[int]
+    cache_read_input_tokens: NotRequired[int | None]
+    cache_creation_input_tokens: NotRequired[int | None]
     output_tokens: int
-    output_tokens_details: NotRequired[MessagesOutputDetails]
-    cache_creation: NotRequired[MessagesCacheCreation]
+    output_tokens_details: NotRequired[MessagesOutputDetails | None]
+    cache_creation: NotRequired[MessagesCacheCreation | None]
     input_tokens_details: NotRequired[InputShares]
-    service_tier: NotRequired[str]
-    speed: NotRequired[str]
+    service_tier: NotRequired[str | None]
+    speed: NotRequired[str | None]
     reported_cost: NotRequired[str]
-    server_tool_use: NotRequired[ServerToolUse]
+    server_tool_use: NotRequired[ServerToolUse | None]
 
 
 class MessagesBlockStartEvent(TypedDict):
@@ -4609,6 +4685,8 @@ MessagesBlockDelta: TypeAlias = (
     | MessagesInputDelta
     | MessagesThinkingDelta
     | MessagesSignatureDelta
+    | MessagesCitationDelta
+    | MessagesCompactionDelta
 )
 
 
@@ -4738,6 +4816,22 @@ class ResponsesUsage(TypedDict):
     server_tool_use: NotRequired[ServerToolUse]
 
 
+class ResponsesAnnotationEvent(TypedDict):
+    """
+    A citation of a message's text. It comes before that text's `done` event.
+    """
+
+    type: Literal['response.output_text.annotation.added']
+    sequence_number: int
+    output_index: int
+    item_id: str
+    content_index: int
+    annotation_index: int
+    annotation: (
+        ResponsesFileCitation | ResponsesContainerCitation | ResponsesHostedCitation
+    )
+
+
 class GeminiTool(TypedDict):
     """
     Functions. Any other field names a hosted tool.
@@ -4753,7 +4847,7 @@ class GeminiTool(TypedDict):
 
 class GeminiToolConfig(TypedDict):
     """
-    How tools are used. `retrievalConfig` and `includeServerSideToolInvocations` concern hosted tools, and are left out with them.
+    How tools are used.
     """
 
     functionCallingConfig: NotRequired[GeminiCallingConfig | None]
@@ -4777,8 +4871,8 @@ class GeminiAnswerContent(TypedDict):
     What the model said.
     """
 
-    role: Literal['model']
-    parts: list[GeminiAnswerPart]
+    role: NotRequired[Literal['model']]
+    parts: NotRequired[list[GeminiAnswerPart]]
 
 
 class GeminiAlternatives(TypedDict):
@@ -4794,12 +4888,12 @@ class GeminiUsage(TypedDict):
     The tokens that were charged.
     """
 
-    promptTokenCount: int
+    promptTokenCount: NotRequired[int]
     cachedContentTokenCount: NotRequired[int]
     cacheWriteTokenCount: NotRequired[int]
-    candidatesTokenCount: int
+    candidatesTokenCount: NotRequired[int]
     thoughtsTokenCount: NotRequired[int]
-    totalTokenCount: int
+    totalTokenCount: NotRequired[int]
     cacheWrite1hTokenCount: NotRequired[int]
     promptTokensDetails: NotRequired[list[GeminiModalityTokens]]
     cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
@@ -5814,7 +5908,7 @@ class ChatLogprobs(TypedDict):
     How likely each token of the text was.
     """
 
-    content: list[ChatTokenLogprob]
+    content: list[ChatTokenLogprob] | None
 
 
 class ChatDelta(TypedDict):
@@ -5822,13 +5916,13 @@ class ChatDelta(TypedDict):
     More of the message. Strings are appended to what came before.
     """
 
-    role: NotRequired[Literal['assistant']]
-    content: NotRequired[str]
-    reasoning_content: NotRequired[str]
+    role: NotRequired[Literal['assistant'] | None]
+    content: NotRequired[str | None]
+    reasoning_content: NotRequired[str | None]
     reasoning_details: NotRequired[list[ChatReasoningDetail]]
-    tool_calls: NotRequired[list[ChatCallDelta]]
-    function_call: NotRequired[ChatFunctionDelta]
-    refusal: NotRequired[str]
+    tool_calls: NotRequired[list[ChatCallDelta] | None]
+    function_call: NotRequired[ChatFunctionDelta | None]
+    refusal: NotRequired[str | None]
     images: NotRequired[list[ChatImagePart] | None]
     annotations: NotRequired[list[dict[str, Any]] | None]
     audio: NotRequired[dict[str, Any] | None]
@@ -5864,10 +5958,22 @@ class Message(TypedDict):
     model: str
     content: list[MessagesAnswerBlock]
     stop_reason: NotRequired[
-        Literal['end_turn', 'max_tokens', 'stop_sequence', 'tool_use', 'refusal'] | None
+        Literal[
+            'end_turn',
+            'max_tokens',
+            'stop_sequence',
+            'tool_use',
+            'refusal',
+            'pause_turn',
+            'compaction',
+            'model_context_window_exceeded',
+            'server_timeout',
+            'schema_enforcement_failed',
+        ]
+        | None
     ]
     stop_sequence: NotRequired[str | None]
-    stop_details: NotRequired[MessagesStopDetails]
+    stop_details: NotRequired[MessagesStopDetails | None]
     usage: MessagesUsage
 
 
@@ -5931,7 +6037,7 @@ class ResponsesContentEvent(TypedDict):
     item_id: str
     type: Literal['response.content_part.added', 'response.content_part.done']
     content_index: int
-    part: ResponsesOutputContent
+    part: ResponsesOutputContent | ResponsesReasoningText
 
 
 class GeminiGenerationConfig(TypedDict):
@@ -5991,7 +6097,7 @@ class GeminiLogprobs(TypedDict):
     """
 
     chosenCandidates: list[GeminiLogprob]
-    topCandidates: list[GeminiAlternatives]
+    topCandidates: NotRequired[list[GeminiAlternatives]]
 
 
 class GeminiStatus(TypedDict):
@@ -6374,6 +6480,7 @@ MessagesStreamData: TypeAlias = (
     | MessagesDeltaEvent
     | MessagesStopEvent
     | Error
+    | MessagesPingEvent
 )
 
 
@@ -6397,7 +6504,7 @@ class ResponsesOutputMessage(TypedDict):
     id: str
     role: Literal['assistant']
     status: NotRequired[Literal['in_progress', 'completed', 'incomplete']]
-    phase: NotRequired[Literal['commentary', 'final_answer']]
+    phase: NotRequired[Literal['commentary', 'final_answer'] | None]
     content: list[ResponsesOutputContent]
 
 
@@ -6408,7 +6515,7 @@ class GeminiCandidate(TypedDict):
 
     index: int
     content: NotRequired[GeminiAnswerContent]
-    finishReason: NotRequired[Literal['STOP', 'MAX_TOKENS', 'SAFETY']]
+    finishReason: NotRequired[str]
     finishMessage: NotRequired[str]
     logprobsResult: NotRequired[GeminiLogprobs]
     groundingMetadata: NotRequired[dict[str, Any]]
@@ -6620,7 +6727,7 @@ class ChatCompletion(TypedDict):
     model: str
     choices: list[ChatChoice]
     usage: Usage
-    service_tier: NotRequired[str]
+    service_tier: NotRequired[str | None]
 
 
 class ChatCompletionChunk(TypedDict):
@@ -6633,8 +6740,8 @@ class ChatCompletionChunk(TypedDict):
     created: int
     model: str
     choices: list[ChatChunkChoice]
-    usage: NotRequired[Usage]
-    service_tier: NotRequired[str]
+    usage: NotRequired[Usage | None]
+    service_tier: NotRequired[str | None]
 
 
 MessagesBlock: TypeAlias = (
@@ -6650,38 +6757,16 @@ MessagesBlock: TypeAlias = (
 )
 
 
-ResponsesOutputItem: TypeAlias = (
-    ResponsesOutputMessage
-    | ResponsesFunctionCall
-    | ResponsesCustomCall
-    | ResponsesSearchCall
-    | ResponsesReasoningItem
-    | ResponsesBuiltInCall
-    | ResponsesFileSearchCall
-    | ResponsesHostedItem
-)
-
-
-class ResponsesItemEvent(TypedDict):
-    """
-    An item begins, still empty, or ends, whole.
-    """
-
-    type: Literal['response.output_item.added', 'response.output_item.done']
-    sequence_number: int
-    output_index: int
-    item: ResponsesOutputItem
-
-
 class GeminiAnswer(TypedDict):
     """
     An answer, or a chunk of one. The last chunk has the finish reasons and the usage.
     """
 
-    candidates: list[GeminiCandidate]
+    candidates: NotRequired[list[GeminiCandidate]]
     usageMetadata: NotRequired[GeminiUsage]
     modelVersion: str
     responseId: str
+    promptFeedback: NotRequired[dict[str, Any]]
 
 
 GeminiChunks: TypeAlias = list[GeminiAnswer | GeminiError]
@@ -7019,7 +7104,7 @@ class ChatCompletionRequest(TypedDict):
 
 class MessagesPrompt(TypedDict):
     """
-    What generating and counting share. `service_tier` and `speed` may name a tier that the model's `pricing` lists. `metadata.user_id` is logged as the end user, and not forwarded. `diagnostics` and `server_timeout_minutes` are hints, accepted and not forwarded.
+    What generating and counting share. `service_tier` and `speed` may name a tier that the model's `pricing` lists. `metadata.user_id` is logged as the end user, and sent only to Anthropic.
     """
 
     model: ModelId
@@ -7227,8 +7312,8 @@ class Response(TypedDict):
     tool_choice: ResponsesToolChoice
     parallel_tool_calls: bool
     max_output_tokens: int | None
-    temperature: float
-    top_p: float
+    temperature: float | None
+    top_p: float | None
     reasoning: ResponsesReasoningOptions
     text: ResponsesTextOptions
     metadata: dict[str, str]
@@ -7248,9 +7333,25 @@ class Response(TypedDict):
     conversation: NotRequired[ConversationReference]
 
 
+ResponsesOutputItem: TypeAlias = (
+    ResponsesOutputMessage
+    | ResponsesFunctionCall
+    | ResponsesCustomCall
+    | ResponsesSearchCall
+    | ResponsesReasoningItem
+    | ResponsesBuiltInCall
+    | ResponsesFileSearchCall
+    | ResponsesHostedItem
+    | ResponsesBuiltInOutput
+    | ResponsesSearchOutput
+    | ResponsesAdditionalTools
+    | ResponsesCallOutput
+)
+
+
 ResponsesEventData: TypeAlias = Union[
     "ResponsesStatusEvent",
-    ResponsesItemEvent,
+    "ResponsesItemEvent",
     ResponsesContentEvent,
     ResponsesSummaryEvent,
     ResponsesDeltaEvent,
@@ -7259,6 +7360,7 @@ ResponsesEventData: TypeAlias = Union[
     ResponsesFileSearchEvent,
     ResponsesCodeEvent,
     ResponsesAnnotationEvent,
+    ResponsesHostedEvent,
 ]
 
 
@@ -7277,6 +7379,17 @@ class ResponsesStatusEvent(TypedDict):
     ]
     sequence_number: int
     response: Response
+
+
+class ResponsesItemEvent(TypedDict):
+    """
+    An item begins, still empty, or ends, whole.
+    """
+
+    type: Literal['response.output_item.added', 'response.output_item.done']
+    sequence_number: int
+    output_index: int
+    item: ResponsesOutputItem
 
 
 class ResponsesItemList(Page):
@@ -7367,7 +7480,7 @@ class GeminiContent(TypedDict):
 
 class GeminiPart(TypedDict):
     """
-    A piece of a turn. `partMetadata` is the caller's own, and is not forwarded.
+    A piece of a turn.
     """
 
     text: NotRequired[str | None]
