@@ -37,7 +37,7 @@ _COLUMNS = (
 
 async def log_as_csv(scope: Scope, wanted: LogFilter, for_operator: bool) -> AsyncGenerator[bytes]:
     columns = (*_COLUMNS, "upstream", "provider_cost", "client_address") if for_operator else _COLUMNS
-    columns += ("refunded",)
+    columns += ("refunded", "guardrails")
 
     def read(after: str | None, tx: Transaction) -> tuple[bytes, str | None]:
         page, key = log.page(tx, wanted, ROWS_AT_A_TIME, after), accounts.key_finder(tx)

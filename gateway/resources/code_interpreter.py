@@ -96,6 +96,9 @@ class CodeInterpreter(PricedToolset):
     def function(self) -> Tool:
         return code_calls.function([*self._given])
 
+    def recipient(self, call: ToolCall) -> None:
+        """The sandbox has no network."""
+
     def accept(self, call: ToolCall) -> CodeCall:
         if not code_calls.code_of(call.arguments).strip():
             raise NotRun('Nothing was run: the arguments must be JSON, as in {"code": "print(1 + 1)"}.')

@@ -65,7 +65,7 @@ def _tables(document: dict[str, Any]) -> Iterator[str]:
     """As the manual writes them: tomli-w would spread each price and route over tables of its own."""
     tables = {
         f"{section}.{_key(name)}": table
-        for section in ("upstreams", "models")
+        for section in ("upstreams", "models", "guardrails")
         for name, table in document[section].items()
     }
     for title, table in (

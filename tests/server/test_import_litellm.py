@@ -289,3 +289,61 @@ def test_a_deployments_request_fields_become_defaults(convert):
         {"reasoning_effort": "high"},
         {"reasoning_effort": "none", "stop": ["END"]},
     ]
+
+
+def guardrail(name, kind, mode="pre_call", **params):
+    return {"guardrail_name": name, "litellm_params": {"guardrail": kind, "mode": mode, **params}}
+
+
+def test_presidio_and_generic_guardrails_are_carried_over(convert):
+    presidio = {
+        "presidio_analyzer_api_base": "presidio:3000",
+        "pii_entities_config": {"PERSON": "MASK", "EMAIL_ADDRESS": "MASK", "CREDIT_CARD": "BLOCK"},
+        "presidio_score_thresholds": {"ALL": 0.7, "PERSON": 0.5},
+        "presidio_filter_scope": "input",
+        "output_parse_pii": True,
+    }
+    vendor = {"api_base": "https://vendor.example", "api_key": "hush", "unreachable_fallback": "fail_open"}
+    vendor["additional_provider_specific_params"] = {"threshold": 0.8}
+    guardrails = [
+        guardrail("pii", "presidio", default_on=True, **presidio),
+        guardrail("my vendor", "generic_guardrail_api", ["during_call", "post_call"], **vendor),
+        guardrail("on-request", "generic_guardrail_api", api_base="http://a", api_key="os.environ/A_KEY"),
+    ]
+    config, printed = convert(group({"guardrails": ["my vendor"]}) | {"guardrails": guardrails})
+    shared = {"kind": "presidio", "url": "http://presidio:3000", "check": ["input"], "language": "en"}
+    assert config["guardrails"] == {
+        name: table | {"unreadable": "allow"}
+        for name, table in {
+            "pii-mask": shared
+            | {"action": "mask", "score_threshold": 0.5, "entities": ["EMAIL_ADDRESS", "PERSON"]},
+            "pii-block": shared | {"action": "block", "score_threshold": 0.7, "entities": ["CREDIT_CARD"]},
+            "my-vendor": {"kind": "http", "url": "https://vendor.example", "check": ["input", "output"]}
+            | {
+                "api_key_env": "GUARDRAIL_SECRET_2",
+                "params": {"threshold": 0.8},
+                "on_error": "allow",
+                "models": ["m"],
+            },
+            "on-request": {"kind": "http", "url": "http://a", "check": ["input"], "api_key_env": "A_KEY"},
+        }.items()
+    }
+    assert (
+        "(on-request): it now binds everyone" in printed and "hush" not in printed and "LOST" not in printed
+    )
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        guardrail("g", "lakera_v2"),
+        guardrail("g", "generic_guardrail_api"),
+        guardrail("g", "generic_guardrail_api", "logging_only", api_base="http://a"),
+        guardrail("g", "generic_guardrail_api", api_base="http://user:hush@a"),
+        guardrail("g", "generic_guardrail_api", api_base="http://a", headers={"authorization": "hush"}),
+        guardrail("g", "presidio", presidio_analyzer_api_base="a", presidio_ad_hoc_recognizers="own.json"),
+    ],
+)
+def test_a_guardrail_that_would_be_weaker_is_a_loss(convert, entry):
+    _, printed = convert(group({}) | {"guardrails": [entry]}, status=1)
+    assert printed.startswith("LOST") and "hush" not in printed

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .groups import Deployment, Reader, as_model
+from .guardrails import Guardrails
 from .langfuse import export_of
 from .report import Report
 from .source import REFERENCE, LeftOut, Settings, environment_of
@@ -51,6 +52,7 @@ class Conversion:
             self._number(self._router, "stream_timeout"),
             self._enforces_rates(),
         )
+        self._guardrails = Guardrails(root, self.report)
         self._models = {
             name: as_model(name, group, self.notes)
             for name, group in self._groups(root, wildcard_models).items()
@@ -63,6 +65,7 @@ class Conversion:
                 name: table for name, table in self._reader.upstreams.tables.items() if name in used
             },
             "models": self._models,
+            "guardrails": self._guardrails.tables(),
             "routing": self._routing(),
         }
         general = root.section("general_settings")
@@ -99,6 +102,7 @@ class Conversion:
                 self.notes.append(f"{entry.where}: left out, since {reason}")
             else:
                 groups.setdefault(name, []).append(deployment)
+                self._guardrails.bind(name, params)
                 self.report.add_untaken(params, info, entry)
         return groups
 

@@ -1,0 +1,49 @@
+"""A tool that the gateway runs, and whose arguments leave it."""
+
+import pytest
+
+from support.guardrails import CARD, CARDS, PLACEHOLDER, sent
+from support.upstream import Call, Reply
+from tollway.gateway.conversation import Text, ToolResult
+from tollway.gateway.generation.tools.toolset import Toolset
+from tollway.gateway.resources.vector_stores.tool import FileSearch
+
+
+@pytest.fixture
+def look_up(guarded, upstream, monkeypatch):
+    """Puts an outside service in file search's place. Gives the response, and what the service was sent."""
+    asked = []
+
+    async def run(self, scope, call, room):
+        asked.append(call.query)
+        return call, ToolResult(call.id, [Text(f"{call.query} replaces 5500-1111-2222-4444")])
+
+    monkeypatch.setattr(FileSearch, "run", run)
+    monkeypatch.setattr(FileSearch, "recipient", Toolset.recipient)
+
+    def ask(rule, prompt):
+        customer = guarded(cards=rule)
+        tools = [{"type": "file_search", "vector_store_ids": [customer.openai.vector_stores.create().id]}]
+        upstream.will(
+            lambda seen: Reply(
+                "", calls=[Call("file_search", {"query": [*PLACEHOLDER.findall(str(seen.body)), CARD][0]})]
+            )
+        )
+        return customer.ask("responses", prompt, tools=tools).json(), asked
+
+    return ask
+
+
+@pytest.mark.parametrize("trusted", [[], ["file_search"]])
+def test_its_arguments_are_masked_unless_it_is_trusted(look_up, upstream, trusted):
+    response, [query] = look_up(CARDS | {"trusted_tools": trusted}, CARD)
+    assert query == CARD if trusted else PLACEHOLDER.fullmatch(query)
+    assert response["output"][0]["queries"] == [CARD]
+    assert len(upstream.requests) == 2 and CARD not in sent(upstream)
+    assert len(PLACEHOLDER.findall(upstream.body["messages"][-1]["content"])) == 2
+
+
+def test_arguments_that_are_blocked_never_leave(look_up):
+    response, asked = look_up(CARDS | {"action": "block"}, "Hello")
+    assert (response["status"], asked) == ("failed", [])
+    assert "guardrail 'cards' blocked" in response["error"]["message"]
