@@ -1,7 +1,7 @@
 """All that one running worker holds."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from .billing.ledger import Ledger
 from .billing.till import Till
 from .config import Config
 from .conversation import Json
+from .errors import StoreUnavailable
 from .guardrails.detector import Judge
-from .guardrails.rules import Guardrails, rules_of
+from .guardrails.rules import Guardrails, rules_of, warn_of_unknown_teams
 from .identity.settings import Auth
 from .limits.limiter import Limiter
 from .models.catalog import Catalog
@@ -88,6 +89,8 @@ class Deployment:
         self.ledger.till = Till.of(config, self.public_url)
         self.ledger.credit_wait = config.server.credit_wait_seconds
         self.limiter.memory.resize(config.server.body_memory_mb * 2**20)
+        with suppress(StoreUnavailable):
+            await self.store.read(warn_of_unknown_teams, config)
 
 
 @asynccontextmanager
@@ -101,6 +104,7 @@ async def running(config: Config, site: Site, document: Json, judge: Judge) -> A
             Guardrails(config, judge, monitor.count_guardrail) as guardrails,
             Ledger(store, monitor.record, config.server.credit_wait_seconds) as ledger,
         ):
+            await store.read(warn_of_unknown_teams, config)
             blobs = blobs_for(config.storage, site.data)
             models = ModelLookup(catalog, TunedModels(config, catalog, store, blobs))
             replicas, metrics_key = Replicas(store, blobs), load_metrics_key(site.data)

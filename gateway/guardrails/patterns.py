@@ -13,7 +13,7 @@ from .spans import Span, merged, reading
 from .texts import Item
 from .vault import MAX_VALUES
 
-SECONDS, SECONDS_A_MEGABYTE = 2, 2  # for all of a guardrail's expressions on one request
+SECONDS, SECONDS_A_MEGABYTE = 2, 2  # of CPU, for all of a guardrail's expressions on one request
 
 _START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # of a word; in source code, `\n` ends one
 PRESETS = {
@@ -89,7 +89,7 @@ def _stands_alone(text: str, span: Span) -> bool:
 
 
 def _left(end: float) -> float:
-    if (left := end - time.monotonic()) <= 0:
+    if (left := end - time.thread_time()) <= 0:
         raise TimeoutError
     return left
 
@@ -97,6 +97,6 @@ def _left(end: float) -> float:
 @contextmanager
 def _time_limit(size: int) -> Iterator[float]:
     try:
-        yield time.monotonic() + SECONDS + SECONDS_A_MEGABYTE * size / 2**20
+        yield time.thread_time() + SECONDS + SECONDS_A_MEGABYTE * size / 2**20
     except (TimeoutError, MemoryError):
         raise Failed("its expressions took too long", is_inputs_doing=True) from None

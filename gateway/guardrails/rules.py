@@ -1,5 +1,6 @@
 """One worker's guardrails, and which of them bind a request."""
 
+import logging
 import secrets
 from collections.abc import Callable
 from typing import Self
@@ -9,10 +10,13 @@ from ..limits.pool import Pool
 from ..models.catalog import Model
 from ..models.tuned import TunedModel
 from ..store.rows import Team
+from ..store.transaction import Transaction
 from .detector import Detector, Judge
 from .memory import Memory
 from .patterns import Patterns
 from .services import GenericApi, Moderation, Presidio
+
+log = logging.getLogger(__name__)
 
 CALLS, CALLS_A_TEAM = 64, 8  # that a worker has under way for one guardrail
 
@@ -53,6 +57,14 @@ def rules_of(config: Config) -> list[Rule]:
     """Within a kind, those that block come first, or a mask would hide what they look for."""
     rules = [Rule(name, config) for name in config.guardrails]
     return sorted(rules, key=lambda rule: ([*_KINDS].index(rule.config.kind), not rule.config.blocks))
+
+
+def warn_of_unknown_teams(tx: Transaction, config: Config) -> None:
+    """A misspelt name leaves a team unguarded. It is no error, since the team may be made later."""
+    for name, guardrail in config.guardrails.items():
+        for team in guardrail.teams or ():
+            if tx.team_named(team) is None:
+                log.warning("guardrails.%s.teams: there is no team %r; check its spelling", name, team)
 
 
 class Guardrails:

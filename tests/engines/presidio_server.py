@@ -19,7 +19,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = AnalyzerRequest(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         if self.path != "/analyze" or not (asked.text and asked.language):
-            return self.send_error(500)
+            self.send_error(500)
+            return
         found = ENGINE.analyze(**{name: getattr(asked, name) for name in OPTIONS})
         self.do_GET()
         self.wfile.write(json.dumps(found, default=lambda each: each.to_dict()).encode())

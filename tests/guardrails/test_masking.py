@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from support.guardrails import CARD, CARDS, PLACEHOLDER, guarded_config, placeho
 from support.upstream import Call, Reply
 
 AWKWARD = '«a "quoted"\nC:\\path é 乙»'
+CASES = Path(__file__).parents[1] / "cases/client-requests"
 ROUTES = [(dialect, model) for dialect in CALLERS for model in (dialect, "m")]
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:DeprecationWarning")
 
@@ -257,3 +259,17 @@ def test_training_files_are_masked(deploy):
         assert PLACEHOLDER.search(str(provider.files)) and CARD not in str(provider.files)
     finally:
         provider.stop()
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex", "opencode"])
+def test_an_agents_request_with_nothing_to_mask_is_sent_as_without_a_guardrail(deploy, upstream, client):
+    config = config_for(
+        upstream, {"claude-code": "anthropic", "codex": "openai-responses"}.get(client, "openai")
+    )
+    config["guardrails"] = {"secrets": {"kind": "patterns", "presets": ["secrets"], "unreadable": "allow"}}
+    bound, free = (deploy(each).customer() for each in (config, config | {"guardrails": {}}))
+    cases = [json.loads(each.read_text()) for each in sorted((CASES / client).glob("*.json"))]
+    for case in (each for each in cases if "body" in each):
+        assert bound.replay(case).status_code == free.replay(case).status_code
+    with_it, without = upstream.requests[::2], upstream.requests[1::2]
+    assert with_it and [each.body for each in with_it] == [each.body for each in without]

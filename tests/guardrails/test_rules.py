@@ -2,13 +2,15 @@
 
 import base64
 import logging
+import signal
 
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support.console import operator_of
-from support.gateway import events
+from support.gateway import events, eventually
 from support.guardrails import CARD, CARDS, guarded_config, placeholders, sent
 from support.responses import PNG
 from support.upstream import Call, Reply, Tokens
@@ -46,11 +48,12 @@ def test_a_block_is_a_400_in_each_dialect_and_costs_nothing(guarded, upstream, c
     assert CARD not in f"{metrics} {caplog.text} {customer.log()}"
 
 
-def test_it_binds_its_teams_and_its_models_however_they_are_reached(deploy, upstream, monkeypatch):
+def test_it_binds_its_teams_and_its_models_however_they_are_reached(deploy, upstream, monkeypatch, caplog):
     config = guarded_config(upstream, cards=BLOCK | {"teams": ["bound"], "models": ["talk"]})
     config["models"]["chat"]["aliases"] = ["talk"]
     config["models"]["gemini"]["fallbacks"] = ["chat"]
     deployment = deploy(config)
+    assert "guardrails.cards.teams: there is no team 'bound'" in caplog.text
     other = deployment.customer()
     deployment.run("teams", "create", "bound", "--credit", "5")
     key = {"authorization": f"Bearer {deployment.run('keys', 'create', '--team', 'bound').strip()}"}
@@ -174,3 +177,13 @@ def test_the_ready_patterns_mask_secrets_and_leave_code_alone(guarded, upstream)
 def test_a_mistake_in_the_config_is_named(upstream, rule, problem):
     with pytest.raises(SetupError, match=problem):
         parse_config(guarded_config(upstream, rule=rule), "config")
+
+
+def test_a_reload_applies_a_new_guardrail(launch, upstream):
+    config = guarded_config(upstream)
+    deployment = launch(config)
+    customer = deployment.customer()
+    assert customer.ask(text=CARD).status_code == 200
+    deployment.config_file.write_text(tomli_w.dumps(config | {"guardrails": {"cards": BLOCK}}))
+    deployment.process.send_signal(signal.SIGHUP)
+    eventually(lambda: customer.ask(text=CARD).status_code == 400)
