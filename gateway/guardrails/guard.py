@@ -95,12 +95,14 @@ class Guard:
         found = items = list(map(Item._make, speakers))
         for rule in rules:
             items = await self._apply(rule, items, list(speakers.values()), side)
-        edits = {old: new.content for old, new in zip(found, items, strict=True) if old != new}
+        edits: dict[tuple[str, str], str] = {
+            old: new.content for old, new in zip(found, items, strict=True) if old != new
+        }
         if not edits:
             return same
 
         def edit(kind: str, content: str, role: str) -> str:
-            return edits.get(Item(kind, content), content)  # type: ignore[arg-type]
+            return edits.get((kind, content), content)
 
         return await run(Walk(edit, self.vault.as_written).over, value)
 

@@ -22,7 +22,7 @@ PRESETS = {
     r"|(?i:secret_?access_?key)\W{1,8}(?P<value>[A-Za-z0-9/+]{40})",
     "github_token": r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}",
     "google_key": r"AIza[\w-]{35}",
-    "jwt": rf"{_START}eyJ[\w-]{{8,2000}}+\.eyJ[\w-]{{8,}}+\.[\w-]*",
+    "jwt": rf"{_START}(?<![_-])eyJ[\w-]{{8,}}+\.eyJ[\w-]{{8,}}+\.[\w-]*",
     "private_key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?:[^-]++|-(?!----)){0,500}+"
     r"(?:-----END [A-Z ]{1,50}-----)?",
     "slack_token": r"xox[abeprs]-[\w-]{10,}|xapp-\d-[\w-]{10,}",

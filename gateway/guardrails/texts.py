@@ -5,9 +5,10 @@ Every string counts unless it is known to be something else, so a field that is 
 
 import base64
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from operator import is_
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
@@ -63,6 +64,7 @@ _DATA = frozenset(
 )
 _SCHEMA_MAPS = frozenset({"properties", "$defs", "defs", "definitions", "patternProperties"})
 _PAYLOADS = frozenset({"data", "file_data"})
+_BY_HOLDER = _PAYLOADS | {"name", "result"}  # what these are depends on the object that has them
 _SEALED = frozenset({"signature", "thoughtSignature", "thought_signature", "encrypted_content", "data"})
 _NEVER_SENT = frozenset({"access", "notes", "refusal", "advice", "param", "dialect", "logprobs", "passages"})
 _SPACE = re.compile(r"\s")
@@ -96,16 +98,16 @@ class Walk:
     def _value(self, value: Any, key: str) -> Any:
         if isinstance(value, str):
             return self._string(value, key)
-        if value is None or isinstance(value, int | float):
+        if value is None or isinstance(value, (int, float)):
             return value
         if done := self._done.get(id(value)):
             return done[1]
         edited: Any
         if isinstance(value, dict):
             edited = self._object(value, key)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             each = [self._value(item, key) for item in value]
-            edited = value if _are_same(each, value) else type(value)(each)
+            edited = value if all(map(is_, each, value)) else type(value)(each)
         else:
             edited = self._modelled(value)
         self._done[id(value)] = value, edited
@@ -137,8 +139,10 @@ class Walk:
             if key in _SCHEMA_MAPS:  # its keys are the user's, and say nothing of their values
                 new = self._value(value, "")
             elif isinstance(value, str):
-                new = self._field(given, key, name, value)
-            elif value and _is_data(key, name, value):
+                new = (
+                    self._field(given, key, name, value) if name in _BY_HOLDER else self._string(value, name)
+                )
+            elif value and (name in _DATA or name == "response") and _is_data(key, name, value):
                 new = self._data(value)
             else:
                 new = self._value(value, name)
@@ -211,7 +215,7 @@ class Walk:
             self._edit("unreadable", "token ids", self._role)
         elif self._with_tools and isinstance(value, Tool | ToolCall):
             self._edit("tool" if isinstance(value, Tool) else "call", _in_openais_form(value), self._role)
-        return self._fields(value) if is_dataclass(value) else value
+        return self._fields(value)
 
     def _fields(self, value: T, *skipped: str) -> T:
         changes = {}
@@ -257,7 +261,8 @@ class Walk:
 
 @cache
 def _names_in(kind: type) -> list[str]:
-    return [each.name for each in fields(kind) if each.init and each.name not in _NEVER_SENT]
+    own = fields(kind) if is_dataclass(kind) else ()
+    return [each.name for each in own if each.init and each.name not in _NEVER_SENT]
 
 
 def _is_name(key: str) -> bool:
@@ -269,15 +274,11 @@ def _is_data(key: str, name: str, value: object) -> bool:
         return key in ("functionResponse", "function_response", "toolResponse", "tool_response")
     if name in ("input", "output") and isinstance(value, list):
         return name == "output" and not holds_parts(value)
-    return name in _DATA and not (isinstance(value, Mapping) and "image_url" in value)
+    return not (isinstance(value, dict) and "image_url" in value)
 
 
 def _is_read(media: Media) -> bool:
     return media.kind == "file" and media.text is not None
-
-
-def _are_same(new: list[Any], old: list[Any] | tuple[Any, ...]) -> bool:
-    return all(one is other for one, other in zip(new, old, strict=True))
 
 
 def _in_openais_form(value: Tool | ToolCall) -> str:

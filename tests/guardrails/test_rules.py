@@ -2,7 +2,6 @@
 
 import base64
 import logging
-import signal
 
 import pytest
 import tomli_w
@@ -185,5 +184,4 @@ def test_a_reload_applies_a_new_guardrail(launch, upstream):
     customer = deployment.customer()
     assert customer.ask(text=CARD).status_code == 200
     deployment.config_file.write_text(tomli_w.dumps(config | {"guardrails": {"cards": BLOCK}}))
-    deployment.process.send_signal(signal.SIGHUP)
     eventually(lambda: customer.ask(text=CARD).status_code == 400)

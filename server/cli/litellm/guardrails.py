@@ -43,7 +43,7 @@ class Guardrails:
                 self._models.setdefault(name, []).append(model)
 
     def tables(self) -> dict[str, Table]:
-        tables = {}
+        tables: dict[str, Table] = {}
         for name, own in self._tables.items():
             models = None if name in self._always else self._models.get(name)
             if not (models or name in self._always):
