@@ -19,6 +19,7 @@ import click
 from . import servers
 from .calls import calls
 from .comparison import compare
+from .features import features
 from .growth import growth
 from .neighbours import neighbours
 from .peers import PEERS
@@ -27,6 +28,7 @@ from .stress import STRESS_TRIALS, Harness
 from .workloads import COMPARED
 
 TRIALS = STRESS_TRIALS | {"neighbours": neighbours, "calls": calls, "growth": growth}
+WITH_POSTGRES = {"postgres": on_postgres, "features": features}
 _RESTARTED = "TOLLWAY_BENCH_RESTARTED"
 GATEWAYS = {
     "tollway": servers.tollway,
@@ -38,12 +40,12 @@ GATEWAYS = {
 @click.command(help=__doc__)
 @click.option("--gateway", "-g", "gateways", multiple=True, type=click.Choice(list(GATEWAYS)))
 @click.option(
-    "--workload", "-w", "chosen", multiple=True, type=click.Choice([*COMPARED, *TRIALS, "postgres"])
+    "--workload", "-w", "chosen", multiple=True, type=click.Choice([*COMPARED, *TRIALS, *WITH_POSTGRES])
 )
 @click.option("--rounds", default=3, show_default=True, type=click.IntRange(1, 15))
 @click.option("--seconds", default=10, show_default=True, type=click.IntRange(1, 60), help="Of one run.")
 def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, seconds: int) -> None:
-    gateways, chosen = gateways or tuple(GATEWAYS), chosen or (*COMPARED, *TRIALS, "postgres")
+    gateways, chosen = gateways or tuple(GATEWAYS), chosen or (*COMPARED, *TRIALS, *WITH_POSTGRES)
     workloads = [make() for name, make in COMPARED.items() if name in chosen]
     peers = [name for name in PEERS if workloads and name in gateways]
     for program in ["wrk", "unshare", "ip", *(["node", "npm"] if "portkey" in peers else [])]:
@@ -53,9 +55,10 @@ def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, second
         install, _ = PEERS[name]
         install()
     # First, since PostgreSQL refuses to run in a namespace in which every user is root.
-    if "postgres" in chosen and "tollway" in gateways and _RESTARTED not in os.environ:
-        with _harness(rounds, seconds) as harness:
-            on_postgres(harness)
+    for name, trial in WITH_POSTGRES.items():
+        if name in chosen and "tollway" in gateways and _RESTARTED not in os.environ:
+            with _harness(rounds, seconds) as harness:
+                trial(harness)
     _leave_the_network()
 
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

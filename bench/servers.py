@@ -96,7 +96,10 @@ class Server:
             raise click.ClickException(f"{self.name} answered without {': '.join(self.mark)}")
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self._family())
+        """By Linux's clock of each process, since /proc counts only hundredths; and of ended children."""
+        return sum(
+            time.clock_gettime(~each.pid << 3 | 2) + sum(each.cpu_times()[2:4]) for each in self._family()
+        )
 
     def memory_mb(self) -> float:
         return sum(process.memory_info().rss for process in self._family()) / 1e6
