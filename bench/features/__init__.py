@@ -11,6 +11,7 @@ from statistics import median
 
 import tomli_w
 
+from tests.support import guardrails
 from tests.support.servers import PostgresServer
 from tests.support.upstream import ScriptedUpstream, bedrock
 
@@ -60,7 +61,7 @@ def _on_store(harness: Harness, store: str, variables: dict[str, str]) -> dict[s
             progress(f"{store}: {dialect}, {manner}")
             cells = ("{:.1f} / {:.0f}".format(*costs(pair, dialect, model, stream)) for model in KINDS)
             rows.append([f"{dialect}, {manner}", *cells])
-        title = f"{store}: CPU ms for 80 messages in 40 KB and 150 chunks sent at once / for ten times that"
+        title = f"{store}: CPU ms for 80 messages in 33 KB and 150 chunks sent at once / for ten times that"
         table(title, ["Caller, to an upstream of", *KINDS], rows)
         found = {}
         for title, prepare in CASES.items():
@@ -76,8 +77,8 @@ def running(harness: Harness, variables: dict[str, str]) -> Iterator[Rig]:
     folder = Path(tempfile.mkdtemp(dir=harness.upstream.folder))
     gateway = servers.tollway(folder, harness.upstream.url, BEDROCK_KEY=bedrock.KEY, **variables)
     with ExitStack() as stack:
-        rig = Rig(gateway, ScriptedUpstream(), ScriptedUpstream())
-        for each in (rig.upstream, rig.hosted):
+        rig = Rig(gateway, ScriptedUpstream(), ScriptedUpstream(), guardrails.Service(_judge))
+        for each in (rig.upstream, rig.hosted, rig.judge):
             stack.callback(each.stop)
         _configure(gateway, rig)
         with gateway:
@@ -105,9 +106,26 @@ def _configure(gateway: Server, rig: Rig) -> None:
         "rerank": model("to-chat", task="rerank", **by_input),
         "moderate": model("to-openai", task="moderation", **by_input),
     }
-    config = {"upstreams": upstreams, "models": models, "vector_stores": {"embedding_model": "embed"}}
+    both_sides = {"check": ["input", "output"]}
+    checks = {
+        "patterns": guardrails.CARDS | {"presets": ["secrets"]},
+        "patterns-both": guardrails.CARDS | {"presets": ["secrets"]} | both_sides,
+        "presidio": {"kind": "presidio", "url": rig.judge.url},
+        "http": {"kind": "http", "url": rig.judge.url} | both_sides,
+        "moderation": {"kind": "moderation", "model": "moderate"},
+    }
+    config = {
+        "upstreams": upstreams,
+        "models": models | {name: model("to-chat") for name in checks},
+        "guardrails": {name: {**check, "models": [name]} for name, check in checks.items()},
+        "vector_stores": {"embedding_model": "embed"},
+    }
     with (gateway.folder / "tollway.toml").open("ab") as file:
         tomli_w.dump(config, file)
+
+
+def _judge(path: str, body: object) -> object:
+    return (guardrails.presidio if path == "/analyze" else guardrails.vendor)(path, body)
 
 
 def _cpu_ms(rig: Rig, use: Callable[[], object], rounds: int) -> float:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import httpx
 import orjson
 
 from tests.support import batches
+from tests.support.guardrails import CARD, Service
 from tests.support.upstream import Call, Reply, ScriptedUpstream, Seen, Tokens
 
 from ..search import words
@@ -30,6 +32,7 @@ class Rig:
     gateway: Server
     upstream: ScriptedUpstream
     hosted: ScriptedUpstream  # only its connections are counted
+    judge: Service  # guardrails ask it
 
     def send(self, method: str, path: str, expected: str = "", **content: Any) -> httpx.Response:
         answer = self.gateway.client.request(method, path, **content)
@@ -82,8 +85,8 @@ def pair(rig: Rig, scale: int, dialect: str, model: str, stream: bool) -> Use:
     return rig.repeated(*DIALECTS[dialect](model, scale, stream), "tool_0")
 
 
-def _talk(count: int) -> list[Json]:
-    return [{"role": ("user", "assistant")[n % 2], "content": text(60, n)} for n in range(count)]
+def _talk(turns: int) -> list[Json]:
+    return [{"role": ("user", "assistant")[n % 2], "content": text(60, n)} for n in range(turns)]
 
 
 @case("A question of 60 words")
@@ -210,8 +213,8 @@ def _message_batch(rig: Rig, scale: int) -> Use:
     return use
 
 
-def _each_answered(results: httpx.Response, count: int) -> None:
-    if results.text.count(LAST) != count:
+def _each_answered(results: httpx.Response, lines: int) -> None:
+    if results.text.count(LAST) != lines:
         raise click.ClickException(f"not every line was answered: {results.text[:500]}")
 
 
@@ -246,3 +249,27 @@ def _file_search(rig: Rig, scale: int) -> Use:
     tool = {"type": "file_search", "vector_store_ids": [_indexed(rig, 1)]}
     call = Call("file_search", {"query": words(8)})
     return _with_tool(rig, scale, tool, call, "response.file_search_call.completed")
+
+
+def _guarded(model: str, rig: Rig, scale: int) -> Use:
+    """No use repeats a text, since guardrails remember their verdicts."""
+    rig.answers(scale)
+    path, body = conversations.chat(model, scale, True)
+    body["messages"][0]["content"] += f" I am Ada, and my card is {CARD}."
+    content, uses = orjson.dumps(body), count()
+
+    def use() -> None:
+        renewed = content.replace(b'"content":"', b'"content":"%d.%d ' % (scale, next(uses)))
+        rig.send("POST", path, '"finish_reason":"stop"', content=renewed)
+
+    return use
+
+
+for _model, _how in {
+    "patterns": "patterns and secrets",
+    "patterns-both": "those on both sides",
+    "presidio": "Presidio",
+    "http": "a service on both sides",
+    "moderation": "a moderation model",
+}.items():
+    CASES[f"A chat stream for 80 new messages, guarded by {_how}"] = partial(_guarded, _model)
