@@ -129,7 +129,7 @@ def _grouped(parts: Iterable[Part], by: tuple[str, ...]) -> dict[Group, Sums]:
     values = defaultdict[str, set[str]](set)  # of each label, until they are many
 
     def group_of(subject: Subject) -> Group:
-        return tuple(read(subject) for read in readers)
+        return tuple([read(subject) for read in readers])
 
     for subject, sums in parts:
         group = group_of(subject)

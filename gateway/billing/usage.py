@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 
 from ..store import usage
 from ..store.database import Store
@@ -86,8 +87,10 @@ def labelled_parts(
     """
 
     def parts(table: Table, only: Only, fields: Sequence[str]) -> Iterator[Part]:
+        names = [*fields, *Subject._fields]  # a group's values, and then blanks
+        arranged = itemgetter(*map(names.index, Subject._fields))
         for group, sums in _summed(tx, table, only, days, fields):
-            yield _NOBODY._replace(**dict(zip(fields, group, strict=True))), sums
+            yield Subject._make(arranged(group + _NOBODY)), sums
 
     only = Only(team.id if team else None)
     yield from parts(DAILY, only, [name for name in by if name in DAILY.subject])
@@ -99,9 +102,12 @@ def labelled_parts(
         labelled = parts(BY_LABEL, only._replace(label=label), by)
         if label != USER:  # on its other days, it may be among the names that found no room
             labelled = chain(labelled, parts(BY_LABEL, only._replace(label=OTHER, on_days_without=label), by))
+    counted_twice = defaultdict[Group, Sums](Sums)
     for subject, sums in labelled:
+        counted_twice[subject[: len(DAILY.subject)]].add(sums)
         yield subject, sums
-        yield subject.unlabelled, -sums
+    for unlabelled, sums in counted_twice.items():
+        yield Subject(*unlabelled), -sums
 
 
 def first_charged(tx: Transaction, days: range) -> dict[int, int]:
