@@ -18,7 +18,7 @@ from .answer import Answer
 from .client import bearer
 from .document import ABSENT, Json, Operation, fill
 from .routes import route_of
-from .samples import File
+from .samples import LIST_TOOLS, File
 from .target import WRONG_KEY, Target
 from .traversal import TRAIN, Step, Traversal
 from .validation import PLACEHOLDER, apply_checks, schema_of, validate
@@ -114,6 +114,9 @@ class Fuzzer:
             return Step(
                 operation, dict.fromkeys(operation.parameters, model), self._target.request(route.name).body
             )
+        if operation.id == "callMcpServer":
+            self._walk.resources.claim(server := self._target.tool("mcp")["server"])
+            return Step(operation, {"server": server}, LIST_TOOLS)
         if operation.withheld and operation.parameters:
             return Step(operation, self._managed(operation), None)
         if self._document.links(operation) or operation.id in (COMPACT, *self._document.link_targets):

@@ -21,6 +21,7 @@ CEILINGS |= dict.fromkeys(("n", "bestof", "candidatecount", "samplecount", "part
 RUN_PROMPT = 1000  # tokens, for all the steps of a run together
 CEILINGS |= {"maxprompttokens": RUN_PROMPT, "framecount": 2}
 _MAILING = ("inviteUser", "submitInvitation", "requestSignInLink")
+_GOOGLES_SEARCHES = ("googlesearch", "enterprisewebsearch")  # each has a price, as a tool's `type` may
 
 
 def settings(examples: int, **more: Any) -> hypothesis.settings:
@@ -82,6 +83,7 @@ def _trimmed(value: Any, name: str, known: set[str], model: str) -> Any:
     if isinstance(value, dict):
         unknown = [key for key in value if key not in known]
         kept = [key for key in value if key in known or key in unknown[:1]]
+        kept = [key for key in kept if not _plain(key).startswith(_GOOGLES_SEARCHES)]
         return {key: _trimmed(value[key], _plain(key), known, model) for key in kept}
     if isinstance(value, list):
         return [_trimmed(item, name, known, model) for item in value[:MOST_ITEMS]]
@@ -89,7 +91,7 @@ def _trimmed(value: Any, name: str, known: set[str], model: str) -> Any:
         return value
     if name == "model":
         return model
-    if (name, value) == ("type", "code_interpreter"):
+    if name == "type" and value.startswith(("code_interpreter", "web_search")):
         return "no_such_tool"  # each call has a price, which no request's worst case covers
     if name.endswith(("url", "uri", "urls")) or "://" in value:
         return f"data:image/png;base64,{PIXEL}"  # nobody is sent to fetch a made-up address

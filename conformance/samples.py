@@ -54,3 +54,6 @@ IMAGE = File("conformance.png", _png(), "image/png")
 RECORDING = File("conformance.wav", _wav(), "audio/wav")
 TEXT = File("conformance.txt", b"The word is hello.", "text/plain")
 EXAMPLES = _lines(*[{"messages": [_TURN, {"role": "assistant", "content": "hello"}]}] * 10)  # OpenAI's least
+
+
+LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}

@@ -227,6 +227,15 @@ class Target:
         return self.call("GET", "/api/catalog")
 
     @cached_property
+    def tools(self) -> list[Json]:
+        """Those that the deployment itself runs for the key."""
+        return value_at(self.call("GET", "/v1/key").json, "tools") or []
+
+    def tool(self, kind: str) -> Json:
+        """The first of this kind."""
+        return at_least_one([each for each in self.tools if each.get("type") == kind], f"{kind} tool")[0]
+
+    @cached_property
     def offer(self) -> Answer:
         return self.call("GET", "/api/agent-key")
 

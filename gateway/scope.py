@@ -46,7 +46,7 @@ class Scope:
         async with ticket:
             yield step
 
-    def guard(self, model: Model) -> Guard | None:
+    def guard(self, model: Model | None) -> Guard | None:
         """The guardrails that bind its calls to the model, if any do."""
         guardrails, team = self.deployment.guardrails, self.key.team
         if not (rules := [rule for rule in guardrails.rules if rule.binds(team, model)]):

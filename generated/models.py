@@ -352,7 +352,7 @@ class ChatFlatGrammarFormat(TypedDict):
 
 class ChatHostedTool(TypedDict):
     """
-    A tool that a provider would run. Web search among other tools is left out, and named in `X-Omitted-Tools`. Any other is refused.
+    A tool that a provider would run. The gateway runs web search and `mcp_toolset` where the operator has set them up. Otherwise web search among other tools is left out, and named in `X-Omitted-Tools`. Any other is refused.
     """
 
     type: str
@@ -942,7 +942,7 @@ class ResponsesSearchTool(TypedDict):
 
 class ResponsesHostedTool(TypedDict):
     """
-    A tool that runs at the provider, where that is OpenAI.
+    A tool that runs at the provider, where that is OpenAI; or at the gateway, where the operator has set it up.
     """
 
     type: Literal[
@@ -4243,6 +4243,7 @@ class ServerToolUse(TypedDict):
     web_search_requests: NotRequired[int]
     web_fetch_requests: NotRequired[int]
     code_execution_requests: NotRequired[int]
+    mcp_requests: NotRequired[int]
     image_generation_requests: NotRequired[int]
 
 

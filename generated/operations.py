@@ -2030,3 +2030,12 @@ delete_scim_user: Signature[None, DeleteScimUserParameters, OtherMedia] = Signat
 
 # GET /metrics
 get_metrics: Signature[None, object, OtherMedia] = Signature("getMetrics")
+
+
+CallMcpServerParameters = TypedDict("CallMcpServerParameters", {
+    "server": str,
+})
+
+
+# POST /mcp/{server}
+call_mcp_server: Signature[models.JsonRpcRequest, CallMcpServerParameters, models.JsonRpcResponse] = Signature("callMcpServer")

@@ -16,6 +16,7 @@ from . import (
     responses,
     schemas,
     streams,
+    tools,
 )
 from .sdks import chat, other_tasks
 from .vendors import chat_completions, embeddings, messages, model_lists, responses_api
@@ -23,19 +24,8 @@ from .vendors import chat_completions, embeddings, messages, model_lists, respon
 # The header rules come after the generated requests, and so judge all their answers too.
 # The limits come last, as they may leave a quota used up.
 _SUBJECTS = (
-    *(
-        dialects,
-        streams,
-        listings,
-        money,
-        fitting,
-        chat,
-        other_tasks,
-        responses,
-        code_interpreter,
-        links,
-        schemas,
-    ),
+    *(dialects, streams, listings, money, fitting, chat, other_tasks, responses),
+    *(code_interpreter, tools, links, schemas),
     *(errors, headers, deprecation, limits),
     *(chat_completions, responses_api, messages, embeddings, model_lists),
 )

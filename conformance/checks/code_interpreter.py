@@ -25,15 +25,12 @@ RESULT_BYTES = 2000  # allowed for, in the step that follows the call
     "full",
 )
 def code_interpreter(target: Target) -> None:
-    offers = value_at(target.call("GET", "/v1/key").json, "tools") or []
-    prices = [Decimal(str(each["perCall"])) for each in offers if each["type"] == "code_interpreter"]
-    if not prices:
-        raise Skip("the deployment offers this key no code interpreter")
+    price = Decimal(target.tool("code_interpreter")["perCall"])
     if not target.model.takes_tools:
         raise Skip(f"{target.model.id} takes no tools")
-    beyond_first_step = prices[0] + LONGER * target.model.worst_case(RESULT_BYTES)
+    beyond_first_step = price + LONGER * target.model.worst_case(RESULT_BYTES)
     if not target.client.can_spend(2 * beyond_first_step):
-        raise Skip(f"a call costs ${prices[0]:f}; raise --max-spend")
+        raise Skip(f"a call costs ${price:f}; raise --max-spend")
     with Resources(target.client, target.document, target.options.timeout).tidying():
         upload = target.call("POST", "/v1/files", {"file": TEXT, "purpose": "user_data"})
         container = {"type": "auto", "file_ids": [upload.expect_status(200).field("id", str)]}
@@ -60,7 +57,7 @@ def code_interpreter(target: Target) -> None:
 
     calls = [item for item in output if item["type"] == "code_interpreter_call"]
     if rates := target.rates_for(answer):
-        fees = prices[0] * sum(call.get("status") == "completed" for call in calls)
+        fees = price * sum(call.get("status") == "completed" for call in calls)
         answer.expect_equal(COST, answer.dollars(COST), rates.cost(reported_usage(answer)) + fees)
     if [str(call.get("code")).strip() for call in calls] != [CODE] or not parts:
         raise Skip(f"{target.model.id} did not run the code as it was given, and then answer")

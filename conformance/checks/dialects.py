@@ -75,7 +75,7 @@ def hosted_tools(target: Target) -> None:
     answer.expect(
         "code_interpreter" in answer.field("error.message", str), "the message does not name the tool"
     )
-    if not target.model.takes_tools:
+    if not target.model.takes_tools or any(tool.get("type") == "web_search" for tool in target.tools):
         return
     schema = {"type": "object", "properties": {}}
     tools: Json = {

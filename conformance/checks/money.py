@@ -1,5 +1,6 @@
 """A caller can recompute every charge."""
 
+import re
 from decimal import Decimal
 
 from ..answer import Answer
@@ -26,6 +27,8 @@ def _can_be_recomputed(target: Target, answer: Answer) -> bool:
     if '"file_search_call"' in answer.text:  # its cost includes the embedding of its queries
         return False
     if '"code_interpreter_call"' in answer.text:  # its own check adds the tool's price
+        return False
+    if re.search(r'"(server_tool_use|serverToolUse)":\s*\{', answer.text):  # `tools.*` adds the fees
         return False
     rates, usage = target.rates_for(answer), usage_of(answer)
     return not (rates and rates.by_tokens and usage and not usage.shows_tokens)

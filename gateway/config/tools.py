@@ -1,9 +1,10 @@
 """`[tools.*]` and `[mcp_servers.*]`: the tools that the gateway runs for any model."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from .values import Headers, Positive, Proxy, Rate, Seconds, Section, Url, Variable
 
@@ -12,7 +13,13 @@ def _header_names(sources: dict[str, str]) -> dict[str, str]:
     return {name.lower(): source for name, source in sources.items()}
 
 
-ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
+def _server_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError("a server's name stands in a path; use at most 64 letters, digits, - and _")
+    return name
+
+
+ServerName = Annotated[str, AfterValidator(_server_name)]
 
 
 class ToolConfig(Section):

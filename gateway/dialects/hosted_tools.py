@@ -15,6 +15,7 @@ class HostedCall(ToolCall):
     """A call of a hosted tool that the gateway has taken over. Each dialect writes it in its own way."""
 
     failure: str | None = None  # why it gave no result
+    awaits_approval: bool = False  # the answer ends with it, and the next request may approve it
 
 
 def most_calls(tool: HostedTool) -> int:

@@ -17,8 +17,8 @@ TOOL = Tool(
     },
 )
 NOT_SHOWN = "The passages are no longer shown. Search again if you need them."
-MARKER = re.compile(r"【(\d{1,9}:\d{1,9})†[^【】]{0,300}】")
-MARKER_START = re.compile(r"【(\d{1,9}(:(\d{1,9}(†[^【】]{0,300})?)?)?)?\Z")
+MARKER = re.compile(r"【(w?\d{1,9}:\d{1,9})†[^【】]{0,300}】")
+MARKER_START = re.compile(r"【w?(\d{1,9}(:(\d{1,9}(†[^【】]{0,300})?)?)?)?\Z")
 
 
 @dataclass(slots=True, frozen=True)

@@ -12,6 +12,7 @@ from ..scope import Scope
 from ..tasks.chat.task import Chat
 from .access import identify
 from .hooks import Hook, hooked
+from .tools.citations import hooks_of
 from .tools.steps import Steps
 from .tools.toolset import Toolset
 from .window import Truncation
@@ -55,7 +56,7 @@ def generate(
     def start() -> Events:
         return truncated(truncation) if truncation else answer(request)
 
-    hooks = [*(hook for toolset in tools for hook in toolset.hooks), *hooks]
+    hooks = [*hooks_of(tools, request), *hooks]
     request.is_edited = bool(tools) or any(hook.edits for hook in hooks)
     return hooked(scope, model, request, hooks, start) if hooks else start()
 

@@ -24,7 +24,7 @@ class Subject:
     """The request that is checked."""
 
     key: Key
-    model: Model
+    model: Model | None  # a direct call of an MCP server has none
     share: Share
     caller: Caller
     ticket: Notes | None  # a count has none

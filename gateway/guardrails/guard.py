@@ -57,7 +57,8 @@ class Guard:
 
     async def extras(self, body: Source) -> Source:
         """For a task other than chat: those fields of the body that a model passes on as they are."""
-        models = self.subject.model, *self.subject.model.fallbacks
+        model = self.subject.model
+        models = [model, *model.fallbacks] if model else []
         return await self.input(
             extra_fields(body, [name for each in models for name in each.config.extra_fields])
         )
@@ -70,6 +71,11 @@ class Guard:
         """A call on its way out to a tool that the gateway runs."""
         rules = [rule for rule in self.input_rules if recipient not in rule.config.trusted_tools]
         return await self._screen(call, rules, "input")
+
+    async def result(self, value: T) -> T:
+        """What the caller may see of a tool's result. What would be blocked as input is blocked here."""
+        await self.input(value)
+        return self.restored(await self.output(value))
 
     def restored(self, value: T) -> T:
         """With the real values in place of this request's placeholders."""

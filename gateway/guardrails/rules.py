@@ -40,11 +40,13 @@ class Rule:
         if isinstance(self.detector, Moderation) and (judge := config.models.get(self.config.model or "")):
             self.detector.sees = "vision" in (judge.supports or ())
 
-    def binds(self, team: Team, model: Model) -> bool:
+    def binds(self, team: Team, model: Model | None) -> bool:
         """A request may end at any of its model's fallbacks. A fine-tune goes with its base."""
         teams, models = self.config.teams, self.config.models
         if teams is not None and team.name not in teams:
             return False
+        if model is None:
+            return models is None
         if self.config.kind == model.config.task == "moderation":  # flagged text is what such a call is for
             return False
         reached = [model.base] if isinstance(model, TunedModel) else [model, *model.fallbacks]

@@ -93,7 +93,7 @@ class GenericApi(_Service):
         return ("text", "image", "call", "tool")
 
     def context(self, subject: Subject) -> str:
-        return repr((subject.model.id, _request_data(subject)))
+        return repr((subject.model and subject.model.id, _request_data(subject)))
 
     async def judge(self, subject: Subject, items: Mapping[Item, str], side: Side) -> list[Verdict]:
         texts = [item for item in items if item.kind == "text"]
@@ -112,7 +112,7 @@ class GenericApi(_Service):
             "texts": [item.content for item in texts],
             "structured_messages": rows if rows and side == "input" else None,
             **{name: value or None for name, value in others.items()},
-            "model": subject.model.id,
+            "model": subject.model and subject.model.id,
             "request_data": _request_data(subject),
             "additional_provider_specific_params": self.config.params,
         }

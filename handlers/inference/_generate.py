@@ -1,6 +1,6 @@
 """What the handlers of every dialect do once its codec has read the request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -8,9 +8,12 @@ from ...gateway.conversation import Answer, Events, Request, media_in
 from ...gateway.dialects.codec import CallerCodec
 from ...gateway.generation.access import identify
 from ...gateway.generation.generate import generate, whole_answer
+from ...gateway.generation.hooks import Hook
+from ...gateway.generation.tools.hosted import open_hosted
 from ...gateway.generation.window import Truncation
 from ...gateway.models.catalog import Model
 from ...gateway.resources.attachments import Attachments
+from ...gateway.scope import Scope
 from ...generated.models import TokenCount
 from ..call import Call, Stream
 from ..resources._storage import storage
@@ -39,8 +42,19 @@ async def generate_stream(call: Call, codec: CallerCodec) -> Stream:
 
 async def _events(call: Call, codec: CallerCodec) -> Events:
     model = await model_for(call, codec.request)
-    hooks = [Attachments(storage(call))] if any(media_in(codec.request)) else ()
-    return generate(call, model, codec.request, hooks=hooks)
+    hooks: Sequence[Hook] = [Attachments(storage(call))] if any(media_in(codec.request)) else ()
+    if tools := await open_hosted(call, model, codec.request):
+        hooks = [*hooks, _RaisesFailure()]
+    return generate(call, model, codec.request, hooks=hooks, tools=tools)
+
+
+class _RaisesFailure(Hook):
+    """These dialects have no answer that says it failed, as a Response can."""
+
+    async def after(self, scope: Scope, answer: Answer) -> None:
+        if failure := answer.failure:
+            failure.message += "; the steps before this one are charged"
+            raise failure
 
 
 async def model_for(call: Call, request: Request) -> Model:
@@ -53,6 +67,7 @@ async def model_for(call: Call, request: Request) -> Model:
 async def count_tokens(call: Call, request: Request, truncation: Truncation | None = None) -> TokenCount:
     model = await model_for(call, request)
     destination = model.preferred
+    await open_hosted(call, model, request)
     identify(call, request)
     await Attachments(storage(call)).before(call, model, request)
     if truncation:

@@ -14,6 +14,7 @@ from ...gateway import extras
 from ...gateway.alerts.service import receivers_of
 from ...gateway.config import PARTIAL, Config, UpstreamConfig, describe
 from ...gateway.errors import SetupError
+from ...gateway.generation.tools.hosted import checks_of
 from ...gateway.guardrails.rules import Rule
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
@@ -106,6 +107,7 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
     if (config.storage.url or "").startswith("s3://"):
         yield partial(blobs_for, config.storage, Path())
     yield from (receiver.check for receiver in receivers_of(config))
+    yield from checks_of(config)
     for name, upstream in config.upstreams.items():
         if upstream.kind == "embedded":
             yield partial(task_of, name, config)

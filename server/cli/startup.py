@@ -14,6 +14,7 @@ from ...gateway.alerts.service import receivers_of
 from ...gateway.config import Config, TaskName, UpstreamConfig, parse_config
 from ...gateway.conversation import Json
 from ...gateway.errors import SetupError, StoreUnavailable
+from ...gateway.generation.tools.hosted import checks_of
 from ...gateway.identity.settings import Auth
 from ...gateway.models.prices import list_schedule
 from ...gateway.sandbox.sandboxes import checked_recipe
@@ -102,6 +103,8 @@ def check(config: Config, file: Path | None, *, needs_models: bool) -> None:
             list_schedule(model_id, config)
         for receiver in receivers_of(config):
             receiver.check()
+        for tool_check in checks_of(config):
+            tool_check()
     except SetupError as error:
         raise SetupError(f"{file}: {error}") from None
     # Only a warning: a replica without it still serves the models that were trained.
@@ -131,6 +134,8 @@ def needed_extras(config: Config) -> dict[extras.Extra, str]:
         needs["stripe"] = "payments.stripe"
     if config.export.langfuse:
         needs["telemetry"] = "export.langfuse"
+    if config.mcp_servers:
+        needs["mcp"] = "mcp_servers"
     if config.auth.oidc:
         needs["sso"] = "auth.oidc"
     if config.vector_stores.embedding_model:

@@ -230,6 +230,14 @@ PLANTS = [
 ]
 # Each of these also names the task whose model the deployment lists, beside its chat models.
 TASK_PLANTS = [
+    ("chat", "a search's fee lost", "tools.web-search", "Cost", on(MESSAGES, header(COST, plus("-0.0002")))),
+    ("chat", "a search not counted", "tools.web-search", "searches",
+     on(RESPONSES, field("usage.server_tool_use", GONE))),
+    ("chat", "a page cited that was not found", "tools.web-search", "cites",
+     on(MESSAGES, text('"web_search_result","url":"https', '"web_search_result","url":"http'))),
+    ("chat", "a listing charged for", "tools.mcp", "Cost", on("/mcp/tickets", header(COST, "0.0001"))),
+    ("chat", "a call without approval", "tools.mcp", "approval",
+     on(RESPONSES, text("mcp_approval_request", "mcp_call"))),
     ("embedding", "no id on an embedding", "headers.ids", "missing",
      on("/openai/deployments/embedding/embeddings", header("inference-id", GONE))),
     ("embedding", "an unknown store searched", "responses.file-search", "status is 200", on(RESPONSES, status(200), 404)),
@@ -418,7 +426,9 @@ def test_a_drained_limit_is_judged(deploy, upstream, check, words, plant):
     assert not plant or words in result.reason
 
 
-@pytest.mark.parametrize("check", ["responses.file-search", "responses.websocket"])
+@pytest.mark.parametrize(
+    "check", ["responses.file-search", "responses.websocket", "tools.web-search", "tools.mcp"]
+)
 def test_without_a_plant_the_checks_of_several_steps_pass(site_of_every_task, check):
     proxy, key = site_of_every_task
     proxy.reset()

@@ -12,12 +12,17 @@ from tollway.conformance.options import Options
 
 from .code import HAS_BUBBLEWRAP
 from .gateway import config_for
+from .tool_servers import KEY, SearchService, TicketServer
 from .upstream import chat, media
 from .upstream.script import Call, Reply, Tokens
 
 WINDOW = 4096
 CACHED = 2
-ARGUMENTS = {"file_search": {"query": "the word"}, "code_interpreter": {"code": CODE}}
+ARGUMENTS = {
+    "file_search": {"query": "the word"},
+    "code_interpreter": {"code": CODE},
+    "web_search": {"query": "the word"},
+}
 # Low enough for the default --max-spend. A quarter of a second of audio has to be rounded.
 OTHER_TASKS = {
     "embedding": {"input": "0.02"},
@@ -65,7 +70,18 @@ def every_task_config(provider):
     for task, price in OTHER_TASKS.items():
         routes = [{"upstream": "plain", "model": f"vendor/{task}"}]
         config["models"][task] = {"task": task, "price": price, "routes": routes}
-    return config
+    search, tickets = _tool_servers()
+    config["tools"] = config.get("tools", {}) | {
+        "web_search": {"kind": "searxng", "url": search.url, "price": "0.0002"}
+    }
+    server = {"url": tickets.url, "headers": {"authorization": f"Bearer {KEY}"}, "price": "0.0001"}
+    return config | {"mcp_servers": {"tickets": server | {"allowed_tools": ["purge"]}}}
+
+
+@cache
+def _tool_servers():
+    """They last as long as the process."""
+    return SearchService(), TicketServer()
 
 
 def with_code(config):
@@ -101,7 +117,7 @@ def _reply(upstream, seen):
     if "messages" not in (body := seen.body):
         return Reply()
     thinks = "enable_thinking': False" not in str(body) and body.get("reasoning_effort") != "none"
-    if found := re.search("【\\d.*?】", str(body["messages"][-1].get("content"))):
+    if found := re.search("【w?\\d.*?】", str(body["messages"][-1].get("content"))):
         return Reply(f"Hello{found[0]}")
     if "Count from 1 to" in str(body["messages"][-1].get("content")):
         return _counting(upstream, body)

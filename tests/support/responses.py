@@ -78,8 +78,8 @@ def check_stream(received):
 def _text_of(item):
     if item["type"] == "code_interpreter_call":
         return item["code"]
-    if item["type"] in ("function_call", "custom_tool_call"):
-        return item["arguments" if item["type"] == "function_call" else "input"]
+    if item["type"] in ("function_call", "mcp_call", "custom_tool_call"):
+        return item["input" if item["type"] == "custom_tool_call" else "arguments"]
     return "".join(map(_part_text, item.get("content") or item.get("summary") or []))
 
 

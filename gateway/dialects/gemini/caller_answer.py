@@ -27,8 +27,10 @@ from ...errors import Refusal
 from .. import seals
 from ..codec import CallerCodec, sse
 from ..content import arguments_object
+from ..hosted_tools import HostedCall
 from ..native import charged_usage
 from ..usage import fee_fields, modalities_of
+from ..web_search import WebSearchCall
 from .caller_request import read_request, thinking_config
 from .refusals import for_gemini
 
@@ -67,6 +69,8 @@ class _PartWriter:
         return []
 
     def end(self, part: OutputPart) -> Parts:
+        if isinstance(part, HostedCall):  # the answer's end tells of it
+            return []
         if isinstance(part, ToolCall):
             call = wire.GeminiFunctionCall(id=part.id, name=part.name, args=arguments_object(part.arguments))
             return [self._signed({"functionCall": call})]
@@ -199,7 +203,9 @@ def _own_fields(answer: Answer, index: int) -> Any:
 
 def _grounding(choice: Choice) -> Json:
     """Google counts a text's places in bytes."""
-    pages: dict[tuple[str, str], int] = {}
+    searches = [part for part in choice.parts if isinstance(part, WebSearchCall) and part.pages is not None]
+    found = dict.fromkeys((page.url, page.title) for search in searches for page in search.pages or ())
+    pages = {page: index for index, page in enumerate(found)}
     supports = []
     before = 0
     for part in choice.parts:
@@ -212,7 +218,8 @@ def _grounding(choice: Choice) -> Json:
                 supports.append({"segment": segment, "groundingChunkIndices": [page]})
             before += len(part.text.encode())
     chunks = [{"web": {"uri": url, "title": title}} for url, title in pages]
-    return {"groundingChunks": chunks, "groundingSupports": supports}
+    queries = {"webSearchQueries": [search.query for search in searches]} if searches else {}
+    return {**queries, "groundingChunks": chunks, "groundingSupports": supports}
 
 
 def _finished(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.GeminiAnswer:
@@ -220,7 +227,10 @@ def _finished(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Ge
         candidate["finishReason"] = _EARLY_ENDS.get(choice.finish, "STOP")
         if choice.is_malformed:
             candidate["finishMessage"] = "The model ended with a malformed function call or answer."
-        if any(isinstance(part, Text) and part.links for part in choice.parts):
+        if any(
+            isinstance(part, WebSearchCall) or (isinstance(part, Text) and part.links)
+            for part in choice.parts
+        ):
             candidate["groundingMetadata"] = _grounding(choice)
         candidate.update(_own_fields(answer, candidate["index"]))
     return {**_body(answer, candidates), "usageMetadata": _usage(answer.usage)}

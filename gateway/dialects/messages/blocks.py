@@ -27,7 +27,7 @@ from .client_tools import member_name
 
 _BLOCK = table(
     "type text cache_control id name input toolset_name caller tool_use_id is_error status thinking "
-    "signature data source title context tool_name"
+    "signature data source title context tool_name server_name url page_age encrypted_content error_code"
 )
 BLOCK_FIELDS = _BLOCK | {"content": _BLOCK}
 
@@ -65,7 +65,8 @@ def read_blocks(
             parts += _text_and_media(block, where, original)
         else:
             parts.append(opaque(cast(Json, block)))
-            if not parts[-1].is_optional:  # type: ignore[union-attr]
+            # The gateway may yet replay an MCP call. If not, the route refuses its blocks.
+            if not (parts[-1].is_optional or block["type"].startswith("mcp_tool_")):  # type: ignore[union-attr]
                 original.needs_provider(where, f"only Anthropic reads {block['type']} blocks")
     return parts
 

@@ -27,10 +27,12 @@ from ...errors import Refusal
 from .. import seals
 from ..codec import CallerCodec, sse
 from ..content import arguments_object, media_as_text
+from ..hosted_tools import HostedCall
 from ..native import charged_usage
 from ..usage import fee_fields, input_details, output_details
 from .caller_request import Body, read_request
 from .client_tools import COMPUTER_TOOLSET, member_name
+from .hosted_calls import blocks_of
 
 # Deltas are most of a stream, so only their text goes through the JSON encoder.
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%%d,"delta":{%b:%%b}}\n\n'
@@ -68,7 +70,11 @@ class MessagesCaller(CallerCodec):
             return cast(wire.Message, _as_public(answer.ending[0], answer))
         choice = answer.choices[0]
         parts = [part for part in choice.parts if self._thinking_blocks or not isinstance(part, Reasoning)]
-        content = [self._block(part) for part in parts]
+        content = [
+            block
+            for part in parts
+            for block in (blocks_of(part) if isinstance(part, HostedCall) else [self._block(part)])
+        ]
         message = {
             **_empty_message(answer),
             "content": content,
@@ -100,6 +106,10 @@ class MessagesCaller(CallerCodec):
         part = event.part
         if isinstance(part, Media | Opaque):
             return self._whole_block(part) if isinstance(event, PartStart) else b""
+        if isinstance(part, HostedCall):
+            use, result = blocks_of(part)
+            block = use if isinstance(event, PartStart) else result
+            return self._whole_block(Opaque(block, block["type"]))
         if isinstance(part, Reasoning) and not self._thinking_blocks:
             return b""
         if isinstance(event, PartDelta):

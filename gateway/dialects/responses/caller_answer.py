@@ -11,6 +11,7 @@ from ....generated.models import (
     ResponsesRequest,
     ResponsesTextOptions,
     ResponsesTool,
+    ResponsesToolChoice,
     ResponsesUsage,
 )
 from ... import clock
@@ -21,10 +22,12 @@ from ..native import charged_usage
 from ..passages import SearchCall
 from ..service_tiers import openai_name
 from ..usage import fee_fields, input_details, output_details
+from ..web_search import WebSearchCall
 from .caller_request import conversation_id, read_request
-from .code_interpreter import INCLUDE_OUTPUTS, kept_item
-from .file_search import INCLUDE_RESULTS, search_item
+from .code_interpreter import kept_item
+from .file_search import search_item
 from .forwarded import ForwardedItems
+from .hosted_calls import INCLUDE_PAGES, web_search_item
 from .output import ID_PREFIX, ItemWriter, Status, in_this_dialect, own_id
 from .stream import EventWriter
 
@@ -46,8 +49,7 @@ class ResponsesCaller:
             declared_tools,
             replayable="reasoning.encrypted_content" in (body.get("include") or ()),
             summary=(body.get("reasoning") or {}).get("summary"),
-            passages=INCLUDE_RESULTS in (body.get("include") or ()),
-            outputs=INCLUDE_OUTPUTS in (body.get("include") or ()),
+            include=body.get("include") or (),
         )
 
     def begin(self, inference_id: str, model: str, created: int, *, is_stored: bool) -> Response:
@@ -68,8 +70,8 @@ class ResponsesCaller:
             "incomplete_details": None,
             "previous_response_id": body.get("previous_response_id") or None,
             "instructions": body.get("instructions"),
-            "tools": [_tool(tool) for tool in body.get("tools") or () if not _may_be_left_out(tool)],
-            "tool_choice": body.get("tool_choice") or "auto",
+            "tools": [_tool(tool) for tool in body.get("tools") or () if not self._may_be_left_out(tool)],
+            "tool_choice": _choice(body.get("tool_choice") or "auto"),
             "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
             "max_tool_calls": body.get("max_tool_calls"),
             "max_output_tokens": body.get("max_output_tokens"),
@@ -95,6 +97,11 @@ class ResponsesCaller:
         if conversation := conversation_id(body):
             response["conversation"] = {"id": conversation}
         return response
+
+    def _may_be_left_out(self, tool: ResponsesTool) -> bool:
+        """Web search is, by some routes, unless the gateway has taken it over."""
+        kind = tool["type"]
+        return kind.startswith("web_search") and any(each.type == kind for each in self.request.hosted_tools)
 
     def finish(self, begun: Response, answer: Answer) -> Response:
         if answer.is_verbatim and answer.ending:
@@ -175,6 +182,9 @@ class ResponsesCaller:
                 items[index] = search_item(part, str(items[index].get("id")), ended=True, results=True)
             elif isinstance(part, CodeCall):
                 items[index] = cast(ResponsesOutputItem, kept_item(part, str(items[index].get("id"))))
+            elif isinstance(part, WebSearchCall):
+                item = web_search_item(part, str(items[index].get("id")), ended=True, include=[INCLUDE_PAGES])
+                items[index] = cast(ResponsesOutputItem, item)
         return cast(list[ResponsesInputItem], items)  # every output item is valid as input
 
     def opening(self, begun: Response, *, is_forwarded: bool = False) -> list[Json]:
@@ -215,11 +225,17 @@ def _status(choice: Choice) -> Status:
     return "incomplete" if is_filtered or choice.finish == "length" else "completed"
 
 
-def _may_be_left_out(tool: ResponsesTool) -> bool:
-    return tool["type"].startswith("web_search")
+def _choice(asked: ResponsesToolChoice) -> ResponsesToolChoice:
+    """The SDK's Response knows a demanded web search only by its older name."""
+    return {"type": "web_search_preview"} if asked == {"type": "web_search"} else asked
 
 
 def _tool(tool: ResponsesTool) -> ResponsesTool:
+    if tool["type"] == "mcp":  # a Response is stored, and these are secret
+        return cast(
+            ResponsesTool,
+            {name: value for name, value in tool.items() if name not in ("authorization", "headers")},
+        )
     if tool["type"] != "function":
         return tool
     return {"description": None, "parameters": None, **tool, "strict": bool(tool.get("strict"))}

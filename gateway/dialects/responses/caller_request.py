@@ -41,6 +41,7 @@ FIELDS = table(
     "background truncation metadata prompt_cache_key prompt_cache_options service_tier",
     input=table(
         "type id role status phase call_id name namespace arguments input output summary encrypted_content "
+        "server_label approval_request_id approve reason error "
         "action actions operation execution queries results result output_format code container_id outputs",
         content=table(
             "type text refusal image_url detail file_id file_data file_url filename audio_url input_audio "

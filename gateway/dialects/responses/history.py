@@ -124,7 +124,8 @@ class InputReader:
             )
         elif item["type"] != "additional_tools":
             self._from_model(part := opaque(cast(Json, item)))
-            if not part.is_optional:
+            # The gateway may yet replay an MCP call. If not, the route refuses its items.
+            if not (part.is_optional or part.name.startswith("mcp_")):
                 self._tools.original.needs_provider(param, f"only OpenAI reads {item['type']} items")
         return None
 

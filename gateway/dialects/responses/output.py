@@ -1,6 +1,7 @@
 """Writes the parts of an answer as output items."""
 
 import re
+from collections.abc import Collection
 from typing import Any, Literal, cast
 
 from ....generated.models import (
@@ -16,10 +17,13 @@ from ...conversation import Json, Link, Logprob, Media, Opaque, OutputPart, Reas
 from .. import seals
 from ..code_calls import CodeCall
 from ..content import arguments_object, media_as_text
+from ..mcp import McpCall
 from ..passages import SearchCall
+from ..web_search import WebSearchCall
 from .client_tools import CLIENT_TOOLS
-from .code_interpreter import code_item
-from .file_search import annotations, search_item
+from .code_interpreter import INCLUDE_OUTPUTS, code_item
+from .file_search import INCLUDE_RESULTS, annotations, search_item
+from .hosted_calls import mcp_item, web_search_item
 from .tools import DeclaredTools, custom_input
 
 ID_PREFIX = "resp_"
@@ -35,13 +39,12 @@ class ItemWriter:
         *,
         replayable: bool,
         summary: str | None,
-        passages: bool,
-        outputs: bool,
+        include: Collection[str],
     ) -> None:
         """`replayable` and `summary` are the two ways in which a request asks for reasoning."""
         self._tools = declared_tools
         self._replayable = replayable
-        self._passages, self._outputs = passages, outputs
+        self._include = include
         self._reasoning = replayable or summary not in (None, "none")
         self.summaries = self._reasoning and summary != "none"
 
@@ -85,10 +88,17 @@ class ItemWriter:
                 ResponsesOutputItem, {"type": "image_generation_call", **picture, "output_format": form}
             )
         if isinstance(part, SearchCall):
-            return search_item(part, f"fs_{suffix}", ended=whole, results=self._passages)
+            return search_item(part, f"fs_{suffix}", ended=whole, results=INCLUDE_RESULTS in self._include)
+        if isinstance(part, WebSearchCall):
+            return cast(
+                ResponsesOutputItem, web_search_item(part, f"ws_{suffix}", ended=whole, include=self._include)
+            )
+        if isinstance(part, McpCall):
+            return cast(ResponsesOutputItem, mcp_item(part, suffix, ended=whole))
         if isinstance(part, CodeCall):
             return cast(
-                ResponsesOutputItem, code_item(part, f"ci_{suffix}", ended=whole, outputs=self._outputs)
+                ResponsesOutputItem,
+                code_item(part, f"ci_{suffix}", ended=whole, outputs=INCLUDE_OUTPUTS in self._include),
             )
         return self._call(part, suffix, status)
 

@@ -1,6 +1,7 @@
 """Writes an answer as numbered events, which each transport encodes in its own way."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import orjson
 
@@ -97,6 +98,10 @@ class EventWriter:
             events = [emit("response.file_search_call.completed")]
         elif isinstance(part, CodeCall) and part.logs is not None:
             events = [emit("response.code_interpreter_call.completed")]
+        elif item["type"] == "web_search_call" and cast(Json, item).get("status") == "completed":
+            events = [emit("response.web_search_call.completed")]
+        elif item["type"] in ("mcp_call", "mcp_list_tools"):
+            events = [emit(f"response.{item['type']}.{'failed' if item.get('error') else 'completed'}")]
         elif item["type"] == "function_call":
             events = [emit("response.function_call_arguments.done", arguments=item["arguments"])]
         elif item["type"] == "custom_tool_call":
@@ -130,6 +135,13 @@ class EventWriter:
                 self._emit("response.code_interpreter_call_code.done", code=code),
                 self._emit("response.code_interpreter_call.interpreting"),
             ]
+        elif item["type"] == "web_search_call":
+            events += [self._emit(f"response.web_search_call.{now}") for now in ("in_progress", "searching")]
+        elif item["type"] in ("mcp_call", "mcp_list_tools"):
+            events.append(self._emit(f"response.{item['type']}.in_progress"))
+            if isinstance(part, ToolCall):
+                events.append(self._emit("response.mcp_call_arguments.delta", delta=part.arguments))
+                events.append(self._emit("response.mcp_call_arguments.done", arguments=part.arguments))
         return events
 
     def _delta(self, event: PartDelta) -> list[Json]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
+from itertools import chain, cycle
 
 from ...conversation import (
     Answer,
@@ -18,6 +19,7 @@ from ...conversation import (
     StreamEvent,
     Text,
     ToolCall,
+    ToolChoice,
     ToolResult,
     Usage,
     Verbatim,
@@ -27,9 +29,11 @@ from ...dialects.hosted_tools import HostedCall
 from ...errors import CallerLeft, OutOfCredit, Refusal, StoreUnavailable, UpstreamFault
 from ...models.catalog import Model
 from ...scope import Scope
+from ..window import weight_of
 from .loop import ToolLoop
 from .toolset import NotRun, ToolFailed, Toolset
 
+CHARACTERS_A_TOKEN = 3
 LIMIT_WAIT = 65  # seconds in all that later steps wait for the team's limits, which count a minute
 
 
@@ -58,6 +62,8 @@ class Steps:
         self._given = 0  # how many of the latest step's parts have gone out
         self._room: int | None = None  # for results: half of what the first step left of the window
         self._has_begun = False
+        self._has_spent = False  # a step or a call has been paid for
+        self._awaits_approval = False
         scope.ticket.note_request(model.id, streamed=request.stream, max_tokens=request.max_tokens)
 
     async def events(self) -> Events:
@@ -69,7 +75,7 @@ class Steps:
                     yield batch
         except Refusal as refusal:
             is_cut_off = isinstance(refusal, CallerLeft) or (caller.is_gone and self._request.stream)
-            if not self._loop.steps or is_cut_off or isinstance(refusal, StoreUnavailable):
+            if not self._has_spent or is_cut_off or isinstance(refusal, StoreUnavailable):
                 raise
             if isinstance(refusal, OutOfCredit):
                 self._choice.finish = "length"  # as when the credit ends within a step
@@ -83,11 +89,34 @@ class Steps:
         async with AsyncExitStack() as stack:
             for toolset in self._loop.toolsets:
                 stack.push_async_callback(toolset.close)
-            while self._choice.finish is None:
-                for stage in (self._ask_model, self._follow_up):
-                    async with aclosing(stage()) as batches:
-                        async for batch in batches:
-                            yield batch
+            for stage in chain([self._run_approved], cycle([self._ask_model, self._follow_up])):
+                async with aclosing(stage()) as batches:
+                    async for batch in batches:
+                        yield batch
+                if self._choice.finish:
+                    return
+
+    def _begin(self) -> list[StreamEvent]:
+        self._has_begun = True
+        opening = (part for toolset in self._loop.toolsets for part in toolset.opening)
+        return [AnswerStart(self._answer), *(event for part in opening for event in events_of(part))]
+
+    async def _run_approved(self) -> Events:
+        if not (calls := [call for toolset in self._loop.toolsets for call in toolset.approved]):
+            return
+        yield self._begin()
+        messages, results = self._request.messages, list[Part]()
+        if window := self._model.preferred.window.size:  # no step has told the prompt's size yet
+            self._room = (window - sum(map(weight_of, messages)) // CHARACTERS_A_TOKEN) // 2
+        for call in calls:
+            async with aclosing(self._run_call(call, results)) as batches:
+                async for batch in batches:
+                    yield batch
+        said = messages.pop().parts if messages and messages[-1].role == "assistant" else []
+        made = (ToolCall(call.id, call.name, call.arguments) for call in calls)
+        messages += [Message("assistant", [*said, *made]), Message("tool", results)]
+        if self._request.tool_choice != ToolChoice("none"):  # a call that was demanded has been made
+            self._request.tool_choice = None
 
     async def _ask_model(self) -> Events:
         """Passes a stream on up to its first call of ours, which must wait until the step is paid for."""
@@ -102,9 +131,8 @@ class Steps:
                     if isinstance(event, AnswerStart):
                         self._step, self._answer.model = event.answer, event.answer.model
                         if not self._has_begun:  # the answer's headers tell of the first step
-                            self._has_begun = True
                             self._scope.ticket.adopt_notes(step.ticket)
-                            events.append(AnswerStart(self._answer))
+                            events += self._begin()
                     elif not isinstance(event, AnswerEnd | Verbatim):
                         is_live = is_live and not self._loop.runs(event.part)
                         if is_live:
@@ -120,15 +148,15 @@ class Steps:
         stuck = self._loop.count_step(made.parts)
         is_cut = made.finish in ("length", "content_filter")
         results: list[Part] = []
+        ours = [self._loop.runs(part) for part in made.parts if isinstance(part, ToolCall)]
         for part in made.parts[self._given :]:
             if not (isinstance(part, ToolCall) and self._loop.runs(part)):
                 yield [*events_of(part)]
-            elif not (is_cut or stuck):
+            elif not (is_cut or stuck) and (all(ours) or self._loop.toolset_of(part).is_replayed):
                 async with aclosing(self._run_call(part, results)) as batches:
                     async for batch in batches:
                         yield batch
-        ours = [self._loop.runs(part) for part in made.parts if isinstance(part, ToolCall)]
-        if is_cut or not (ours and all(ours)):
+        if is_cut or self._awaits_approval or not (ours and all(ours)):
             self._choice.finish, self._answer.ending = made.finish, self._step.ending
         elif stuck:
             raise UpstreamFault(stuck)
@@ -146,6 +174,11 @@ class Steps:
             return
         self._scope.caller.check()
         yield [PartStart(0, call)]
+        if isinstance(call, HostedCall) and call.awaits_approval:
+            self._awaits_approval = True
+            results.append(ToolResult(call.id, []))  # it counts among the step's calls
+            yield [PartEnd(0, call)]
+            return
         try:
             async with self._scope.charging(self._scope.ticket.child()) as step:
                 call, result = await self._run_guarded(step, call)
@@ -165,9 +198,11 @@ class Steps:
         if not (self._guard and (recipient := self._loop.toolset_of(call).recipient(call))):
             return await self._loop.run(step, call, self._room)
         sent = await self._guard.arguments(call, recipient)
-        return self._guard.restored(await self._loop.run(step, sent, self._room))
+        ended, result = await self._loop.run(step, sent, self._room)
+        return await self._guard.result(ended), self._guard.restored(result)
 
     async def _count_call(self, call: ToolCall, result: ToolResult) -> None:
+        self._has_spent = True
         if kind := self._loop.toolset_of(call).kind:
             usage = self._answer.usage
             self._answer.usage = replace(usage + Usage(calls={kind: 1}), service_tier=usage.service_tier)
@@ -178,6 +213,7 @@ class Steps:
 
     def _add_usage(self) -> None:
         answer, step, request = self._answer, self._step, self._request
+        self._has_spent = True
         answer.usage = replace(answer.usage + step.usage, service_tier=step.usage.service_tier)
         if request.max_tokens is not None:
             request.max_tokens = max(0, request.max_tokens - step.usage.output)

@@ -1,7 +1,7 @@
 """Who runs a request's hosted tools: the gateway, or the model's provider."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ...billing.standing import is_trial
@@ -55,6 +55,14 @@ def offer(request: Request, tool: HostedTool, functions: Sequence[Tool]) -> list
         request.tool_choice = ToolChoice("required", added[0].name if len(added) == 1 else None)
     request.tools = [*request.tools, *added]
     return [each.name for each in added]
+
+
+def withhold(request: Request, tool: HostedTool, fields: Collection[str] | None = None) -> None:
+    """Takes a tool, or those of its fields that the gateway honours, out of what a route sends or names."""
+    if tools := request.source.get("tools"):
+        rest = [{name: value for name, value in tool.wire.items() if name not in fields}] if fields else []
+        tools = [kept for each in tools for kept in (rest if each is tool.wire else [each])]
+        request.source = request.source | {"tools": tools}
 
 
 def function_name(name: str) -> str:

@@ -1,9 +1,12 @@
 """The seam for tools that the gateway runs itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 
-from ...conversation import ToolCall, ToolResult
+from ...conversation import OutputPart, ToolCall, ToolResult
+from ...dialects.passages import Passage
+from ...dialects.web_search import Page
 from ...errors import Unavailable
 from ...scope import Scope
 from ..hooks import Hook
@@ -26,7 +29,11 @@ class Toolset(ABC):
     """Some of a request's tools, whose calls the gateway answers between the model's steps."""
 
     names: Collection[str]  # as the request offers them
-    hooks: Sequence[Hook] = ()  # that the answer needs, such as for citations
+    hooks: Sequence[Hook] = ()  # that the answer needs
+    sources: Mapping[str, Passage | Page] = MappingProxyType({})  # what the text may cite, by its marker
+    opening: Sequence[OutputPart] = ()  # the parts with which the answer begins
+    approved: Sequence[ToolCall] = ()  # calls of the last answer, which run before the model is asked
+    is_replayed = True  # the caller's next request can bring its results back
     max_calls: int | None = None  # the caller's own limit
     max_rounds = 5  # steps with calls, one after another
     kind: str | None = None  # under which the answer's usage counts its calls, if it does
@@ -34,7 +41,7 @@ class Toolset(ABC):
     def recipient(self, call: ToolCall) -> str | None:
         """Whom the call's arguments go to, as `trusted_tools` names it; None if they stay in the gateway.
 
-        Guardrails check those that leave. A result is checked with the next call to the model.
+        Guardrails check those that leave. A result is checked for the caller, and with the next step.
         """
         return call.name
 

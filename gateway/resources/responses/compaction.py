@@ -6,13 +6,14 @@ from itertools import groupby
 from typing import cast
 
 from ....generated.models import CompactedResponse, CompactRequest, ResponsesRequest
-from ...conversation import Json, Media, Message, Part, Text, ToolCall, ToolResult
+from ...conversation import Json, Media, Message, Opaque, Part, Text, ToolCall, ToolResult
 from ...dialects.responses import summaries
 from ...dialects.responses.caller_answer import write_usage
 from ...dialects.responses.caller_request import input_items, read_request
 from ...dialects.responses.output import ID_PREFIX
 from ...errors import BadRequest, NotFound
 from ...generation.generate import generate, whole_answer
+from ...limits.json_text import json_as_text
 from ...models.catalog import Model
 from ...scope import Scope
 from ..attachments import Attachments
@@ -141,6 +142,8 @@ def _as_text(message: Message) -> Iterator[Text | Media]:
         elif isinstance(part, ToolResult):
             yield Text(f"\nResult of {part.call_id}:\n")
             yield from part.content
+        elif isinstance(part, Opaque) and not part.is_optional:  # an MCP call, or its approval
+            yield Text(f"\n{json_as_text(part.wire)}")
         elif isinstance(part, Text | Media):
             yield from (Text("\n"), part)
 

@@ -14,6 +14,7 @@ from ...dialects.responses.caller_request import input_items
 from ...errors import BadRequest, DiskFull, OutOfCredit, Refusal, Unsupported
 from ...generation.generate import check_carried, generate, whole_answer
 from ...generation.hooks import Hook
+from ...generation.tools.hosted import open_hosted
 from ...generation.tools.toolset import Toolset
 from ...generation.window import Truncation
 from ...models.catalog import Model
@@ -190,7 +191,8 @@ class Turn(Hook):
         )
         items = [*self._input.history, *self._input.own]
         code = await open_code_interpreter(scope, self._storage, model, self.request, self._body, items)
-        return [toolset for toolset in (files, code) if toolset]
+        hosted = await open_hosted(scope, model, self.request)
+        return [toolset for toolset in (files, code, *hosted) if toolset]
 
     def _begin(self, answer: Answer) -> Response:
         is_stored = self.keeping is not None

@@ -7,7 +7,6 @@ from ....generated.models import AttributeFilter
 from ...conversation import Text, ToolCall, ToolResult
 from ...dialects.content import arguments_object
 from ...dialects.passages import Passage, SearchCall, labelled, show
-from ...generation.tools.citations import Citations
 from ...generation.tools.toolset import NotRun, Toolset
 from ...models.catalog import Model
 from ...scope import Scope
@@ -35,7 +34,7 @@ class FileSearch(Toolset):
     sources: dict[str, Passage] = field(default_factory=dict)  # by label
 
     def __post_init__(self) -> None:
-        self.names, self.hooks = [self.name], [Citations(self.sources)]
+        self.names = [self.name]
 
     def add_search(self, passages: Sequence[Passage]) -> None:
         self.sources |= labelled(self.searches, passages)
