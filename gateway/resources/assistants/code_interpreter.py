@@ -50,7 +50,8 @@ async def run_call(
 
     async def ending() -> AsyncGenerator[tuple[ToolCall, ToolResult]]:
         if guard := scope.guard(tools.model):
-            yield guard.restored(await loop.run(scope, await guard.arguments(call, NAME), room))
+            done, result = await loop.run(scope, await guard.arguments(call, NAME), room)
+            yield await guard.result(done), guard.restored(result)
         else:
             yield await loop.run(scope, call, room)
 
