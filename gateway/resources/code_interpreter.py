@@ -96,8 +96,9 @@ class CodeInterpreter(PricedToolset):
     def function(self) -> Tool:
         return code_calls.function([*self._given])
 
-    def recipient(self, call: ToolCall) -> None:
-        """The sandbox has no network."""
+    def recipient(self, call: ToolCall) -> str:
+        """The sandbox has no network, but blocked code must not run, and the caller sees its output."""
+        return self.fee.name
 
     def accept(self, call: ToolCall) -> CodeCall:
         if not code_calls.code_of(call.arguments).strip():
