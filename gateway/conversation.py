@@ -93,6 +93,10 @@ class Media:
     text: str | None = None  # a document's, for a model that cannot take it
     data_url: str | None = field(default=None, compare=False, repr=False)  # as it came, to spare a copy
 
+    @property
+    def is_video(self) -> bool:
+        return (self.media_type or "").startswith("video/")
+
 
 @dataclass(slots=True)
 class Reasoning:

@@ -89,6 +89,7 @@ class Quirks:
     seed_field: str = "seed"
     json_schema: bool = True  # else it is asked for any JSON object, and the schema goes in the prompt
     stream_options: bool = True  # else it reports a stream's usage unasked
+    video_urls: bool = False  # takes a `video_url` part
     answers_with_images: bool = False  # and takes them back, as a message's `images`
     cache_marks: bool = False  # takes `cache_control` on content parts
     running_usage: Literal["usage", "timings"] | None = None  # the field in which each chunk can report usage

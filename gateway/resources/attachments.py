@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from ..conversation import Media, Request, media_in
+from ..dialects.gemini.contents import kind_of
 from ..dialects.provider_ids import is_signed
 from ..errors import BadRequest, Unsupported
 from ..generation.hooks import Hook
@@ -14,22 +15,15 @@ from ..limits.limiter import Share
 from ..models.catalog import Model
 from ..scope import Scope
 from ..store.disk import temporary_file
-from ..upstreams.attachments import PDF, is_text, takes_file
-from .files import FILES, open_file
+from ..upstreams.attachments import is_text, is_video, takes_file
+from . import media_types
+from .files import FILES, UNTYPED, media_type_of, open_file
 from .objects import Storage
 from .vector_stores.documents import Unreadable, read_text
 
 MAX_FILES = 100  # that one request may have loaded or read
 MAX_BYTES = 32 * 2**20  # of its stored files together; and again of the text that is read from its files
 MAX_SECONDS = 60  # to load and read them all
-
-_SIGNATURES = {
-    b"%PDF-": PDF,
-    b"\x89PNG": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-}
 
 
 class Attachments(Hook):
@@ -92,25 +86,23 @@ def _takers(model: Model, media: Media) -> list[bool]:
 async def _load_stored(storage: Storage, model: Model, media: Media) -> None:
     stored, file = await open_file(storage, media.file_id or "")
     with file:
-        media.filename = stored.data["filename"]
-        media.media_type = _media_type(file.read(12))
-        if (media.media_type or "").startswith("image/"):
-            media.kind = "image"
-        elif media.kind == "image":
+        media.filename = name = stored.data["filename"]
+        media.media_type = media_types.media_type(file.read(media_types.START), media_type_of(stored))
+        kind = kind_of(media.media_type or "")
+        if media.kind == "image" and kind != "image":
             message = f"file {stored.id} is not a PNG, JPEG, GIF or WebP picture"
             raise BadRequest(message, code="unsupported_content")
-        takers = [True] if media.kind == "image" else _takers(model, media)
+        media.kind = kind
+        takers = _takers(model, media) if kind == "file" and not is_video(media) else [True]
         if any(takers):
             file.seek(0)
             media.data = await storage.scope.share.run(lambda: base64.b64encode(file.read()).decode())
         if not all(takers):
-            await _read(storage.scope.share, model, media, file, media.filename)
+            await _read(storage.scope.share, model, media, file, _with_suffix(name, media_type_of(stored)))
 
 
 async def _read_inline(share: Share, model: Model, media: Media) -> None:
-    name = media.filename or "file"
-    if not PurePosixPath(name).suffix:
-        name += mimetypes.guess_extension(media.media_type or "") or ""
+    name = _with_suffix(media.filename or "file", media.media_type)
     with temporary_file() as file:
         try:
             await share.run(lambda: file.write(base64.b64decode(media.data or "")))
@@ -118,6 +110,12 @@ async def _read_inline(share: Share, model: Model, media: Media) -> None:
             raise BadRequest(f"the data of {name[:100]!r} is not base64") from None
         file.flush()
         await _read(share, model, media, file, name)
+
+
+def _with_suffix(name: str, media_type: str | None) -> str:
+    if PurePosixPath(name).suffix or media_type == UNTYPED:
+        return name
+    return name + (mimetypes.guess_extension(media_type or "") or "")
 
 
 async def _read(share: Share, model: Model, media: Media, file: IO[bytes], name: str) -> None:
@@ -128,10 +126,3 @@ async def _read(share: Share, model: Model, media: Media, file: IO[bytes], name:
             lacking = f"model {model.id!r} does not support file input such as {name[:100]!r}"
             message = f"{lacking}, and its text cannot be read: {unreadable.reason}"
             raise Unsupported(message, code="unsupported_content") from None
-
-
-def _media_type(start: bytes) -> str | None:
-    """By the bytes, since a name or a declared type may be wrong."""
-    if start.startswith(b"RIFF") and start.endswith(b"WEBP"):
-        return "image/webp"
-    return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)

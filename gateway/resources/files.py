@@ -1,6 +1,8 @@
 """A team's files. The bytes are in a blob with a name of ours, so a file's own name is only ever text."""
 
+import mimetypes
 import os
+from pathlib import PurePosixPath
 from typing import IO, TypedDict
 
 from ...generated.models import FileObject, FilePurpose
@@ -17,6 +19,14 @@ class FilePrivate(TypedDict, total=False):
 
 StoredFile = Stored[FileObject, FilePrivate]
 FILES: Kind[FileObject, FilePrivate] = Kind("file", "file-")
+UNTYPED = "application/octet-stream"
+
+
+def media_type_of(stored: StoredFile) -> str:
+    """As it was declared, or else by the file's name."""
+    if (declared := stored.private.get("media_type", UNTYPED)) != UNTYPED:
+        return declared
+    return mimetypes.types_map.get(PurePosixPath(stored.data["filename"]).suffix.lower(), UNTYPED)
 
 
 def add_file(

@@ -50,11 +50,22 @@ def create(repo: Repository, request: UploadRequest) -> MultipartUpload:
     return repo.add(UPLOADS, upload["id"], upload, private=private, expires_at=upload["expires_at"]).data
 
 
-async def add_part(storage: Storage, upload_id: str, content: IO[bytes], size: int) -> UploadPart:
+async def add_part(
+    storage: Storage, upload_id: str, content: IO[bytes], size: int, *, offset: int | None = None
+) -> UploadPart:
+    """A part with an `offset` must follow those before it, and end within the file."""
+
     def checked(repo: Repository) -> StoredUpload:
         upload = _pending(repo, upload_id)
         if size > (most := min(MAX_PART_BYTES, upload.data["bytes"])):
             raise BadRequest(f"data: a part of this upload has at most {most} bytes", param="data")
+        if offset is not None:
+            if offset != (received := sum(part.blob_size for part in repo.each(PARTS, upload.id))):
+                raise BadRequest(f"the offset is {offset}, but {received} bytes have come; go on from there")
+            if offset + size > upload.data["bytes"]:
+                raise BadRequest(
+                    f"the upload was made for {upload.data['bytes']} bytes, and this passes that"
+                )
         if upload.private["parts"] >= MAX_PARTS:
             raise BadRequest(f"an upload has at most {MAX_PARTS} parts; send larger ones", param="data")
         repo.check_quota(size, in_blob=True)
@@ -65,13 +76,22 @@ async def add_part(storage: Storage, upload_id: str, content: IO[bytes], size: i
         upload.private["parts"] += 1
         repo.save(upload)
         part = UploadPart(
-            id=PARTS.new_id(), object="upload.part", created_at=int(clock.now()), upload_id=upload.id
+            id=repo.new_id(PARTS, upload.id),
+            object="upload.part",
+            created_at=int(clock.now()),
+            upload_id=upload.id,
         )
         return repo.add(PARTS, part["id"], part, parent=upload.id, blob=blob, blob_size=size).data
 
     await storage.read(checked)
     async with storage.new_blob(content) as blob:
         return await storage.write(add)
+
+
+def with_parts(repo: Repository, upload_id: str) -> tuple[MultipartUpload, dict[str, int]]:
+    """The upload, and the size of each of its parts by id, in the order in which they came."""
+    upload = repo.get(UPLOADS, upload_id)
+    return upload.data, {part.id: part.blob_size for part in repo.each(PARTS, upload.id)}
 
 
 async def complete(storage: Storage, upload_id: str, request: CompleteUploadRequest) -> MultipartUpload:

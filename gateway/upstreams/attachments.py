@@ -20,11 +20,17 @@ def is_text(media: Media) -> bool:
     return kind == "text" or subtype.removeprefix("x-").rpartition("+")[2] in _TEXT_SUBTYPES
 
 
+def is_video(media: Media) -> bool:
+    return (media.media_type or "").startswith("video/")
+
+
 def takes_file(media: Media, profile: Profile, supports: Collection[str] | None) -> bool:
     if "file" not in profile.quirks.media or (supports is not None and "files" not in supports):
         return False
     imitates_openai = profile.protocol in ("chat", "responses")
-    if media.file_id:  # the gateway picks the form, so it picks one that is sure to be read
+    if media.file_id and not is_video(
+        media
+    ):  # the gateway picks the form, so it picks one that is sure to be read
         is_known = supports is not None or profile.own_models or not imitates_openai
         return media.media_type == PDF and is_known
     if is_text(media):
@@ -36,6 +42,8 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
     """A file whose text is unknown stays, to be refused by name."""
     inline = (each.data or "" for each in media_in(request) if is_text(each) and not each.file_id)
     check_text_size(sum(map(len, inline)) * 3 // 4, "the text files")
+
+    keeps_wire = request.is_native and profile.protocol == "gemini"  # its codec fills in each `fileData`
 
     def readable(part: Part) -> Part:
         if isinstance(part, ToolResult):
@@ -51,6 +59,10 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
             raise Unsupported("file_id is not supported here: send the file's data", param="file_id")
         if media.kind != "file" or media.url or takes_file(media, profile, supports):
             return media
+        if keeps_wire and media.file_id and media.text is not None:
+            return replace(
+                media, media_type="text/plain", data=base64.b64encode(media.text.encode()).decode()
+            )
         if request.is_native and profile.protocol in ("messages", "gemini"):
             return media  # its codec puts the text in the document's own block
         text = decoded(media) if media.text is None and is_text(media) else media.text
@@ -61,7 +73,11 @@ def with_files_as_text(request: Request, profile: Profile, supports: Collection[
 
     def with_text(message: Message) -> Message:
         parts = list(map(readable, message.parts))
-        return message if parts == message.parts else replace(message, parts=parts)
+        if parts == message.parts:
+            return message
+        changed = replace(message, parts=parts)
+        changed.wire = message.wire if keeps_wire else None
+        return changed
 
     return replace(request, messages=list(map(with_text, request.messages)))
 

@@ -1,7 +1,5 @@
 """The team's files, in Anthropic's shape."""
 
-import mimetypes
-from pathlib import PurePosixPath
 from typing import cast
 
 from ...gateway.resources import files
@@ -19,7 +17,6 @@ from ..call import Call, Download, handles
 from ._anthropic import moment, page_of
 from ._storage import storage
 
-_UNTYPED = "application/octet-stream"
 _CURSOR = "page_"
 
 
@@ -64,7 +61,7 @@ async def get_anthropic_file(call: Call[None, op.GetAnthropicFileParameters]) ->
 @handles(op.download_anthropic_file)
 async def download_anthropic_file(call: Call[None, op.DownloadAnthropicFileParameters]) -> Download:
     _, content = await files.open_file(storage(call), call.parameters["file_id"])
-    return Download(_UNTYPED, content)
+    return Download(files.UNTYPED, content)
 
 
 @handles(op.delete_anthropic_file)
@@ -74,14 +71,12 @@ async def delete_anthropic_file(call: Call[None, op.DeleteAnthropicFileParameter
 
 
 def _shown(stored: StoredFile) -> AnthropicFile:
-    file, media_type = stored.data, stored.private.get("media_type", _UNTYPED)
-    if media_type == _UNTYPED:
-        media_type = mimetypes.types_map.get(PurePosixPath(file["filename"]).suffix.lower(), _UNTYPED)
+    file = stored.data
     return {
         "id": file["id"],
         "type": "file",
         "filename": file["filename"],
-        "mime_type": media_type,
+        "mime_type": files.media_type_of(stored),
         "size_bytes": file["bytes"],
         "created_at": moment(file["created_at"]),
         "expires_at": moment(file["expires_at"]),

@@ -11,6 +11,7 @@ from ...gateway.billing import rate_limits
 from ...gateway.config import ServerConfig
 from ...gateway.conversation import Json
 from ...gateway.errors import Forbidden, RateLimited, Unauthorized
+from ...gateway.resources import upload_tokens
 from ...gateway.store.rows import Author, Key
 from ...gateway.store.users import Person
 from ...handlers.call import Call
@@ -24,7 +25,9 @@ CHANGES = rate_limits.Policy("changes", 60, rate_limits.MINUTE)  # by one person
 _PEOPLE = 1 << 40  # each has a share of the worker as a team does, under an id that no team has
 
 
-async def authenticate(call: Call, operation: Operation, query: bytes = b"") -> None:
+async def authenticate(
+    call: Call, operation: Operation, query: bytes = b"", path: Json | None = None
+) -> None:
     offered = []
     for header in operation.key_headers:
         value = call.headers.get(header, "")
@@ -48,6 +51,12 @@ async def authenticate(call: Call, operation: Operation, query: bytes = b"") -> 
     if operation.cookie and not offered:
         if not await _find_session(call, operation, call.cookies.get(operation.cookie.name)):
             return
+    elif (
+        operation.takes_upload_token
+        and path
+        and (token := parse_qs(query.decode(errors="replace")).get("token"))
+    ):
+        call.key = await upload_tokens.key_behind(deployment, token[0], path["upload_id"])
     else:
         try:
             call.key = await accounts.find_caller(deployment.store, offered)

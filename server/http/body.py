@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive
@@ -16,6 +16,7 @@ from ...gateway.errors import BadRequest, RequestTimeout, TooLarge
 from ...gateway.limits.json_text import read_body
 from ...gateway.limits.limiter import SMALL
 from ...gateway.scope import LARGE
+from ...gateway.store.disk import temporary_file
 from ...handlers.call import Call
 from . import multipart
 from .contract import URL_ENCODED, Operation
@@ -38,7 +39,9 @@ class BodyReader:
     async def read(self, cleanup: ExitStack) -> None:
         operation = self._operation
         content_type = self._call.headers.get("content-type", "")
-        if operation.form and content_type.lower().startswith(multipart.MEDIA_TYPE):
+        if operation.takes_bytes:  # whatever type it is said to have
+            await self._read_file(cleanup)
+        elif operation.form and content_type.lower().startswith(multipart.MEDIA_TYPE):
             await self._read_form(operation.form, content_type, cleanup)
         elif not operation.body:
             raise BadRequest(f"the body must be {multipart.MEDIA_TYPE}", code="invalid_form")
@@ -64,6 +67,12 @@ class BodyReader:
             raise BadRequest("the form is not valid UTF-8", code="invalid_form") from None
         call.body = form.read(list(fields))
         form.check(call.body)
+
+    async def _read_file(self, cleanup: ExitStack) -> None:
+        """The body is a file, which is spooled to disk."""
+        self._call.body = file = cast(Any, cleanup.enter_context(temporary_file()))
+        async for chunk in self._chunks(self._operation.max_body_bytes, UPLOAD_MEMORY):
+            await asyncio.to_thread(file.write, chunk)
 
     async def _read_form(self, form: multipart.FormReader, content_type: str, cleanup: ExitStack) -> None:
         limits = self._limits

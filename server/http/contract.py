@@ -18,6 +18,7 @@ from .validation import Validator
 
 ROOT = Path(__file__).parents[2]
 URL_ENCODED = "application/x-www-form-urlencoded"
+BYTES = "application/octet-stream"
 PAGE_FORM_BYTES = 16 * 1024
 
 
@@ -46,6 +47,7 @@ class Operation:
         self.permissions = frozenset(spec["x-required-permissions"])
         self.takes_metrics_key: bool = spec.get("x-takes-metrics-key", False)
         self.takes_scim_token: bool = spec.get("x-takes-scim-token", False)
+        self.takes_upload_token: bool = spec.get("x-takes-upload-token", False)
         self.roles: list[str] = spec.get("x-roles", [])
         self.deprecation = list(deprecations.of_operation(spec))
 
@@ -89,6 +91,7 @@ class Operation:
         self.max_body_bytes: int = spec.get("x-max-body-bytes", usual_size)
         self.limits = JsonLimits.of(document, takes_token_ids=spec.get("x-token-ids", False))
         self.is_signed: bool = spec.get("x-signed-body", False)
+        self.takes_bytes = BYTES in bodies
         self.needs_body = spec.get("requestBody", {}).get("required", False)
         self.body = Validator(json, document) if json else None
         self._is_closed = any(

@@ -58,7 +58,9 @@ class Exchange:
             self._wants_page = "text/html" in call.headers.get("accept", "")
         deprecations.check(operation.deprecation, {}, call.notices)
         if operation.is_keyed or operation.cookie:
-            await access.authenticate(call, operation, self._scope["query_string"])
+            await access.authenticate(
+                call, operation, self._scope["query_string"], self._scope["path_params"]
+            )
         if key := getattr(call, "key", None):  # the metrics key has no team
             call.share.team_id, call.share.is_free = key.team.id, not operation.is_paid
         if operation.is_free_route:
@@ -102,7 +104,7 @@ class Exchange:
         deprecations.check(operation.deprecated_parameters, call.parameters, call.notices)
         with ExitStack() as cleanup:
             cleanup.callback(call.share.release)
-            if operation.body or operation.form:
+            if operation.body or operation.form or operation.takes_bytes:
                 await BodyReader(call, operation, self._receive).read(cleanup)
             if operation.deprecated_fields:
                 deprecations.check(operation.deprecated_fields, call.body, call.notices)

@@ -37,7 +37,9 @@ class Team:
         self.ids = {"/v1/files": note.id, "/v1/batches": batch.id}
 
         self.ids["/v1/anthropic/files"] = note.id
+        self.ids["/v1beta/files"] = note.id.removeprefix("file-")
         self.make("/v1/uploads", bytes=5, filename="a.txt", mime_type="text/plain", purpose="assistants")
+        self.ids["/upload/v1beta/files"] = self.ids["/v1/uploads"]
         self.part = self.customer.openai.uploads.parts.create(self.ids["/v1/uploads"], data=b"Bins.").id
         self.make("/v1/messages/batches", requests=[{"custom_id": "a", "params": {}}])
 
@@ -196,6 +198,8 @@ def test_another_teams_responses_and_items_cannot_be_continued(owner, stranger):
 def test_a_listing_shows_only_the_teams_own(owner, stranger):
     for path in [*LISTINGS, "/v1/models"]:
         own, foreign = stranger.id_in(path), owner.id_in(path)
-        listed = [each["id"] for each in stranger.http.get(path).json()["data"]]
+        page = stranger.http.get(path).json()
+        listed = [each["id"] for each in page.get("data", ())]
+        listed += [each["name"].removeprefix("files/") for each in page.get("files", ())]
         assert own in listed
         assert foreign not in listed

@@ -11,6 +11,7 @@ from ...conversation import Json, Media, Message, Original, Part, Reasoning, Tex
 from ...errors import BadRequest
 from ...limits.json_text import json_as_text
 from .. import seals
+from .files import file_id_at
 from .spelling import fields, keep_for_google, unsupported
 
 Placed = tuple[wire.GeminiPart, str]  # a part, and where it stands in the request
@@ -212,6 +213,8 @@ def _inline(given: wire.GeminiBlob, detail: str | None, where: str) -> Media:
 
 def _linked(file: wire.GeminiFileData, detail: str | None, where: str) -> Media:
     url = file.get("fileUri") or ""
+    if file_id := file_id_at(url):
+        return Media("file", detail=detail, file_id=file_id)
     if not url.startswith(("https://", "http://")):
         raise BadRequest(f"{where}.fileUri must be an http(s) address", param=f"{where}.fileUri")
     media_type = file.get("mimeType") or guess_type(url)

@@ -7,6 +7,7 @@ from ...conversation import Fragment, Json, Request, Verbatim
 from ..codec import ModelAbilities, Target
 from ..native import NativeCodec, own_turns
 from .caller_request import FIELDS, SAMPLING_FIELDS
+from .files import file_id_at
 from .spelling import fields
 from .upstream import GeminiUpstream
 from .upstream_answer import AnswerReader
@@ -69,7 +70,11 @@ class NativeGemini(NativeCodec, GeminiUpstream):
             part["thoughtSignature"] = NO_SIGNATURE
         if "fileData" in part:
             part["fileData"] = fields(part["fileData"])
-            check_public(part["fileData"]["fileUri"])
+            check_public(uri := part["fileData"]["fileUri"])
+            if file_id := file_id_at(uri):
+                del part["fileData"]
+                stored = self.stored_file(file_id)
+                part["inlineData"] = {"mimeType": stored.media_type, "data": stored.data}
         for name in ("functionCall", "functionResponse"):
             if name in part and "id" in part[name] and not self.target.quirks.call_ids:
                 part[name] = {field: value for field, value in part[name].items() if field != "id"}
