@@ -262,6 +262,7 @@ class Request:
     sampling: Json = field(default_factory=dict)
     logprobs: int | None = None  # how many alternatives to give per token; None for no logprobs at all
     output_format: OutputFormat | None = None
+    pictures: Json | None = None  # set if it asks for any: `aspect_ratio` and `image_size`, where given
     thinking: Thinking | None = None  # None leaves the model's default
     cache: CacheMark | None = None  # for the prompt as a whole
     raw: RawPrompts | None = None  # in place of `messages`

@@ -35,6 +35,7 @@ from ..errors import UpstreamFault
 from .codec import UnusableAnswer
 
 MAX_ANSWER_CHARACTERS = 64 * 2**20
+MAX_MEDIA_CHARACTERS = 256 * 2**20  # beside them; a picture in 4K can have 25 million
 
 
 @dataclass(slots=True, eq=False)
@@ -288,7 +289,7 @@ class Assembler:
         self.answer = answer
         self.reported: Usage | None = None
         self.verbatim: list[Verbatim] = []  # those that have not been taken yet
-        self._size = 0
+        self._size = self._media_size = 0
         self._choices = [
             _ChoiceAssembler(index, choice, tool_names or {}) for index, choice in enumerate(answer.choices)
         ]
@@ -325,13 +326,18 @@ class Assembler:
                 if isinstance(part := fragment.part, Link):
                     assembler.link(part)
                 else:
-                    self._size += len(part.data or "" if isinstance(part, Media) else orjson.dumps(part.wire))
+                    if isinstance(part, Media):
+                        self._media_size += len(part.data or "")
+                    else:
+                        self._size += len(orjson.dumps(part.wire))
                     assembler.whole_part(part, events)
             else:
                 self._size += len(fragment.text)
                 assembler.text(fragment, events)
         if self._size > MAX_ANSWER_CHARACTERS:
             raise UnusableAnswer(f"the model's answer is longer than {MAX_ANSWER_CHARACTERS} characters")
+        if self._media_size > MAX_MEDIA_CHARACTERS:
+            raise UnusableAnswer(f"the model's media are longer than {MAX_MEDIA_CHARACTERS} characters")
         return events
 
     @property

@@ -104,6 +104,7 @@ class ModelAbilities:
     thinking_off: Literal["disabled", "between_tools", "zero_budget"] | None = None  # None: it always thinks
     sampling: bool = True  # takes temperature and the like
     media_in_tool_results: bool = True
+    signs_turns: bool = False  # it refuses a past answer whose first text or pictures have no signature
     forced_tools: bool = True  # `tool_choice` may demand a call
     binds_thinking: bool = False  # past thinking is valid only after the prefix that it was made for
     # For a model whose effort alone says whether it thinks:

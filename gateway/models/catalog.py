@@ -15,6 +15,7 @@ from ..context.counter import Counter
 from ..context.fitting import Window
 from ..upstreams.health import Failure
 from ..upstreams.route import Route
+from ..upstreams.tasks import require_task
 from ..upstreams.transport.failures import QUERY_FAILURES
 from ..upstreams.upstream import Upstream
 from .balancing import Load, ranked
@@ -184,6 +185,7 @@ class Catalog:
             for entry in model.config.routes:
                 upstream = upstreams[entry.upstream]
                 remote = entry.model or model.id
+                require_task(model.id, model.config, entry, upstream.config)
                 if same := kept.pop((upstream, remote, _shape(entry)), None):
                     destination = replace(same, model=model, weight=entry.weight)
                 else:

@@ -15,7 +15,7 @@ from ..limits.limiter import Share
 from ..models.catalog import Model
 from ..scope import Scope
 from ..store.disk import temporary_file
-from ..upstreams.attachments import is_text, is_video, takes_file
+from ..upstreams.attachments import is_text, takes_file
 from . import media_types
 from .files import FILES, UNTYPED, media_type_of, open_file
 from .objects import Storage
@@ -93,7 +93,7 @@ async def _load_stored(storage: Storage, model: Model, media: Media) -> None:
             message = f"file {stored.id} is not a PNG, JPEG, GIF or WebP picture"
             raise BadRequest(message, code="unsupported_content")
         media.kind = kind
-        takers = _takers(model, media) if kind == "file" and not is_video(media) else [True]
+        takers = _takers(model, media) if kind == "file" and not media.is_video else [True]
         if any(takers):
             file.seek(0)
             media.data = await storage.scope.share.run(lambda: base64.b64encode(file.read()).decode())

@@ -123,8 +123,6 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
 
 
 def _call_of(route: Route) -> EmbedCall:
-    profile = route.profile
-    call = next((call for word, call in profile.embed_by_name.items() if word in route.model), profile.embed)
-    if call is None:
-        raise Unsupported("this model's provider has no embeddings; tell the operator", param="model")
+    call = route.profile.embed_call(route.model)
+    assert call  # or start-up would have stopped
     return call

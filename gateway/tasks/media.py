@@ -13,7 +13,7 @@ from ..billing.money import RateCard
 from ..conversation import Json
 from ..dialects.codec import ReportedError, sse
 from ..dialects.refusals import for_openai
-from ..errors import BadRequest, Refusal, Unsupported
+from ..errors import BadRequest, Refusal
 from ..guardrails.guard import Guard
 from ..models.catalog import Destination
 from ..pipeline.task import Measured, Task
@@ -78,9 +78,6 @@ class MediaTask(Task[T]):
         self.has_worked, self._final, self.usage_source = False, None, "counted"
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
-        if destination.route.profile.protocol not in ("chat", "responses"):
-            task = destination.model.config.task
-            raise Unsupported(f"this model's server has no {task} API that the gateway speaks", param="model")
         rates = destination.model.rates
         self.destination, self.bills_tokens = destination, rates is not None and _has_token_rates(rates)
         self.reset()

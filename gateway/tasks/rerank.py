@@ -78,7 +78,8 @@ class _RerankTask(Task[RerankResult]):
         self._source = await guard.extras(self._source or {})
 
     def _subtask(self, destination: Destination) -> "EmbeddingTask | _ScoringTask":
-        call = None if self._embeds(destination) else destination.route.profile.rerank
+        route = destination.route
+        call = None if self._embeds(destination) else route.profile.rerank_call(route.model)
         cut_to = self._cut_to
         if cut_to and not (call and call.cuts_at) and any(each.size > cut_to for each in self._documents):
             raise Unsupported("max_tokens_per_doc is not supported by this model", param="max_tokens_per_doc")
@@ -165,7 +166,8 @@ class _ScoringTask(ListTask[float, list[float]]):
         call = self._call
         query, texts = self._query.text, [each.text for each in inputs]
         body: Json = {
-            "model": destination.route.model,
+            **({} if "{model}" in call.path else {"model": destination.route.model}),
+            **call.fixed_fields,
             "query": query,
             "documents": texts,
             "top_n": len(texts),

@@ -15,6 +15,7 @@ from ..conversation import (
     Part,
     Reasoning,
     Request,
+    Text,
     Thinking,
     ToolCall,
     ToolChoice,
@@ -31,6 +32,8 @@ CAPABILITY_FOR = {"image": "vision", "audio": "audio", "file": "files"}
 FORCED_CALL = "tool_call_arguments"
 _FORBIDDEN_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 _NAME_LIMIT = 64
+_PICTURE_START = "![image](data:"
+_MARKDOWN_PICTURE = re.compile(re.escape(_PICTURE_START) + r"(image/\w{1,10});base64,([A-Za-z0-9+/=]++)\)")
 _FIELDS_OF = attrgetter(*(field.name for field in fields(Request)))  # copies four times as fast as `replace`
 
 
@@ -47,13 +50,16 @@ def check(request: Request, shown: list[Media], profile: Profile, supports: Coll
     if request.tools and supports is not None and "tools" not in supports:
         raise Unsupported(f"{lacking} tools", param="tools")
     for media in shown:
-        if media.kind not in quirks.media or (
-            supports is not None and CAPABILITY_FOR[media.kind] not in supports
-        ):
-            raise Unsupported(f"{lacking} {media.kind} input", code="unsupported_content")
+        kind = "image" if quirks.video_urls and media.is_video else media.kind
+        if kind not in quirks.media or (supports is not None and CAPABILITY_FOR[kind] not in supports):
+            raise Unsupported(
+                f"{lacking} {'video' if media.is_video else kind} input", code="unsupported_content"
+            )
     for name, value in request.sampling.items():
         if name not in quirks.sampling and not is_client_default(name, value):
             raise Unsupported(f"{lacking} {name}", param=name)
+    if request.pictures is not None and not quirks.answers_with_images:
+        raise Unsupported(f"{lacking} images in its answers", param="modalities")
     if (request.raw or request).n > 1 and not quirks.many_choices:
         raise Unsupported(f"{lacking} n above 1", param="n")
     if request.logprobs is not None and not quirks.logprobs:
@@ -68,6 +74,25 @@ def check(request: Request, shown: list[Media], profile: Profile, supports: Coll
         raise BadRequest(
             f"tool_choice names {choice.name[:100]!r}, which is not in tools", param="tool_choice"
         )
+
+
+def with_past_pictures(messages: list[Message]) -> list[Message]:
+    """Reads back the pictures that a dialect without a place for them was given as Markdown."""
+
+    def pieces(part: Part) -> list[Part]:
+        if not (isinstance(part, Text) and _PICTURE_START in part.text):
+            return [part]
+        first, *rest = _MARKDOWN_PICTURE.split(part.text)
+        found: list[Text | Media] = [Text(first)]
+        for media_type, data, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            found += [Media("image", media_type, data), Text(text)]
+        return [each for each in found if isinstance(each, Media) or each.text]
+
+    def restored(message: Message) -> Message:
+        parts = [each for part in message.parts for each in pieces(part)]
+        return message if parts == message.parts else replace(message, parts=parts)
+
+    return [restored(each) if each.role == "assistant" else each for each in messages]
 
 
 def copy_for_route(request: Request) -> Request:

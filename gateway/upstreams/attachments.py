@@ -20,17 +20,13 @@ def is_text(media: Media) -> bool:
     return kind == "text" or subtype.removeprefix("x-").rpartition("+")[2] in _TEXT_SUBTYPES
 
 
-def is_video(media: Media) -> bool:
-    return (media.media_type or "").startswith("video/")
-
-
 def takes_file(media: Media, profile: Profile, supports: Collection[str] | None) -> bool:
+    if media.is_video and profile.quirks.video_urls:
+        return True
     if "file" not in profile.quirks.media or (supports is not None and "files" not in supports):
         return False
     imitates_openai = profile.protocol in ("chat", "responses")
-    if media.file_id and not is_video(
-        media
-    ):  # the gateway picks the form, so it picks one that is sure to be read
+    if media.file_id and not media.is_video:  # the gateway picks the form, so one that is sure to be read
         is_known = supports is not None or profile.own_models or not imitates_openai
         return media.media_type == PDF and is_known
     if is_text(media):

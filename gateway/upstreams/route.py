@@ -162,6 +162,9 @@ class Route:
         binding = choose(self._bindings, request, media)
         self._choose_features(request, binding, applied)
         profile, automatic = binding.profile, self._config.prompt_caching and not request.is_native
+        if (self.family.draws or request.pictures is not None) and not request.is_native:
+            request.messages = adapt.with_past_pictures(request.messages)
+            media = list(media_in(request))
         if media and any(each.kind == "file" or each.file_id for each in media):
             request = with_files_as_text(request, profile, self.supports)
             media = list(media_in(request))

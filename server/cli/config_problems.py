@@ -23,6 +23,7 @@ from ...gateway.shop.settings import Shop
 from ...gateway.store.blobs import blobs_for
 from ...gateway.upstreams.defaults import Defaults
 from ...gateway.upstreams.families.registry import configured_family
+from ...gateway.upstreams.tasks import require_task
 from ...gateway.upstreams.upstream import Upstream
 from .startup import check_sandbox, needed_extras, task_of
 
@@ -124,6 +125,8 @@ def _checks(config: Config) -> Iterator[Callable[[], object]]:
         for route in model.routes:
             yield partial(configured_family, route.model or model_id, route.family, model_id)
             yield partial(Defaults, model_id, model, route)
+            if (served_by := config.upstreams.get(route.upstream)) and served_by.kind != "embedded":
+                yield partial(require_task, model_id, model, route, served_by)
 
 
 def _require_path(key: str, source: str | None) -> None:

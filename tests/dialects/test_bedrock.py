@@ -450,3 +450,9 @@ def test_nova_gets_a_tools_pdf_after_its_result(customer, upstream):
 def test_qwen_which_cannot_stop_reasoning_gets_its_lowest_effort(customer, upstream):
     send(customer, "qwen", "chat", reasoning_effort="none")
     assert upstream.body["additionalModelRequestFields"] == {"reasoning_config": "low"}
+
+
+def test_nova_takes_top_k_in_its_own_place(customer, upstream):
+    assert customer.ask(model="nova", top_k=20).status_code == 200
+    assert upstream.body["additionalModelRequestFields"] == {"inferenceConfig": {"topK": 20}}
+    assert customer.ask(model="llama", top_k=20).json()["error"]["param"] == "top_k"

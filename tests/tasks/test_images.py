@@ -374,8 +374,3 @@ def test_a_callers_url_is_neither_fetched_nor_forwarded(customer, upstream):
     images = [{"image_url": f"{upstream.url}/images/generations"}]
     error = refused_free(customer, customer.http.post(EDITS, json={**ASKED, "images": images}))
     assert "fetches nothing" in error["message"] and upstream.requests == []
-
-
-def test_an_upstream_of_another_protocol_is_not_called(deploy, upstream):
-    customer = deploy(media_config(upstream, "anthropic")).customer()
-    assert "no image API" in refused_free(customer, customer.http.post(GENERATIONS, json=ASKED))["message"]

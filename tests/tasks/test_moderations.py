@@ -106,7 +106,6 @@ def test_an_upstreams_unreadable_verdict_is_retried_and_then_a_free_error(guarde
 @pytest.mark.parametrize(
     ("keys", "code"),
     [
-        ({"kind": "anthropic"}, "unsupported_parameter"),
         ({"supports": []}, "unsupported_content"),
         ({"task": "embedding"}, "wrong_model_task"),
     ],

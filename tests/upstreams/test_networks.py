@@ -3,6 +3,7 @@ import json
 import logging
 import os
 import socket
+import time
 
 import psutil
 import pytest
@@ -169,6 +170,20 @@ def test_headers_and_a_query_go_with_every_request(customer_with, upstream):
 def test_a_query_joins_that_of_the_path(customer_with, upstream):
     customer_with(kind="gemini", base_url=f"{upstream.origin}?tenant=a").ask(stream=True)
     assert upstream.requests[0].path.endswith(":streamGenerateContent?alt=sse&tenant=a")
+
+
+@pytest.mark.parametrize(
+    ("kind", "idle", "connections"), [("vllm", 2, 1), ("vllm", 5, 2), ("groq", 30, 1), ("groq", 55, 2)]
+)
+def test_only_a_hosted_providers_connection_is_kept_for_long(
+    deploy, upstream, monkeypatch, kind, idle, connections
+):
+    customer, now = deploy(config_for(upstream, kind)).customer(), [time.monotonic()]
+    monkeypatch.setattr("aiohttp.connector.monotonic", lambda: now[0])
+    assert customer.ask().status_code == 200
+    now[0] += idle
+    assert customer.ask().status_code == 200
+    assert len({seen.peer for seen in upstream.requests}) == connections
 
 
 def test_connections_have_tcp_keep_alive(gateway, upstream):

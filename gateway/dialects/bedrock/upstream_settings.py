@@ -42,7 +42,8 @@ def write_other_settings(request: Request, features: Features) -> tuple[Json, Js
         name_changed(request, "parallel_tool_calls")
     if not (request.thinking and features.effort_field):
         name_changed(request, *["thinking"] * bool(request.thinking))
-        return common, {}
+        # Only Nova's profile lets `top_k` through.
+        return common, {"inferenceConfig": {"topK": given["top_k"]}} if given.get("top_k", 0) > 0 else {}
     own: Any = sent_effort(request, features.efforts)
     for name in reversed(features.effort_field):
         own = {name: own}

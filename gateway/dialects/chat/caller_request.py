@@ -45,6 +45,7 @@ FIELDS = table(
     ),
     tools=table(f"type {_DEFINITION} {_MARKS}", function=table(_DEFINITION), custom=table(_DEFINITION)),
     functions=table(_DEFINITION),
+    image_config=table("aspect_ratio image_size"),
     stream_options=table("include_usage"),
 )
 
@@ -71,6 +72,7 @@ def read_request(body: wire.ChatCompletionRequest) -> Request:
         sampling=_sampling(body),
         logprobs=int(body.get("top_logprobs") or 0) if body.get("logprobs") else None,
         output_format=_output_format(body),
+        pictures=_pictures(body),
         thinking=Thinking(effort) if effort else None,
         cache=cache_mark(body),
         marks_cache=(body.get("prompt_cache_options") or {}).get("mode") == "explicit",
@@ -99,6 +101,12 @@ def _message(message: wire.ChatMessage, param: str, function_call_id: str) -> Me
         return Message("tool", [ToolResult(call_id, content)])
     parts: list[Part] = [*content]
     return Message("user" if role == "user" else "system", parts, message.get("name"))
+
+
+def _pictures(body: wire.ChatCompletionRequest) -> Json | None:
+    config = body.get("image_config")
+    is_asked = config or "image" in (body.get("modalities") or ())
+    return set_fields(config or {}, "aspect_ratio", "image_size") if is_asked else None
 
 
 def _check_settings(body: wire.ChatCompletionRequest, original: Original) -> None:

@@ -38,6 +38,9 @@ class ChatUpstream(UpstreamCodec):
             body |= write_tools(request, quirks)
         if request.output_format:
             body["response_format"] = write_format(request.output_format)
+        if request.pictures is not None:
+            body["modalities"] = ["image", "text"]
+            body |= {"image_config": request.pictures} if request.pictures else {}
         if request.thinking:
             body |= write_thinking(request, request.thinking, quirks)
         if request.stream:

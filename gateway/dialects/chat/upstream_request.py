@@ -76,7 +76,7 @@ def _message(message: Message, quirks: Quirks, *, first: bool) -> Json:
             and part.kind == "image"
             and quirks.answers_with_images
         ):
-            pictures.append(_part(part, "user"))
+            pictures.append(_part(part, "user", quirks))
         elif isinstance(part, (Text, Media)):
             shown.append(part)
         elif isinstance(part, ToolCall):
@@ -147,13 +147,13 @@ def _content(parts: Sequence[Text | Media], role: str, quirks: Quirks) -> str | 
     for part in parts:
         if type(part) is not Text or (part.cache and part.text and _mark(part.cache, quirks)):
             shown = [each for each in parts if isinstance(each, Media) or each.text]
-            return [_part(each, role) | _mark(each.cache, quirks) for each in shown]
+            return [_part(each, role, quirks) | _mark(each.cache, quirks) for each in shown]
         if part.text:
             texts.append(part.text)
     return "\n".join(texts)
 
 
-def _part(part: Text | Media, role: str) -> Json:
+def _part(part: Text | Media, role: str, quirks: Quirks) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if role != "user":
@@ -163,6 +163,8 @@ def _part(part: Text | Media, role: str) -> Json:
         return {"type": "image_url", "image_url": {"url": media_url(part), **detail}}
     if part.kind == "audio" and part.url:  # as vLLM and SGLang take it
         return {"type": "audio_url", "audio_url": {"url": part.url}}
+    if part.is_video and quirks.video_urls:
+        return {"type": "video_url", "video_url": {"url": media_url(part)}}
     if part.data is None:
         raise Unsupported(f"this model takes {part.kind} content as base64, not by URL", param="messages")
     if part.kind == "audio":

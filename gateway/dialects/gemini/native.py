@@ -66,7 +66,7 @@ class NativeGemini(NativeCodec, GeminiUpstream):
         part = fields(given)
         if own := self.unseal(token := part.pop("thoughtSignature", None), "signature"):
             part["thoughtSignature"] = own["signature"]
-        elif token and "functionCall" in part:
+        elif token and ("functionCall" in part or self._abilities.signs_turns):
             part["thoughtSignature"] = NO_SIGNATURE
         if "fileData" in part:
             part["fileData"] = fields(part["fileData"])
@@ -146,7 +146,13 @@ class NativeGemini(NativeCodec, GeminiUpstream):
             for part in (candidate.get("content") or {}).get("parts") or ():
                 if signature := part.get("thoughtSignature"):
                     # Where it stands, for a caller that goes on in another dialect or by another route.
-                    place = {"call": 0} if "functionCall" in part else {}
+                    place = (
+                        {"call": 0}
+                        if "functionCall" in part
+                        else {"picture": True}
+                        if "inlineData" in part
+                        else {}
+                    )
                     part["thoughtSignature"] = self.seal({"signature": signature, **place})
         return fragments
 

@@ -23,18 +23,17 @@ class GeminiUpstream(UpstreamCodec):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        self._abilities = target.abilities or UNKNOWN_MODEL
         self._reader = AnswerReader(target.issuer)
 
     def write(self, request: Request) -> Json:
-        abilities = self.target.abilities or UNKNOWN_MODEL
         rules = [_ONE_CALL] if request.tools and request.parallel_tool_calls is False else []
         body = self._write_prompt(rules + request.messages) | write_tools(request)
-        config = write_settings(request, abilities)
+        config = write_settings(request, self._abilities)
         return body | {"generationConfig": config} if config else body
 
     def _write_prompt(self, messages: list[Message]) -> Json:
-        nests_media = (self.target.abilities or UNKNOWN_MODEL).media_in_tool_results
-        return PromptWriter(call_ids=self.target.quirks.call_ids, nests_media=nests_media).write(messages)
+        return PromptWriter(self._abilities, call_ids=self.target.quirks.call_ids).write(messages)
 
     def write_count(self, body: Json) -> Json:
         """The Gemini API counts tools and the system instruction only inside a whole request."""

@@ -118,7 +118,7 @@ class AnswerReader:
             if not part.get("thought"):  # that is a draft
                 yield from self._late_seal(choice)
                 if signature:
-                    yield self._sealed(choice, "", signature)
+                    yield self._sealed(choice, "", signature, picture=True)
                 yield WholeFragment(choice, Media(kind_of(blob["mimeType"]), blob["mimeType"], blob["data"]))
         elif call := part.get("functionCall"):
             place = self._calls[choice]

@@ -19,6 +19,7 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import BadRequest, Unsupported
+from ..codec import ModelAbilities
 from ..content import arguments_object
 from .contents import guess_type
 
@@ -41,9 +42,9 @@ class _Turn:
 class PromptWriter:
     """Writes messages as `systemInstruction` and `contents`."""
 
-    def __init__(self, *, call_ids: bool, nests_media: bool) -> None:
+    def __init__(self, abilities: ModelAbilities, *, call_ids: bool) -> None:
         self._call_ids = call_ids
-        self._nests_media = nests_media
+        self._nests_media, self._signs_turns = abilities.media_in_tool_results, abilities.signs_turns
 
     def write(self, messages: list[Message]) -> Json:
         """A later system message goes as user text, in place. The API demands at least one turn."""
@@ -84,17 +85,20 @@ class PromptWriter:
                     written.append({"text": part.text, "thought": True, "thoughtSignature": signature})
                 else:
                     signatures.append(part.seal.data)
-        last_text = next(
-            (each for each in reversed(written) if list(each) in (["text"], ["inlineData"])), None
-        )
+        texts = [each for each in written if list(each) == ["text"]]
+        pictures = [each for each in written if "inlineData" in each]
+        signed_text = texts[:1] if self._signs_turns else texts[-1:]
+        unsigned = iter(pictures)
         for seal in signatures:
             match seal.get("call"):
                 case int(place) if 0 <= place < len(calls):
                     calls[place]["thoughtSignature"] = seal["signature"]
-                case None if last_text:
-                    last_text["thoughtSignature"] = seal["signature"]
-        if calls:
-            calls[0].setdefault("thoughtSignature", NO_SIGNATURE)
+                case None if seal.get("picture"):
+                    next(unsigned, {})["thoughtSignature"] = seal["signature"]
+                case None if signed_text:
+                    signed_text[0]["thoughtSignature"] = seal["signature"]
+        for each in calls[:1] + (signed_text + pictures if self._signs_turns else []):
+            each.setdefault("thoughtSignature", NO_SIGNATURE)
         return written
 
     def _responses(self, turn: _Turn) -> tuple[list[Json], list[Json]]:

@@ -9,6 +9,7 @@ from .upstream_request import without_schema_keyword
 
 # An unknown model gets what the caller asked for, in the caller's form.
 UNKNOWN_MODEL = ModelAbilities(("low", "medium", "high"), (1, 32768), "zero_budget")
+_PICTURE_FIELDS = {"aspect_ratio": "aspectRatio", "image_size": "imageSize"}
 
 
 def write_settings(request: Request, abilities: ModelAbilities) -> Json:
@@ -34,6 +35,10 @@ def write_settings(request: Request, abilities: ModelAbilities) -> Json:
         if output.schema:
             described = {"description": output.description} if output.description else {}
             config["responseJsonSchema"] = described | without_schema_keyword(output.schema)
+    if (pictures := request.pictures) is not None:
+        config["responseModalities"] = ["TEXT", "IMAGE"]
+        if pictures:
+            config["imageConfig"] = {_PICTURE_FIELDS[name]: value for name, value in pictures.items()}
     if request.thinking and (abilities.efforts or abilities.budgets):
         config["thinkingConfig"] = _thinking(request, request.thinking, abilities)
     elif request.thinking and request.thinking.effort != "none":

@@ -76,7 +76,7 @@ class Plan:
     def may_reason_unseen(self) -> bool:
         """Whether the answer may cost more than its text shows. Tools, pictures and sound do so too."""
         prompt = self.prompt
-        if prompt.request.hosted_tools or pricing.may_answer_with_media(self.destination.model.rates, prompt):
+        if prompt.request.hosted_tools or pricing.may_answer_with_media(self.destination, prompt):
             return True
         return NO_STREAM in prompt.workarounds or self.destination.route.may_reason_unseen(prompt.request)
 

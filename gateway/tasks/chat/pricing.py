@@ -46,8 +46,10 @@ def possible_rates(rates: RateCard | None, prompt: Prompt) -> tuple[str, ...]:
     return tuple(names & rates.beyond_text)
 
 
-def may_answer_with_media(rates: RateCard | None, prompt: Prompt) -> bool:
-    return "audio" in prompt.body or any(name in OUTPUT_RATES for name in possible_rates(rates, prompt))
+def may_answer_with_media(destination: Destination, prompt: Prompt) -> bool:
+    if "audio" in prompt.body or prompt.request.pictures is not None or destination.route.family.draws:
+        return True
+    return any(name in OUTPUT_RATES for name in possible_rates(destination.model.rates, prompt))
 
 
 def unpriced_calls(rates: RateCard | None, usage: Usage) -> dict[str, int]:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from ...conversation import Answer, Event, Fragment, StreamEvent, Usage, Verbatim
+from ...context import pictures
+from ...conversation import Answer, Event, Fragment, Media, StreamEvent, Usage, Verbatim, WholeFragment
 from ...dialects.assembler import Assembler
 from ...dialects.codec import UnusableAnswer
 from ...dialects.service_tiers import ServedTier
@@ -16,7 +17,7 @@ from ...upstreams.providers.errors import EngineOverflow
 from . import usage
 from .meter import Meter, text_of
 from .plan import Plan
-from .pricing import bills_reported_cost
+from .pricing import bills_reported_cost, may_answer_with_media
 
 
 class AnswerReader:
@@ -54,7 +55,8 @@ class AnswerReader:
     def usage_is_known(self) -> bool:
         """Whether the usage so far has been reported, or a count gives it."""
         plan, reported = self.plan, self._assembler.reported
-        if plan.prompt.request.hosted_tools:  # an early report has none of their work
+        # An early report has none of the work of tools, nor the picture that is being drawn.
+        if plan.prompt.request.hosted_tools or may_answer_with_media(plan.destination, plan.prompt):
             return self._assembler.finished and self._report_is_current
         if bills_reported_cost(plan.destination):
             return self.reported_cost is not None
@@ -99,7 +101,10 @@ class AnswerReader:
                 return self._shown(self._assembler.close(cut=True, is_malformed=True))
             except UpstreamFault:
                 if not (self._assembler.finished and self._report_is_current):
-                    raise
+                    if not self._pictures():
+                        raise
+                    self.ended = True  # a picture is whole, and of use, without the rest of the answer
+                    return self._shown(self._assembler.close(cut=True, is_malformed=True))
                 fragments = (
                     None  # the answer and its usage are whole, and only the end of the stream is missing
                 )
@@ -113,7 +118,9 @@ class AnswerReader:
             for fragment in fragments:
                 if isinstance(fragment, Usage):
                     self._report_is_current = True
-                elif self._report_is_current and (text_of(fragment) or getattr(fragment, "seal", None)):
+                elif self._report_is_current and (
+                    text_of(fragment) or getattr(fragment, "seal", None) or _is_picture(fragment)
+                ):
                     self._report_is_current = False
             events = self._assembler.feed(fragments)
             if self._meter and self._meter.exhausted:
@@ -156,7 +163,7 @@ class AnswerReader:
                 plan.destination.counter.learn(plan.prompt, plan.count, reported.prompt + reported.unbilled)
             route.has_reasoned_unseen |= usage.hides_reasoning(answer, reported)
             if has_output and self._report_is_current:
-                return reported, "reported"
+                return self._with_pictures(reported, is_final=True)
             total = reported if has_output else usage.with_output_of(reported, Usage())
         else:
             tokens = (await plan.counted()).billable
@@ -171,8 +178,25 @@ class AnswerReader:
             )
             total = replace(total, output=max(output + self._unseen(total), total.output))
         answer.is_counted = True
+        total, _ = self._with_pictures(total, is_final=has_output and self._report_is_current)
         return replace(total, calls=reported.calls) if reported else total, "counted"
+
+    def _pictures(self) -> list[str]:
+        parts = (part for choice in self.answer.choices for part in choice.parts)
+        return [part.data or "" for part in parts if isinstance(part, Media) and part.kind == "image"]
+
+    def _with_pictures(self, report: Usage, *, is_final: bool) -> tuple[Usage, UsageSource]:
+        destination = self.plan.destination
+        if not (drawn := self._pictures()) or (self.reported_cost and bills_reported_cost(destination)):
+            return report, "reported"
+        total = pictures.with_pictures(report, destination.route.model, drawn, is_final=is_final)
+        self.answer.is_counted |= total is not report
+        return total, "reported" if total is report else "counted"
 
     def _unseen(self, report: Usage) -> int:
         """Reasoning that an earlier report had, and that no count of the answer would find."""
         return report.reasoning if usage.hides_reasoning(self.answer, report) else 0
+
+
+def _is_picture(fragment: Fragment) -> bool:
+    return isinstance(fragment, WholeFragment) and getattr(fragment.part, "kind", None) == "image"

@@ -1,19 +1,27 @@
 """What a request for images is held for and charged: its images, their size and quality, and its tokens."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
+
+import orjson
 
 from ....generated import models as wire
 from ...billing.claim import Claim
 from ...billing.money import RateCard
 from ...conversation import Json
+from ...dialects.gemini.upstream import GeminiUpstream
+from ...errors import BadRequest, Refusal
 from ...models.catalog import Destination
 from ...pipeline.task import Measured
+from ...upstreams.providers.errors import EngineOverflow
 from ...upstreams.reply import Reply
 from ..media import CREDIBLE_EXCESS, MediaTask, split_tokens
 from ..reports import credible
+from ..splitting import for_each
 from . import tokens, variants
+from .gemini import Drawing, no_picture
 from .outputs import size_of
 from .request import ImageRequest
 from .variants import AUTO, FIELDS, Choice
@@ -29,6 +37,7 @@ class BaseImageTask(MediaTask[T]):
     """Holds the dearest that the request can incur, and charges what the upstream says that it made."""
 
     _rates: RateCard | None
+    _drawing: Drawing | None = None  # on a route to Gemini
 
     def __init__(self, request: ImageRequest) -> None:
         super().__init__(request.body, request.fields)
@@ -48,6 +57,12 @@ class BaseImageTask(MediaTask[T]):
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
         rates = self._rates = destination.model.rates
+        route = destination.route
+        self._drawing = (
+            Drawing(replace(self._request, fields=self.fields), route)
+            if route.profile.protocol == "gemini"
+            else None
+        )
         claim = await super().claim(destination, counted=counted)
         if rates and rates.variants:
             if not (choices := variants.possible(rates, self._asked)):
@@ -60,6 +75,8 @@ class BaseImageTask(MediaTask[T]):
         return {"per_image": self._images}
 
     def most_tokens(self) -> dict[str, int]:
+        if self._drawing:
+            return {name: figure * self._count for name, figure in self._drawing.most_tokens().items()}
         fields = self.fields
         _, image = tokens.output_tokens(self.destination.route.model, **self._asked)
         if fields.get("output_format") == "gif":
@@ -80,12 +97,14 @@ class BaseImageTask(MediaTask[T]):
         any_image = tokens.output_tokens("", None, None)[1] * scale
         return most | {
             "image_input": most["image_input"] or tokens.MOST_INPUT_TOKENS * scale,  # from an edit's state
-            "output": _MOST_TEXT_OUTPUT * scale,
+            "output": (self._drawing.output_limit if self._drawing else _MOST_TEXT_OUTPUT) * scale,
             "image_output": max(most["image_output"], any_image),
         }
 
     def count_tokens(self, count_text: Callable[[str], int]) -> dict[str, int]:
         image, _ = tokens.output_tokens(self.destination.route.model, **self._made)
+        if self._drawing:
+            image = self._drawing.picture_tokens
         return {
             "input": count_text(self._prompt),
             "image_input": self._request.input_images * tokens.LEAST_INPUT_TOKENS,
@@ -95,9 +114,12 @@ class BaseImageTask(MediaTask[T]):
 
     def read_tokens(self, report: Json, counted: dict[str, int]) -> dict[str, Any]:
         prompt = counted["input"] if counted["image_input"] else None
+        text = (
+            None if self._drawing else 0
+        )  # Gemini's pictures are always named, and its other output is text
         read = (
             *split_tokens(report.get("input_tokens"), report.get("input_tokens_details"), "image", prompt),
-            *split_tokens(report.get("output_tokens"), report.get("output_tokens_details"), "image", 0),
+            *split_tokens(report.get("output_tokens"), report.get("output_tokens_details"), "image", text),
         )
         return dict(zip(("input", "image_input", "output", "image_output"), read, strict=True))
 
@@ -113,11 +135,53 @@ class BaseImageTask(MediaTask[T]):
         is_fixed = not self.bills_tokens and not (self._rates and self._rates.variants)
         return (is_fixed and self._images == self._count) or super().usage_is_known
 
-    def _send(self) -> AbstractAsyncContextManager[Reply]:
+    @asynccontextmanager
+    async def _send(self) -> AsyncIterator[Reply | Json]:
+        """The whole answer; or the reply, if a stream was asked for and has come."""
+        if self._drawing:
+            yield await self._draw(self._drawing)
+            return
         fields = self.fields | {"n": self._count}
         if self.destination.route.takes_image_format:
             fields["response_format"] = "b64_json"  # a link may name the upstream
-        return self.call(self._request.path, fields)
+        async with self.call(self._request.path, fields) as reply:
+            if fields.get("stream") and reply.is_event_stream(asked=True):
+                yield reply
+            else:
+                self._images = self._count
+                yield await self.whole_answer(reply)
+
+    async def _draw(self, drawing: Drawing) -> Json:
+        """An answer in OpenAI's shape.
+
+        If some calls fail, the pictures of the others are delivered, since they have to be paid for.
+        """
+        route, trace = self.destination.route, self.scope.ticket.trace
+        trace.fields.dropped = tuple(drawing.dropped)
+        payload = await self.scope.share.run(lambda: orjson.dumps(drawing.body()))
+        images: list[Json] = []
+        reports: list[Json] = []
+        self._images = self._count
+
+        async def draw(_: int) -> None:
+            async with route.call(GeminiUpstream.path, payload, trace) as reply:
+                self.is_accepted = True
+                picture, report, is_blocked = drawing.read(await self.whole_answer(reply))
+            reports.append(report)
+            if picture is None:
+                raise no_picture(is_blocked=is_blocked)
+            images.append({"b64_json": picture})
+
+        try:
+            await for_each(range(self._count), draw, route)
+        except (Refusal, EngineOverflow) as error:
+            if not images:
+                if reports:
+                    await self._finish([], reports)
+                if isinstance(error, EngineOverflow):
+                    raise BadRequest("the input is too long for the model", code="input_too_long") from None
+                raise
+        return {"data": images, "usage": _added(reports), "size": size_of(images[0]["b64_json"])}
 
     def _note_made(self, source: Json) -> None:
         said = {name: source.get(name) for name in FIELDS}

@@ -21,8 +21,8 @@ class ImageTask(BaseImageTask[wire.ImageList]):
     """All the images in one answer."""
 
     async def run(self, destination: Destination) -> AsyncGenerator[wire.ImageList]:
-        async with self._send() as reply:
-            answer = await self.whole_answer(reply)
+        async with self._send() as answer:
+            assert isinstance(answer, dict)
             made = [answer | image for image in answer["data"][: self._count]]
             usage = await self._finish(made, [answer.get("usage")])
             images: wire.ImageList = {
@@ -71,11 +71,9 @@ class StreamedImageTask(BaseImageTask[bytes]):
         finished: list[Json] = []
         self._images = 1  # an image counts from when it is begun
         async with self._send() as reply:
-            if not reply.is_event_stream(asked=True):
-                self._images = self._count
-                answer = await self.whole_answer(reply)
-                finished = [answer | image for image in answer["data"][: self._count]]
-                reports = [answer.get("usage")]
+            if isinstance(reply, dict):
+                finished = [reply | image for image in reply["data"][: self._count]]
+                reports = [reply.get("usage")]
             else:
                 async for event in each_event(reply):
                     stage = event.get("type", "").rpartition(".")[2]

@@ -104,9 +104,7 @@ class ModerationTask(Task[Verdicts]):
         )
 
     async def claim(self, destination: Destination, *, counted: bool) -> Claim:
-        route, lacking = destination.route, f"model {destination.model.id!r} does not support"
-        if route.profile.protocol not in ("chat", "responses"):
-            raise Unsupported(f"{lacking} moderation: its provider has no route for it", param="model")
+        lacking = f"model {destination.model.id!r} does not support"
         configured = destination.model.config.supports
         if self._images and configured is not None and "vision" not in configured:
             raise Unsupported(f"{lacking} image input", code="unsupported_content", param="input")

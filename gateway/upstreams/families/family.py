@@ -17,6 +17,7 @@ class Family:
     # When it reasons without showing all of it; None leaves it to the profile.
     hidden_reasoning: Literal["never", "on request", "by default", "always"] | None = None
     doubtful: frozenset[str] = frozenset()  # fields that only some of its models take: sent, but not listed
+    draws: bool = False  # it may answer with pictures, unasked
     caches_on_request: bool = False  # only up to cache marks
     output_limit: int | None = None  # if it is below the limit that is sent by default
     image_tokens: int | None = None  # the most that it bills for one image, if that is unusually many

@@ -18,10 +18,14 @@ def recognise(model: str) -> Family | None:
         return _unnumbered(model)
     version = int(found[1]), int(found[2] or 0)
     abilities = _abilities(version, pro="-pro" in model, lite="-lite" in model)
-    if version < (2, 5) or (version < (3, 0) and "-image" in model):
+    if "-image" in model:  # from 3 on it thinks, but takes no level for that
+        is_later = version >= (3, 0)
+        abilities = ModelAbilities(media_in_tool_results=is_later, signs_turns=is_later)
+        return Family(
+            "gemini", {"gemini": abilities}, "always" if is_later else "never", _DOUBTFUL, draws=True
+        )
+    if version < (2, 5):
         return _UNTHINKING
-    if "-image" in model:
-        abilities = ModelAbilities()  # it thinks, but takes no level for that
     hidden: Literal["by default", "always"] = "by default" if abilities.thinking_off else "always"
     return Family("gemini", {"gemini": abilities}, hidden, doubtful=_DOUBTFUL)
 

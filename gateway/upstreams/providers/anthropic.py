@@ -47,5 +47,6 @@ ANTHROPIC = Provider(
         named_tool="obeyed",
         embed=None,
         rerank=None,
+        tasks=("chat",),
     ),
 )

@@ -13,7 +13,7 @@ from .anthropic import ANTHROPIC, CLOUD_BETAS
 from .aws import AwsSignature
 from .discovery import NoDiscovery
 from .errors import EngineOverflow, interpret
-from .profiles import CountCall, EmbedCall, Profile
+from .profiles import CountCall, EmbedCall, Profile, RerankCall
 from .provider import Provider
 
 _OVERFLOW = re.compile(
@@ -73,7 +73,13 @@ _PROFILE = Profile(
         "cohere.": _COHERE,
     },
     rerank=None,
+    rerank_by_name={
+        "cohere.rerank": RerankCall(_INVOKE, 1000, cuts_at=4096, fixed_fields={"api_version": 2}),
+        "amazon.rerank": RerankCall(_INVOKE, 1000),
+    },
+    tasks=("chat",),
 )
+_NOVA = replace(_PROFILE, quirks=replace(_PROFILE.quirks, sampling=_PROFILE.quirks.sampling | {"top_k"}))
 _CLAUDE = replace(
     ANTHROPIC.profile,
     protocol="bedrock",
@@ -95,4 +101,5 @@ BEDROCK = Provider(
     interpret_error=_interpret,
     profile=_PROFILE,
     family_profiles={"claude": _CLAUDE},
+    named_profiles={"amazon.nova": _NOVA},
 )

@@ -30,7 +30,11 @@ VLLM = Provider(
     discovery=Discovery(owner="vllm"),
     profile=Profile(
         quirks=replace(
-            ENGINE_QUIRKS, reasoning_field="reasoning", running_usage="usage", continuation="flags"
+            ENGINE_QUIRKS,
+            reasoning_field="reasoning",
+            running_usage="usage",
+            continuation="flags",
+            video_urls=True,
         ),
         controls=_SHARED_CONTROLS
         | {"structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar"}
@@ -53,7 +57,7 @@ SGLANG = Provider(
     self_hosted=True,
     discovery=Discovery(owner="sglang"),
     profile=Profile(
-        quirks=replace(ENGINE_QUIRKS, running_usage="usage", continuation="flags"),
+        quirks=replace(ENGINE_QUIRKS, running_usage="usage", continuation="flags", video_urls=True),
         controls=_SHARED_CONTROLS | {"regex", "ebnf", "stop_regex", "no_stop_trim"},
         counters=(CountCall("/tokenize", "count", (*_TEMPLATE_INPUTS, "tool_choice")),),
         named_tool="obeyed",

@@ -9,7 +9,7 @@ from .provider import Provider
 
 _PROFILE = Profile(
     protocol="gemini",
-    quirks=Quirks(sampling=Quirks().sampling - {"logit_bias"}),
+    quirks=Quirks(sampling=Quirks().sampling - {"logit_bias"}, answers_with_images=True),
     counters=(CountCall("/models/{model}:countTokens", "totalTokens"),),
     native_names=re.compile(r"[\w.:-]{1,128}", re.ASCII),
     shares_window=False,
@@ -18,6 +18,7 @@ _PROFILE = Profile(
     named_tool="obeyed",
     embed=EmbedCall(GeminiEmbedder(), "/models/{model}:batchEmbedContents", 100, cuts_at=2048),
     rerank=None,
+    tasks=("chat", "image"),
 )
 
 

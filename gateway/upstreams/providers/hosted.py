@@ -19,6 +19,7 @@ COHERE = Provider(
         strict_names=True,
         embed=EmbedCall(CohereEmbedder(), "/embed", 96),
         rerank=RerankCall(most_documents=1000, cuts_at=4096),
+        tasks=("chat",),
     ),
 )
 
@@ -40,6 +41,7 @@ DEEPSEEK = Provider(
         named_tool="obeyed",
         embed=None,
         rerank=None,
+        tasks=("chat",),
         completions=CompletionsQuirks("^/beta/completions", lacks=("prompt lists", "token ids", "best_of")),
     ),
 )
@@ -56,6 +58,7 @@ OPENROUTER = Provider(
             thinking_switch="reasoning",
             efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
             cache_marks=True,
+            video_urls=True,
             answers_with_images=True,
         ),
         controls=frozenset({"min_p", "top_a", "repetition_penalty"}),
@@ -83,6 +86,7 @@ GROQ = Provider(
         named_tool="obeyed",
         embed=None,
         rerank=None,
+        tasks=("chat", "transcription", "speech"),
     ),
 )
 
@@ -107,6 +111,7 @@ MISTRAL = Provider(
         strict_names=True,
         named_tool="obeyed",
         embed=EmbedCall(MistralEmbedder(), most_tokens=16_000),
+        tasks=("chat", "moderation", "transcription", "speech"),
         rerank=None,
     ),
 )

@@ -44,6 +44,7 @@ class RerankCall:
     cuts_at: int | None = None  # it cuts a document to so many tokens, unless `max_tokens_per_doc` says else
     gives_logits: bool = False
     takes_texts: bool = False  # its body is that of Text Embeddings Inference, not Cohere's
+    fixed_fields: Mapping[str, Any] = field(default_factory=dict)  # added to every body
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,4 +86,13 @@ class Profile:
     embed: EmbedCall | None = EmbedCall(OpenAIEmbedder())
     embed_by_name: Mapping[str, EmbedCall] = field(default_factory=dict)  # for model ids that contain the key
     rerank: RerankCall | None = RerankCall()
+    rerank_by_name: Mapping[str, RerankCall] = field(default_factory=dict)  # likewise
     takes_image_format: bool = True  # its image models can be asked for base64
+    # Those that it has, beside embedding and rerank.
+    tasks: tuple[str, ...] = ("chat", "moderation", "image", "transcription", "speech")
+
+    def embed_call(self, model: str) -> EmbedCall | None:
+        return next((call for word, call in self.embed_by_name.items() if word in model), self.embed)
+
+    def rerank_call(self, model: str) -> RerankCall | None:
+        return next((call for word, call in self.rerank_by_name.items() if word in model), self.rerank)

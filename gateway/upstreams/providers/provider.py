@@ -33,6 +33,7 @@ class Provider:
     interpret_error: ErrorInterpreter = interpret
     profile: Profile = field(default_factory=Profile)
     family_profiles: Mapping[str, Profile] = field(default_factory=dict)  # by `Family.name`, in its place
+    named_profiles: Mapping[str, Profile] = field(default_factory=dict)  # likewise, for ids with the key
     partner_profile: Profile | None = None  # likewise, for ids that begin with a publisher and a slash
 
     def address(self, config: UpstreamConfig) -> str | None:
@@ -42,4 +43,5 @@ class Provider:
     def profile_for(self, family: Family, model: str) -> Profile:
         if self.partner_profile and "/" in model and not model.startswith("models/"):
             return self.partner_profile
-        return self.family_profiles.get(family.name, self.profile)
+        usual = next((each for word, each in self.named_profiles.items() if word in model), self.profile)
+        return self.family_profiles.get(family.name, usual)

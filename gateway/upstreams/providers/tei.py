@@ -25,5 +25,6 @@ TEI = Provider(
     profile=Profile(
         embed=EmbedCall(OpenAIEmbedder(), most_inputs=_BATCH),
         rerank=RerankCall("^/rerank", _BATCH, takes_texts=True),
+        tasks=(),
     ),
 )

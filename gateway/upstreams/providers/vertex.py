@@ -51,6 +51,7 @@ _PARTNERS = Profile(
     embed=_GEMINI.embed,
     embed_by_name=_GEMINI.embed_by_name,
     rerank=None,
+    tasks=("chat",),
 )
 
 VERTEX = replace(

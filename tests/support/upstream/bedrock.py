@@ -21,6 +21,7 @@ STOP_REASONS = anthropic.STOP_REASONS | {"content_filter": "content_filtered"}
 CLAUDES_OWN = {"thinking", "output_config", "top_k", "tool_choice", "anthropic_beta", "context_management"}
 BETAS = ("interleaved-thinking", "fine-grained-tool-streaming", "thinking-binding-controls", "context-1m")
 OTHERS_OWN = {
+    "amazon.nova": {"inferenceConfig"},
     "openai.gpt-oss": {"reasoning_effort"},
     "openai.gpt-6": {"reasoning"},
     "qwen3": {"reasoning_config"},
@@ -230,6 +231,11 @@ def _check_embedding(upstream, model, body):
 def check(upstream, seen):
     _check_sign_in(seen)
     model = _model(seen)
+    if "rerank" in model:
+        own = {"api_version", "max_tokens_per_doc"} if "cohere" in model else set()
+        _demand(seen.body.keys() <= {"query", "documents", "top_n", *own}, "extraneous key is not permitted")
+        _demand(not own or seen.body.get("api_version") == 2, "required key [api_version] not found")
+        return
     if seen.path.endswith("/invoke"):
         _check_embedding(upstream, model, seen.body)
         return

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from functools import cache
 
 from .script import Refuse
 
@@ -45,6 +46,16 @@ def count(upstream, body):
     return total + sum(1 + sum(map(_part_tokens, content["parts"])) for content in contents)
 
 
+@cache
+def _generation_config():
+    from google.genai import types
+
+    class GenerationConfig(types.GenerationConfig):  # the SDK has this field only in its own config
+        image_config: types.ImageConfig | None = None
+
+    return GenerationConfig
+
+
 def _check_types(body, allowed):
     import pydantic
     from google.genai import types
@@ -55,7 +66,7 @@ def _check_types(body, allowed):
         "serviceTier": types.ServiceTier,
         "tools": list[types.Tool],
         "toolConfig": types.ToolConfig,
-        "generationConfig": types.GenerationConfig,
+        "generationConfig": _generation_config(),
         "safetySettings": list[types.SafetySetting],
         "labels": dict[str, str],
     }

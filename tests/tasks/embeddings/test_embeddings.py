@@ -36,11 +36,10 @@ LONG = "word " * 600
 
 
 def embedding_config(upstream):
-    routes = {**ROUTES, "anthropic": ("anthropic", "inner", 0)}
     return {
         "upstreams": {
             f"up-{name}": {"kind": kind, "base_url": upstream.url, "api_key_env": "EMBEDDING_TEST_KEY"}
-            for name, (kind, _, _) in routes.items()
+            for name, (kind, _, _) in ROUTES.items()
         },
         "models": {
             name: {
@@ -50,7 +49,7 @@ def embedding_config(upstream):
                 "price": {"input": "0.02"},
                 "own_token_ids": name in ("vllm", "cohere"),
             }
-            for name, (_, inner, _) in routes.items()
+            for name, (_, inner, _) in ROUTES.items()
         }
         | {"chat": {"routes": [{"upstream": "up-e"}]}},
         "routing": {"backoff": 0, "retries": 0, "failures_before_cooldown": 10**6},
@@ -173,7 +172,6 @@ def test_token_ids_pass_through_unchanged_as_one_input(customer, upstream, given
     [
         ({"model": "cohere", "given": [1, 2]}, "token ids"),
         ({"model": "chat"}, "is for chat"),
-        ({"model": "anthropic"}, "no embeddings"),
         ({"given": ""}, "input"),
         ({"given": []}, "input"),
         ({"given": [[]]}, "input[0]"),
