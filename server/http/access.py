@@ -53,6 +53,7 @@ async def authenticate(
             return
     elif (
         operation.takes_upload_token
+        and not offered
         and path
         and (token := parse_qs(query.decode(errors="replace")).get("token"))
     ):
