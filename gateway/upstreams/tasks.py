@@ -10,14 +10,21 @@ from .providers.registry import provider_of
 
 
 def require_task(model_id: str, model: ModelConfig, route: RouteConfig, upstream: UpstreamConfig) -> None:
+    if lack := missing_task(model_id, model, route, upstream):
+        raise SetupError(f"models.{model_id}.routes: at upstream {route.upstream!r}, {lack}")
+
+
+def missing_task(
+    model_id: str, model: ModelConfig, route: RouteConfig, upstream: UpstreamConfig
+) -> str | None:
+    """What the route lacks, in words."""
     remote = route.model or model_id
     family = configured_family(remote, route.family, model_id)
     profile = provider_of(route.upstream, upstream).profile_for(family, remote)
-    if model.task not in (tasks := _tasks(profile, remote)):
-        raise SetupError(
-            f"models.{model_id}.routes: upstream {route.upstream!r}, of kind {upstream.kind}, cannot serve "
-            f"{remote!r} for the task {model.task!r}; it has {', '.join(sorted(tasks))}"
-        )
+    if model.task in (tasks := _tasks(profile, remote)):
+        return None
+    others = ", ".join(sorted(tasks))
+    return f"kind {upstream.kind} cannot serve {remote!r} for the task {model.task!r}, only for {others}"
 
 
 def _tasks(profile: Profile, model: str) -> set[str]:

@@ -31,6 +31,7 @@ from ...gateway.upstreams.embedded import (
     fetch_model,
 )
 from ...gateway.upstreams.providers.registry import identify
+from ...gateway.upstreams.tasks import require_task
 from ...gateway.upstreams.transport.failures import QUERY_FAILURES
 from ...gateway.upstreams.upstream import Upstream
 
@@ -179,7 +180,9 @@ def with_discovered_server(config: Config, url: str) -> Config:
     }
     found = _extended(Config(), {"upstreams": {name: settings}, "models": models})
     if unlisted := [each for each in models if each not in config.models and not _can_be_served(each, found)]:
-        logger.warning("--upstream: left out, since the price list lacks them: %s", ", ".join(unlisted))
+        logger.warning(
+            "--upstream: left out, since the price list lacks them or their task: %s", ", ".join(unlisted)
+        )
     models = {each: models[each] for each in models if each not in unlisted and each not in config.models}
     if not (models or config.models):
         raise SetupError("--upstream: the price list has none of its models; price them in tollway.toml")
@@ -187,8 +190,10 @@ def with_discovered_server(config: Config, url: str) -> Config:
 
 
 def _can_be_served(model_id: str, config: Config) -> bool:
+    model = config.models[model_id]
     try:
         list_schedule(model_id, config)
+        require_task(model_id, model, model.routes[0], config.upstreams[model.routes[0].upstream])
     except SetupError:
         return False
     return True

@@ -110,6 +110,15 @@ def test_groups_prices_fallbacks_and_clouds_are_carried_over(convert, text):
     assert config["routing"] == {"retries": 1}
 
 
+def test_a_model_whose_task_its_kind_lacks_does_not_stop_the_rest(convert):
+    params = {"model": "gemini/imagen-4.0-generate-001", "api_key": "k", "output_cost_per_image": 0.04}
+    odd = {"model_name": "odd", "litellm_params": params, "model_info": {"mode": "image_generation"}}
+    usual = {"model_name": "usual", "litellm_params": {"model": "gpt-4"}}
+    config, notes = convert(yaml.safe_dump({"model_list": [odd, usual]}))
+    assert list(config["models"]) == ["usual"]
+    assert "(odd): left out, since kind gemini cannot serve" in notes
+
+
 def test_all_that_is_left_out_is_named(convert):
     _, notes = convert(CONFIG)
     for named in (

@@ -121,7 +121,7 @@ def test_a_task_that_a_kind_cannot_speak_stops_start_up(upstream, monkeypatch, k
     )
     config["models"]["m"]["price"] = dict.fromkeys(TASK_RATES[task].needed[0], "1")
     said = (
-        f"models.m.routes: upstream 'scripted', of kind {kind}, cannot serve '{model}' for the task '{task}'"
+        f"models.m.routes: at upstream 'scripted', kind {kind} cannot serve '{model}' for the task '{task}'"
     )
     with pytest.raises(SetupError, match=said):
         Catalog(parse_config(config, "test"))

@@ -39,8 +39,9 @@ def sdk_http_client(target: Target, library: Any) -> Iterator[Any]:
         except Inconclusive as error:
             inconclusive.append(error)  # an SDK would wrap it in an error of its own
             raise
-        content_type = {"content-type": answer.headers.get("content-type", "")}
-        return library.Response(answer.status, headers=content_type, content=answer.content)
+        read = ("content-type", "x-goog-upload-")
+        shown = {name: value for name, value in answer.headers.items() if name.startswith(read)}
+        return library.Response(answer.status, headers=shown, content=answer.content)
 
     try:
         with library.Client(transport=library.MockTransport(carry)) as http:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 
 import httpx
@@ -146,6 +147,25 @@ def fine_tuning(sdk: Any, model: str, _: Resources) -> None:
     jobs.list_events(job)
     jobs.checkpoints.list(job)
     jobs.list(limit=1)
+
+
+@check("sdk.gemini-files", "Google's SDK uploads a file, finds it, counts it and deletes it.", "full")
+def gemini_files(target: Target) -> None:
+    from google import genai
+
+    if "startGeminiUpload" not in target.document.operations:
+        raise Skip("the document has no resumable upload")
+    model = target.model.id
+    with sdk_http_client(target, httpx) as http:
+        options = genai.types.HttpOptions(base_url=ORIGIN, httpx_client=http)
+        sdk = genai.Client(vertexai=False, api_key=target.options.key, http_options=options)
+        file = sdk.files.upload(file=BytesIO(samples.TEXT.content), config={"mime_type": "text/plain"})
+        try:
+            found = sdk.files.get(name=file.name or "")
+            expect(found.size_bytes == len(samples.TEXT.content), "the file's size is wrong")
+            expect(sdk.models.count_tokens(model=model, contents=file).total_tokens, "its count is 0")
+        finally:
+            sdk.files.delete(name=file.name or "")
 
 
 @check("sdk.gemini-embeddings", "Google's SDK accepts embeddings, also on Vertex's paths.", "full")

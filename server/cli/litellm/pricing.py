@@ -3,9 +3,10 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ....gateway.config import parse_config
+from ....gateway.config import Config, parse_config
 from ....gateway.errors import SetupError
 from ....gateway.models.prices import list_schedule
+from ....gateway.upstreams.tasks import missing_task
 from .prices import Prices, missing_rates, prices_of, take_prices
 from .source import LeftOut, Settings
 from .upstreams import maker_of
@@ -32,6 +33,11 @@ def price_of(
 ) -> tuple[Prices, bool]:
     """The prices, and whether the route has them without a `price`. `theirs` is LiteLLM's own list."""
     where, provider, upstream, model, base, task = served
+    config = _config_of(upstream, model, task)
+    if lack := missing_task(
+        model, config.models[model], config.models[model].routes[0], config.upstreams["u"]
+    ):
+        raise LeftOut(lack)
     plain = list_prices(upstream, model, task)
     listed = (base and _of_base(served, base)) or plain
     if not listed and provider == "openai" and maker_of(model) == "openai":
@@ -58,16 +64,20 @@ def price_of(
     return {(None, None, rate): Decimal(0) for rate in missing_rates({}, task)}, False
 
 
-def list_prices(upstream: dict[str, Any], model: str, task: str) -> Prices | None:
-    """Empty for a server of one's own; None for a hosted model that the list lacks."""
+def _config_of(upstream: dict[str, Any], model: str, task: str) -> Config:
     document = {
         "upstreams": {"u": upstream},
         "models": {model: {"routes": [{"upstream": "u"}], "task": task}},
     }
     try:
-        config = parse_config(document, "its upstream is not valid")
+        return parse_config(document, "its upstream is not valid")
     except SetupError as error:
         raise LeftOut(str(error).replace("upstreams.u.", "")) from None
+
+
+def list_prices(upstream: dict[str, Any], model: str, task: str) -> Prices | None:
+    """Empty for a server of one's own; None for a hosted model that the list lacks."""
+    config = _config_of(upstream, model, task)
     try:
         schedule = list_schedule(model, config)
     except SetupError:
