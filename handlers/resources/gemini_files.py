@@ -93,13 +93,13 @@ async def list_gemini_files(call: Call[None, op.ListGeminiFilesParameters]) -> G
 
 @handles(op.get_gemini_file)
 async def get_gemini_file(call: Call[None, op.GetGeminiFileParameters]) -> GeminiFile:
-    file_id = file_id_of(call.parameters["file"])
+    file_id = file_id_of(call.parameters["file_id"])
     return _shown(call, await storage(call).read(lambda repo: repo.get(FILES, file_id)))
 
 
 @handles(op.delete_gemini_file)
 async def delete_gemini_file(call: Call[None, op.DeleteGeminiFileParameters]) -> GeminiEmpty:
-    await storage(call).delete(FILES, file_id_of(call.parameters["file"]))
+    await storage(call).delete(FILES, file_id_of(call.parameters["file_id"]))
     return {}
 
 

@@ -80,8 +80,9 @@ class App:
             ):
                 return
             if operation or (operation := await self._router.find(scope, receive, send)):
-                if operation.for_anthropic and b"anthropic-version" in dict(scope["headers"]):
-                    operation = self._operations[operation.for_anthropic]
+                for header, meant in operation.for_sdks.items():
+                    if header in dict(scope["headers"]):
+                        operation = self._operations[meant]
                 await self._serve(operation, scope, receive, send)
         elif scope["type"] == "websocket":
             await self._websockets(self._deployment, scope, receive, send)

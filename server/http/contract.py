@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 URL_ENCODED = "application/x-www-form-urlencoded"
 BYTES = "application/octet-stream"
 PAGE_FORM_BYTES = 16 * 1024
+_SDK_HEADERS = {"x-for-anthropic": b"anthropic-version", "x-for-google": b"x-goog-api-client"}
 
 
 def read_json(name: str) -> Json:
@@ -67,7 +68,10 @@ class Operation:
         self.cookie = _cookie(schemes or (known.values() if self.is_page else ()))
         granted = document["x-api-key-grants"]["llm_api"]["permissions"]
         self.is_for_customers = self.is_keyed and not self.cookie and self.permissions.issubset(granted)
-        self.for_anthropic: str | None = spec.get("x-for-anthropic")  # the operation that its SDK means
+        # By a header that only one vendor's SDK sends, the operation that it means by this path.
+        self.for_sdks: dict[bytes, str] = {
+            header: spec[key] for key, header in _SDK_HEADERS.items() if key in spec
+        }
 
         policy = document["x-rate-limit-policies"].get(spec.get("x-rate-limit"))
         self.policy = policy and Policy(spec["x-rate-limit"], policy["quota"], policy["window"])

@@ -63,8 +63,9 @@ def send(address, command, content=b"", offset=0):
     return httpx.post(address, headers=headers, content=content, verify=False)
 
 
-def test_a_file_of_several_chunks_is_stored_listed_and_deleted(team, tmp_path):
-    content, files = bytes(range(251)) * 35_000, google(team).files
+@pytest.mark.parametrize("mode", ["gemini-v1", "gemini-v1beta"])
+def test_a_file_of_several_chunks_is_stored_listed_and_deleted(team, tmp_path, mode):
+    content, files = bytes(range(251)) * 35_000, google(team, mode).files
     (tmp_path / "film.mp4").write_bytes(content)
     file = files.upload(file=tmp_path / "film.mp4")
     assert (file.display_name, file.mime_type, file.size_bytes) == ("film.mp4", "video/mp4", len(content))
