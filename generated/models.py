@@ -1467,7 +1467,7 @@ class GeminiBlob(TypedDict):
 
 class GeminiFileData(TypedDict):
     """
-    Media at an address, which only an upstream ever fetches.
+    One of the team's files, or media at an address, which only an upstream ever fetches.
     """
 
     fileUri: NotRequired[str | None]
@@ -2418,6 +2418,52 @@ class AnthropicFileList(TypedDict):
     last_id: str | None
     has_more: bool
     next_page: str | None
+
+
+FileBytes: TypeAlias = bytes
+
+
+class GeminiEmpty(TypedDict):
+    """
+    An answer with nothing to tell.
+    """
+
+
+class GeminiNewFile(TypedDict):
+    """
+    A file that is about to be sent.
+    """
+
+    name: NotRequired[str | None]
+    displayName: NotRequired[str | None]
+    mimeType: NotRequired[str | None]
+    sizeBytes: NotRequired[str | int | None]
+
+
+class GeminiFile(TypedDict):
+    """
+    A team's file, in Google's shape.
+    """
+
+    name: str
+    displayName: str
+    mimeType: str
+    sizeBytes: str
+    createTime: str
+    updateTime: str
+    expirationTime: NotRequired[str]
+    uri: str
+    state: Literal['ACTIVE']
+    source: Literal['UPLOADED']
+
+
+class GeminiFileList(TypedDict):
+    """
+    A page of files.
+    """
+
+    files: list[GeminiFile]
+    nextPageToken: NotRequired[str]
 
 
 class AnthropicFileDeleted(TypedDict):
@@ -4332,6 +4378,15 @@ class ResponsesHostedCitation(TypedDict):
     type: Literal['url_citation', 'container_file_citation', 'file_path']
 
 
+class ChatImageConfig(TypedDict):
+    """
+    The shape of the pictures in an answer.
+    """
+
+    aspect_ratio: NotRequired[str | None]
+    image_size: NotRequired[str | None]
+
+
 class Error(TypedDict):
     """
     A refusal.
@@ -5259,6 +5314,22 @@ class SpeechDone(TypedDict):
 
     type: Literal['speech.audio.done']
     usage: SpeechUsage
+
+
+class GeminiUploadRequest(TypedDict):
+    """
+    The start of a resumable upload.
+    """
+
+    file: NotRequired[GeminiNewFile]
+
+
+class GeminiUpload(TypedDict):
+    """
+    A resumable upload, which has a file once it is finalized.
+    """
+
+    file: NotRequired[GeminiFile]
 
 
 class MessageBatchRequest(TypedDict):
@@ -7087,7 +7158,7 @@ class ChatCompletionRequest(TypedDict):
     functions: NotRequired[list[ChatFunction] | None]
     function_call: NotRequired[Literal['none', 'auto'] | ChatToolName | None]
     cache_control: NotRequired[ChatCacheControl | None]
-    modalities: NotRequired[list[Literal['text', 'audio']] | None]
+    modalities: NotRequired[list[Literal['text', 'audio', 'image']] | None]
     audio: NotRequired[dict[str, Any] | None]
     moderation: NotRequired[dict[str, Any] | None]
     web_search_options: NotRequired[dict[str, Any] | None]
@@ -7101,6 +7172,7 @@ class ChatCompletionRequest(TypedDict):
     service_tier: NotRequired[str | None]
     user: NotRequired[str | None]
     verbosity: NotRequired[str | None]
+    image_config: NotRequired[ChatImageConfig | None]
 
 
 class MessagesPrompt(TypedDict):

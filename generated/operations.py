@@ -539,6 +539,30 @@ DownloadAnthropicFileParameters = TypedDict("DownloadAnthropicFileParameters", {
 download_anthropic_file: Signature[None, DownloadAnthropicFileParameters, OtherMedia] = Signature("downloadAnthropicFile")
 
 
+# POST /upload/v1beta/files
+start_gemini_upload: Signature[models.GeminiUploadRequest, object, models.GeminiEmpty] = Signature("startGeminiUpload")
+
+
+ContinueGeminiUploadParameters = TypedDict("ContinueGeminiUploadParameters", {
+    "token": NotRequired[str],
+    "upload_id": str,
+})
+
+
+# POST /upload/v1beta/files/{upload_id}
+continue_gemini_upload: Signature[models.FileBytes, ContinueGeminiUploadParameters, models.GeminiUpload] = Signature("continueGeminiUpload")
+
+
+ListGeminiFilesParameters = TypedDict("ListGeminiFilesParameters", {
+    "pageSize": NotRequired[int],
+    "pageToken": NotRequired[str],
+})
+
+
+# GET /v1beta/files
+list_gemini_files: Signature[None, ListGeminiFilesParameters, models.GeminiFileList] = Signature("listGeminiFiles")
+
+
 # POST /v1/uploads
 create_upload: Signature[models.UploadRequest, object, models.MultipartUpload] = Signature("createUpload")
 
@@ -2039,3 +2063,21 @@ CallMcpServerParameters = TypedDict("CallMcpServerParameters", {
 
 # POST /mcp/{server}
 call_mcp_server: Signature[models.JsonRpcRequest, CallMcpServerParameters, models.JsonRpcResponse] = Signature("callMcpServer")
+
+
+GetGeminiFileParameters = TypedDict("GetGeminiFileParameters", {
+    "file_id": str,
+})
+
+
+# GET /v1beta/files/{file_id}
+get_gemini_file: Signature[None, GetGeminiFileParameters, models.GeminiFile] = Signature("getGeminiFile")
+
+
+DeleteGeminiFileParameters = TypedDict("DeleteGeminiFileParameters", {
+    "file_id": str,
+})
+
+
+# DELETE /v1beta/files/{file_id}
+delete_gemini_file: Signature[None, DeleteGeminiFileParameters, models.GeminiEmpty] = Signature("deleteGeminiFile")
