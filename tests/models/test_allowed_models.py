@@ -122,7 +122,10 @@ def reached(provider):
 
 def test_every_paid_operation_is_tried_here():
     paid = {name for name, operation in operations(DOCUMENT).items() if operation.is_paid}
-    assert paid - CALLS.keys() == {"searchVectorStore"}  # it names no model, and has a test of its own
+    assert paid - CALLS.keys() == {
+        "searchVectorStore",
+        "callMcpServer",
+    }  # they name no model, and have tests of their own
 
 
 def test_no_call_reaches_it_by_its_id_or_an_alias(deployment, provider, narrow):
