@@ -78,7 +78,6 @@ _SETTINGS = {
     "format_name": "response_format.json_schema.name text.format.name",
     "format_description": "response_format.json_schema.description text.format.description",
     "top_p": "top_p p generationConfig.topP",
-    "top_k": "top_k k generationConfig.topK",
 }
 
 

@@ -54,7 +54,8 @@ def check(upstream, body, binding):
 
 
 def _prefix(body, end=None):
-    text = json.dumps([body.get("system"), body.get("tools"), body.get("messages", [])[:end]])
+    turns = [turn | {"content": _listed(turn["content"])} for turn in body.get("messages", [])[:end]]
+    text = json.dumps([body.get("system"), body.get("tools"), turns])
     return re.sub(r', "cache_control": {[^}]*}', "", text)
 
 
