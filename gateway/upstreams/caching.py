@@ -71,7 +71,7 @@ def options(request: Request, *, has_breakpoints: bool, has_marks: bool) -> Json
     return {OPTIONS: sent} if (has_breakpoints or request.is_native) and sent else {}
 
 
-def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool) -> None:
+def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool, may_have_marks: bool) -> None:
     """Names the caller's marks if any is not sent, in its own form or, where a model `has_marks`, in that.
 
     Even a model with breakpoints takes none on a tool, nor, over Responses, on its own past answer.
@@ -82,7 +82,7 @@ def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool) -> Non
         request.notes.drop("prompt_cache_breakpoint")
     is_marked = any(mark is not _MARK and not mark.is_breakpoint for mark in asked)
     is_named = any(name.endswith("cache_control") for name in request.notes.dropped)
-    if is_marked and not (is_named or any(mark in payload for mark in _SENT_MARKS)):
+    if is_marked and not (is_named or (may_have_marks and any(mark in payload for mark in _SENT_MARKS))):
         request.notes.drop("cache_control")
 
 

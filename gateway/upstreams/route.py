@@ -211,7 +211,9 @@ class Route:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
         name_losses(request, media, profile, payload)
         if not (request.is_native and self._caches_on_request):
-            caching.note_lost_marks(request, payload, has_marks=self._caches_on_request)
+            has_marks = self._caches_on_request
+            may_have_marks = has_marks or profile.quirks.cache_marks
+            caching.note_lost_marks(request, payload, has_marks=has_marks, may_have_marks=may_have_marks)
         return Prompt(request, body, payload, tool_names, media, binding, headers, tier, applied)
 
     def runs_tool(self, request: Request, tool: HostedTool) -> bool:

@@ -217,6 +217,15 @@ def test_a_call_from_the_providers_code_comes_whole_in_the_first_event_and_is_fr
     assert customer.log()[0]["cost"] == "0"
 
 
+@pytest.mark.parametrize(("caller", "is_free"), [("program", True), ("direct", False)])
+def test_a_report_of_no_tokens_is_believed_only_of_a_programs_call(deployment, upstream, caller, is_free):
+    whole = responses.whole(Reply("", calls=[Call("stock", {})]), {"model": "gpt-5.5"}, Tokens(0, 0))
+    whole["output"][0]["caller"] = {"type": caller}
+    upstream.will(Reply(json=whole))
+    answer = deployment.customer().ask("responses", model="thinker", tools=[STOCK])
+    assert (answer.headers["x-response-cost"] == "0") == is_free
+
+
 def test_what_a_compaction_replaced_is_not_charged_for(deployment, upstream):
     compacted = {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]}
     history = [{"role": "user", "content": ENDLESS * 10}, compacted, *PROMPT]
@@ -231,5 +240,9 @@ def test_google_may_be_sent_instructions_alone(deployment, upstream):
         "contents": [{"role": "user", "parts": [{"text": ""}]}],
         "systemInstruction": {"parts": [{"text": "Hi"}]},
     }
-    deployment.customer().http.post(GEMINI_STREAM, json=body)
-    assert upstream.requests[0].body == body
+    customer = deployment.customer()
+    for later in ([], [{"role": "model", "parts": [{"text": "Hello."}]}, *CONTENTS["contents"]]):
+        upstream.reset()
+        body["contents"] += later
+        customer.http.post(GEMINI_STREAM, json=body)
+        assert upstream.requests[0].body == body

@@ -43,9 +43,10 @@ class NativeGemini(NativeCodec, GeminiUpstream):
             body.pop("systemInstruction", None)
             body |= self._write_prompt(request.messages)
             turns = body["contents"]
-        filled = [turn for turn in map(self._turn, _with_calls_joined(turns)) if turn["parts"]]
-        # An empty text alone is how a caller sends only instructions.
-        body["contents"] = filled or [{"role": "user", "parts": [{"text": ""}]}]
+        first, *later = map(self._turn, _with_calls_joined(turns))
+        # An empty text opens a conversation that has only instructions, and a call must follow a user's turn.
+        first = first if first["parts"] else {"role": "user", "parts": [{"text": ""}]}
+        body["contents"] = [first, *(turn for turn in later if turn["parts"])]
         self._write_tools(body)
         config = self._settings(fields(body.get("generationConfig")))
         return body | {"generationConfig": config} if config else body

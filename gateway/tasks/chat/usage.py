@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...conversation import Answer, Opaque, Reasoning, StreamedPart, ToolCall, Usage
+from ...conversation import Answer, Reasoning, StreamedPart, ToolCall, Usage
 from ...dialects.hosted_tools import most_calls
 from ...rates import OUTPUT_RATES
 from ...upstreams.provider_features import may_shorten_prompt
@@ -32,9 +32,11 @@ async def is_prompt_credible(plan: Plan, reported: Usage) -> bool:
 
 
 def ran_no_model(answer: Answer) -> bool:
-    """Whether it holds only calls that code at the provider made, for which no tokens are billed."""
-    parts = answer.choices[0].parts
-    return bool(parts) and all(isinstance(part, Opaque) and part.name == "tool_use" for part in parts)
+    """Whether a native answer holds only calls that code at the provider made, which use no tokens."""
+    last = answer.ending[-1] if answer.ending else {}
+    whole = last.get("message") or last.get("response") or last
+    callers = [each.get("caller") or {} for each in whole.get("content") or whole.get("output") or ()]
+    return bool(callers) and all(caller.get("type", "direct") != "direct" for caller in callers)
 
 
 async def is_output_credible(plan: Plan, answer: Answer, reported: Usage) -> bool:
