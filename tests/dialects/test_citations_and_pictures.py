@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize("stream", [False, True], ids=["whole", "str
 @pytest.fixture(autouse=True)
 def _answers(upstream, stream):
     usage = {"prompt_tokens": 9, "completion_tokens": 9}
-    deltas = [{"content": TEXT}, {"images": IMAGES}, {"annotations": ANNOTATIONS}]
+    deltas = [{"content": TEXT}, {"annotations": ANNOTATIONS}, {"images": IMAGES}]
     if stream:
         chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
         last = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage}
