@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import regex
@@ -14,6 +14,8 @@ from .texts import Item
 from .vault import MAX_VALUES
 
 SECONDS, SECONDS_A_MEGABYTE = 2, 2  # of CPU, for all of a guardrail's expressions on one request
+SHORT = 1000  # characters
+AT_ONCE = 0.001  # seconds that a short text may take on the event loop
 
 _START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # of a word; in source code, `\n` ends one
 PRESETS = {
@@ -65,17 +67,27 @@ class Patterns(Detector):
     def settled(self, text: str, start: int, *, is_whole: bool) -> tuple[int, list[Span]]:
         """For a growing text: how far its matches after `start` are final, and those matches."""
         with _time_limit(len(text)) as end:
-            cut, matches = len(text), list(self._matches(text, start, end))
-            for pattern in () if is_whole else self._unfinished:
-                if found := pattern.search(text, start, partial=True, concurrent=True, timeout=_left(end)):
-                    cut = min(cut, found.start())
+            return self._settled(text, start, is_whole, end)
+
+    def settled_at_once(self, text: str, start: int, *, is_whole: bool) -> tuple[int, list[Span]] | None:
+        """The same, unless it needs a thread. For most chunks, that would cost more than the search."""
+        if len(text) <= SHORT:
+            with suppress(TimeoutError):
+                return self._settled(text, start, is_whole, time.thread_time() + AT_ONCE)
+        return None
+
+    def _settled(self, text: str, start: int, is_whole: bool, end: float) -> tuple[int, list[Span]]:
+        cut, matches, is_long = len(text), list(self._matches(text, start, end)), len(text) > SHORT
+        for pattern in () if is_whole else self._unfinished:
+            if found := pattern.search(text, start, partial=True, concurrent=is_long, timeout=_left(end)):
+                cut = min(cut, found.start())
         for _, match in sorted(matches, key=lambda each: -each[1].start()):
             cut = match.start() if match.start() < cut < match.end() else cut
         return cut, merged(_spans(each for each in matches if each[1].end() <= cut))
 
     def _matches(self, text: str, start: int, end: float) -> Iterator[tuple[str, regex.Match[str]]]:
         for label, pattern in self._patterns:
-            for match in pattern.finditer(text, start, concurrent=len(text) > 1000, timeout=_left(end)):
+            for match in pattern.finditer(text, start, concurrent=len(text) > SHORT, timeout=_left(end)):
                 yield label, match
 
 

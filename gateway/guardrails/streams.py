@@ -60,7 +60,10 @@ class _ByMatch(Stage):
         assert isinstance(patterns, Patterns)
         text = self.text if is_last else self.text[: max(start, guard.vault.settled(self.text))]
         with guard.judging(self.rule, "output"):
-            cut, spans = await guard.subject.share.run(patterns.settled, text, start, is_whole=is_last)
+            found = patterns.settled_at_once(text, start, is_whole=is_last)
+            cut, spans = found or await guard.subject.share.run(
+                patterns.settled, text, start, is_whole=is_last
+            )
         spans = guard.outside_placeholders(text, spans)
         kept = max(0, cut - LOOK_BEHIND)
         self.text, self._given = self.text[kept:], cut - kept

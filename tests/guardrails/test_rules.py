@@ -135,6 +135,12 @@ def test_a_growing_text_has_the_matches_of_the_whole(text, expression):
     assert found == detector.settled(text, 0, is_whole=True)[1]
 
 
+def test_a_slow_expression_or_a_long_text_is_kept_off_the_event_loop():
+    detector = patterns.Patterns("p", GuardrailConfig(kind="patterns", patterns={"P": "(a|aa)+$"}))
+    assert detector.settled_at_once("a" * 80 + "b", 0, is_whole=False) is None
+    assert detector.settled_at_once("b" * (patterns.SHORT + 1), 0, is_whole=False) is None
+
+
 def test_an_expression_that_never_ends_is_stopped(guarded, upstream, monkeypatch):
     monkeypatch.setattr(patterns, "SECONDS", 0.2)
     answer = guarded(slow={"kind": "patterns", "patterns": {"SLOW": r"(a|aa)+\1$"}}).ask(text="a" * 200 + "!")
