@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 from statistics import median
@@ -13,6 +14,7 @@ import tomli_w
 
 from tests.support import guardrails
 from tests.support.servers import PostgresServer
+from tests.support.tool_servers import KEY, SearchService, TicketServer
 from tests.support.upstream import ScriptedUpstream, bedrock
 
 from .. import servers
@@ -75,11 +77,19 @@ def _on_store(harness: Harness, store: str, variables: dict[str, str]) -> dict[s
 @contextmanager
 def running(harness: Harness, variables: dict[str, str]) -> Iterator[Rig]:
     folder = Path(tempfile.mkdtemp(dir=harness.upstream.folder))
-    gateway = servers.tollway(folder, harness.upstream.url, BEDROCK_KEY=bedrock.KEY, **variables)
+    gateway = servers.tollway(folder, harness.upstream.url, BEDROCK_KEY=bedrock.KEY, MCP_KEY=KEY, **variables)
     with ExitStack() as stack:
-        rig = Rig(gateway, ScriptedUpstream(), ScriptedUpstream(), guardrails.Service(_judge))
-        for each in (rig.upstream, rig.hosted, rig.judge):
-            stack.callback(each.stop)
+        services = []
+        for start in (
+            ScriptedUpstream,
+            ScriptedUpstream,
+            partial(guardrails.Service, _judge),
+            SearchService,
+            TicketServer,
+        ):
+            services.append(start())
+            stack.callback(services[-1].stop)
+        rig = Rig(gateway, *services)
         _configure(gateway, rig)
         with gateway:
             yield rig
@@ -118,6 +128,8 @@ def _configure(gateway: Server, rig: Rig) -> None:
         "upstreams": upstreams,
         "models": models | {name: model("to-chat") for name in checks},
         "guardrails": {name: {**check, "models": [name]} for name, check in checks.items()},
+        "tools": {"web_search": {"kind": "searxng", "url": rig.search.url, "price": "0.005"}},
+        "mcp_servers": {"tickets": {"url": rig.tickets.url, "api_key_env": "MCP_KEY"}},
         "vector_stores": {"embedding_model": "embed"},
     }
     with (gateway.folder / "tollway.toml").open("ab") as file:

@@ -13,6 +13,7 @@ import orjson
 
 from tests.support import batches
 from tests.support.guardrails import CARD, Service
+from tests.support.tool_servers import SearchService, TicketServer
 from tests.support.upstream import Call, Reply, ScriptedUpstream, Seen, Tokens
 
 from ..search import words
@@ -33,6 +34,8 @@ class Rig:
     upstream: ScriptedUpstream
     hosted: ScriptedUpstream  # only its connections are counted
     judge: Service  # guardrails ask it
+    search: SearchService
+    tickets: TicketServer
 
     def send(self, method: str, path: str, expected: str = "", **content: Any) -> httpx.Response:
         answer = self.gateway.client.request(method, path, **content)
@@ -249,6 +252,19 @@ def _file_search(rig: Rig, scale: int) -> Use:
     tool = {"type": "file_search", "vector_store_ids": [_indexed(rig, 1)]}
     call = Call("file_search", {"query": words(8)})
     return _with_tool(rig, scale, tool, call, "response.file_search_call.completed")
+
+
+@case("The same, with a web search")
+def _web_search(rig: Rig, scale: int) -> Use:
+    call = Call("web_search", {"query": words(8)})
+    return _with_tool(rig, scale, {"type": "web_search"}, call, "response.web_search_call.completed")
+
+
+@case("The same, with an MCP call whose result is 2 KB")
+def _mcp(rig: Rig, scale: int) -> Use:
+    tool = {"type": "mcp", "server_label": "desk", "server_url": rig.tickets.url, "require_approval": "never"}
+    call = Call("desk__find_ticket", {"number": 7, "times": 110 * scale})
+    return _with_tool(rig, scale, tool, call, "Ticket 7 is open.")
 
 
 def _guarded(model: str, rig: Rig, scale: int) -> Use:
