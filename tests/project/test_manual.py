@@ -31,6 +31,7 @@ PARSED_COMMANDS = {"serve", "conformance", "store", "import", "keys import", "co
 PARSED_PAGES = {
     "docs/regenerating.md": "test_regenerating.py follows it",
     "docs/code-interpreter.md": "it needs bubblewrap",
+    "docs/tools.md": "it needs a search service and an MCP server",
     "docs/own-dialect.md": "it needs the provider's own tools",
 }
 FILES = {"handbook.md": b"After a fire alarm, meet at the gate.", "examples.jsonl": jsonl(example())}
