@@ -27,6 +27,7 @@ OPERATIONS = {
     "createTranslation": "Audio translation",
     "createSpeech": "Speech",
     "searchVectorStore": "File search",
+    "callMcpServer": "MCP call",
     "indexVectorStoreFile": "File indexing",
     "createRun": "Assistant run",
     "createFineTuningJob": "Fine-tuning",

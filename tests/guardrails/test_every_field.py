@@ -167,7 +167,7 @@ def post(customer, path, body):
 
 
 def test_each_such_operation_is_tried():
-    assert BASES.keys() == OPERATIONS.keys()
+    assert BASES.keys() == OPERATIONS.keys() - {"callMcpServer"}  # it has no upstream; see tests/tools
 
 
 @pytest.mark.parametrize(
