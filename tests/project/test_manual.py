@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tomllib
 from decimal import Decimal
@@ -171,6 +172,7 @@ def reader(deploy, provider, page, tmp_path, monkeypatch):
     return customer
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # the SDK's, on Assistants and fine-tuning
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in PARSED_PAGES and any(steps(page))])
 def test_a_pages_examples_run(page, reader, monkeypatch, capsys):
