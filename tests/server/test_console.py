@@ -101,7 +101,7 @@ def test_every_operation_and_schema_has_a_page_and_every_link_leads_to_one():
     common = {"reference": reference, "root": "", "url": "", "viewer": None, "person": None}
     operations = [operation for _, group in reference.by_tag() for operation in group]
     assert len(operations) == sum(map(len, document["paths"].values()))
-    common |= {"site": SiteConfig(), "logo": None, "sign_up": False, "short_teams": []}
+    common |= {"site": SiteConfig(), "logo": None, "sign_up": False, "short_teams": [], "exported_teams": []}
     pages = [render("reference_operation", common | {"operation": each}) for each in operations]
     pages += [
         render("reference_schema", common | {"name": name, "schema": schemas[name]}) for name in schemas

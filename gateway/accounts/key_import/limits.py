@@ -156,5 +156,9 @@ def _uncarried(source: Record) -> Iterator[str]:
             is_carried = _CARRIED.fullmatch(column) and (cells is source.cells or column.endswith("_id"))
             if value in _UNSET or is_carried or _HARMLESS.fullmatch(column):
                 continue
-            if losses.protects(column) or (column == "agent_id" and cells is source.cells):
+            if (
+                losses.protects(column)
+                or column == "turn_off_message_logging"
+                or (column == "agent_id" and cells is source.cells)
+            ):
                 yield column
