@@ -114,6 +114,7 @@ def test_a_key_that_may_call_nothing_is_left_out(site, row):
         ({"team_alias": "t", "team_max_parallel_requests": 2}, "max_parallel_requests"),
         ({"budget": {"model_max_budget": {"a": {"budget_limit": 1}}}}, "model_max_budget"),
         ({"metadata": {"guardrails": ["pii"]}}, "guardrails"),
+        ({"metadata": {"turn_off_message_logging": True}}, "turn_off_message_logging"),
         ({"metadata": {"model_rpm_limit": {"a": 1}}}, "model_rpm_limit"),
         ({"allowed_routes": ["/v1/embeddings"]}, "allowed_routes"),
         ({"policies": ["hipaa"]}, "policies"),
