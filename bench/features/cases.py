@@ -188,25 +188,25 @@ def _file(rig: Rig, scale: int) -> Use:
     return lambda: rig.send("GET", f"/v1/files/{rig.upload(content, 'user_data')}/content", "some text")
 
 
-@case("An OpenAI batch of 20 lines, from upload to results")
+@case("An OpenAI batch of 10 lines, from upload to results")
 def _batch(rig: Rig, scale: int) -> Use:
     rig.answers()
-    lines = batches.jsonl(batches.numbered(20 * scale, model="chat", messages=_talk(3)))
+    lines = batches.jsonl(batches.numbered(10 * scale, model="chat", messages=_talk(3)))
 
     def use() -> None:
         fields = {"endpoint": batches.CHAT, "completion_window": "24h"}
         batch = rig.post("/v1/batches", input_file_id=rig.upload(lines, "batch"), **fields)
         output = rig.finished(f"/v1/batches/{batch['id']}")["output_file_id"]
-        _each_answered(rig.send("GET", f"/v1/files/{output}/content"), 20 * scale)
+        _each_answered(rig.send("GET", f"/v1/files/{output}/content"), 10 * scale)
 
     return use
 
 
-@case("An Anthropic batch of 20 requests, likewise")
+@case("An Anthropic batch of 10 requests, likewise")
 def _message_batch(rig: Rig, scale: int) -> Use:
     rig.answers()
     params = {"model": "messages", "max_tokens": 200, "messages": _talk(3)}
-    requests = [{"custom_id": f"n{n}", "params": params} for n in range(20 * scale)]
+    requests = [{"custom_id": f"n{n}", "params": params} for n in range(10 * scale)]
 
     def use() -> None:
         batch = f"/v1/messages/batches/{rig.post('/v1/messages/batches', requests=requests)['id']}"
@@ -223,13 +223,13 @@ def _each_answered(results: httpx.Response, lines: int) -> None:
 
 def _indexed(rig: Rig, scale: int) -> str:
     """A new vector store with one file."""
-    file_id = rig.upload(words(7000 * scale).encode(), "assistants")
+    file_id = rig.upload(words(3500 * scale).encode(), "assistants")
     store = str(rig.post("/v1/vector_stores", file_ids=[file_id])["id"])
     rig.finished(f"/v1/vector_stores/{store}/files/{file_id}")
     return store
 
 
-@case("Indexing 50 KB of text")
+@case("Indexing 25 KB of text")
 def _index(rig: Rig, scale: int) -> Use:
     return partial(_indexed, rig, scale)
 
