@@ -302,11 +302,17 @@ def media_in(request: Request) -> Iterator[Media]:
 
 
 def cache_marks(request: Request) -> Iterator[CacheMark]:
-    items: list[Part | Tool | Request] = [*request.tools, request]
+    yield from (tool.cache for tool in request.tools if tool.cache)
+    if request.cache:
+        yield request.cache
     for message in request.messages:
         for part in message.parts:
-            items += [part, *part.content] if isinstance(part, ToolResult) else [part]
-    return (item.cache for item in items if not isinstance(item, Reasoning | Opaque) and item.cache)
+            if mark := getattr(part, "cache", None):
+                yield mark
+            if type(part) is ToolResult:
+                for inner in part.content:
+                    if inner.cache:
+                        yield inner.cache
 
 
 @dataclass(slots=True)

@@ -542,7 +542,7 @@ class ChatFunctionDelta(TypedDict):
     """
 
     name: NotRequired[str | None]
-    arguments: NotRequired[str]
+    arguments: str
 
 
 class MessagesThinkingBlock(TypedDict):
@@ -1620,8 +1620,8 @@ class GeminiLogprob(TypedDict):
     A token and its log probability.
     """
 
-    token: NotRequired[str]
-    logProbability: NotRequired[float]
+    token: str
+    logProbability: float
 
 
 class GeminiModalityTokens(TypedDict):
@@ -1630,7 +1630,7 @@ class GeminiModalityTokens(TypedDict):
     """
 
     modality: str
-    tokenCount: NotRequired[int]
+    tokenCount: int
 
 
 class GeminiStreamEvent(TypedDict):
@@ -4927,8 +4927,8 @@ class GeminiAnswerContent(TypedDict):
     What the model said.
     """
 
-    role: NotRequired[Literal['model']]
-    parts: NotRequired[list[GeminiAnswerPart]]
+    role: Literal['model']
+    parts: list[GeminiAnswerPart]
 
 
 class GeminiAlternatives(TypedDict):
@@ -4944,12 +4944,12 @@ class GeminiUsage(TypedDict):
     The tokens that were charged.
     """
 
-    promptTokenCount: NotRequired[int]
+    promptTokenCount: int
     cachedContentTokenCount: NotRequired[int]
     cacheWriteTokenCount: NotRequired[int]
-    candidatesTokenCount: NotRequired[int]
+    candidatesTokenCount: int
     thoughtsTokenCount: NotRequired[int]
-    totalTokenCount: NotRequired[int]
+    totalTokenCount: int
     cacheWrite1hTokenCount: NotRequired[int]
     promptTokensDetails: NotRequired[list[GeminiModalityTokens]]
     cacheTokensDetails: NotRequired[list[GeminiModalityTokens]]
@@ -6169,7 +6169,7 @@ class GeminiLogprobs(TypedDict):
     """
 
     chosenCandidates: list[GeminiLogprob]
-    topCandidates: NotRequired[list[GeminiAlternatives]]
+    topCandidates: list[GeminiAlternatives]
 
 
 class GeminiStatus(TypedDict):
@@ -6834,7 +6834,7 @@ class GeminiAnswer(TypedDict):
     An answer, or a chunk of one. The last chunk has the finish reasons and the usage.
     """
 
-    candidates: NotRequired[list[GeminiCandidate]]
+    candidates: list[GeminiCandidate]
     usageMetadata: NotRequired[GeminiUsage]
     modelVersion: str
     responseId: str

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
-from itertools import pairwise
 from operator import attrgetter
 
 from ..conversation import (
@@ -152,15 +151,20 @@ def _is_taken_as_written(request: Request, parts: list[Part], profile: Profile) 
 
 def _are_results_in_place(messages: list[Message], *, joins_turns: bool) -> bool:
     """A provider that `joins_turns` reads neighbours of one role as one."""
-    awaited: set[str] = set()
-    for earlier, message in pairwise([None, *messages]):
-        assert message
+    ids: set[str] = set()
+    earlier_role = None
+    for message in messages:
         if message.role != "tool":
-            if not (joins_turns and earlier and earlier.role == message.role):
-                awaited = set()
-            awaited.update(part.id for part in message.parts if isinstance(part, ToolCall))
-        elif any(part.call_id not in awaited for part in message.parts if isinstance(part, ToolResult)):
-            return False
+            if not (joins_turns and earlier_role == message.role):
+                ids.clear()
+            for part in message.parts:
+                if isinstance(part, ToolCall):
+                    ids.add(part.id)
+        else:
+            for part in message.parts:
+                if type(part) is ToolResult and part.call_id not in ids:
+                    return False
+        earlier_role = message.role
     return True
 
 

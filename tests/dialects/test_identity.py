@@ -79,7 +79,10 @@ REASONS = re.compile(
 ANSWER_CHANGES = re.compile(
     r"((message|response)\.)?(id|model|modelVersion|responseId|sequence_number|store|background|previous_response_id|prompt_cache_key)"
 )
-ADDITIONS = re.compile(r"((message|response)\.)?(usage(Metadata)?\..*)|candidates\.index")
+ADDITIONS = re.compile(
+    r"((message|response)\.)?(usage(Metadata)?\..*)|candidates\.index"
+    r"|candidates\.(content\.role|logprobsResult\..*)|choices\.delta\..*\.arguments"
+)
 
 
 @pytest.fixture(scope="module")

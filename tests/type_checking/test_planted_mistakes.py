@@ -53,7 +53,7 @@ MISTAKES = {
         'Explicit "Any" is not allowed',
     ),
     "a misspelt private field of a stored object": Mistake(
-        "gateway/resources/assistants/file_search.py",
+        "gateway/resources/assistants/worker.py",
         'private["search_rounds"]',
         'private["serch_rounds"]',
         'has no key "serch_rounds"',

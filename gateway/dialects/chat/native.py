@@ -119,6 +119,11 @@ class NativeChat(NativeCodec, ChatUpstream):
         for choice in body.get("choices") or ():
             message = choice.get(field) or {}
             self._has_searched |= bool(message.get("annotations"))
+            for call in message.get("tool_calls") or ():
+                if function := call.get("function"):
+                    function.setdefault("arguments", "")  # which the contract promises
+            if function := message.get("function_call"):
+                function.setdefault("arguments", "")
             if audio := message.get("audio"):
                 has_audio = True
                 if audio.get("id"):

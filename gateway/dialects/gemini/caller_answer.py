@@ -36,6 +36,19 @@ from .refusals import for_gemini
 
 Parts = list[wire.GeminiAnswerPart]
 
+_DETAILS = ("promptTokensDetails", "cacheTokensDetails", "candidatesTokensDetails")
+# Google's JSON leaves out a value that is zero or empty, where the contract promises one.
+# For each object, by the field that holds it: those values, and its fields that hold such objects.
+_ZEROS: dict[str, tuple[Json, tuple[str, ...]]] = {
+    "": ({"candidates": ()}, ("candidates", "usageMetadata")),
+    "candidates": ({"index": 0}, ("content", "logprobsResult")),
+    "content": ({"role": "model", "parts": ()}, ()),
+    "logprobsResult": ({"chosenCandidates": (), "topCandidates": ()}, ("chosenCandidates", "topCandidates")),
+    "topCandidates": ({}, ("top.candidates",)),
+    **dict.fromkeys(("chosenCandidates", "top.candidates"), ({"token": "", "logProbability": 0}, ())),
+    "usageMetadata": ({"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0}, _DETAILS),
+    **dict.fromkeys(_DETAILS, ({"tokenCount": 0}, ())),
+}
 _EARLY_ENDS: dict[str | None, Literal["STOP", "MAX_TOKENS", "SAFETY"]] = {
     "length": "MAX_TOKENS",
     "content_filter": "SAFETY",
@@ -174,9 +187,20 @@ def _body(answer: Answer, candidates: list[wire.GeminiCandidate]) -> wire.Gemini
 
 
 def _as_public(chunk: Json, answer: Answer) -> Json:
-    for candidate in chunk.get("candidates") or ():
-        candidate.setdefault("index", 0)  # Google's JSON may leave out a zero
+    _fill_zeros(chunk, "")
     return chunk | {"modelVersion": answer.model, "responseId": answer.id}
+
+
+def _fill_zeros(holder: Json, name: str) -> None:
+    zeros, inner = _ZEROS[name]
+    for field, zero in zeros.items():
+        if holder.get(field) is None:
+            holder[field] = zero
+    for field in inner:
+        value = holder.get(field.removeprefix("top."))
+        for each in value if isinstance(value, list) else (value,):
+            if isinstance(each, dict):
+                _fill_zeros(each, field)
 
 
 def _own_ending(answer: Answer) -> list[Json]:

@@ -1,6 +1,6 @@
 """Reads a caller's content blocks as parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, cast
 
 from ....generated import models as wire
@@ -46,7 +46,8 @@ def read_blocks(
     parts: list[Part] = []
     for index, block in enumerate(blocks):
         if block["type"] == "text":  # most are
-            parts.append(Text(block["text"], read_cache(block.get("cache_control"))))
+            control = block.get("cache_control")
+            parts.append(Text(block["text"], read_cache(control) if control else None))
             continue
         where = f"{param}[{index}]"
         if role not in _ROLES.get(block["type"], (role,)):
@@ -77,16 +78,20 @@ def opaque(block: Json) -> Opaque:
     return Opaque(block, block["type"], name.startswith(("web_search", "web_fetch", "tool_search")))
 
 
-def as_messages(role: Role, parts: list[Part], name: str | None = None) -> Iterator[Message]:
+def as_messages(role: Role, parts: list[Part], name: str | None = None) -> list[Message]:
     """A turn's tool results, each in a message of its own, and then the rest of it."""
+    if role != "user":
+        return [Message(role, parts, name)]
+    messages: list[Message] = []
     rest: list[Part] = []
     for part in parts:
-        if isinstance(part, ToolResult):
-            yield Message("tool", [part])
+        if type(part) is ToolResult:
+            messages.append(Message("tool", [part]))
         else:
             rest.append(part)
     if rest or not parts:
-        yield Message(role, rest, name)
+        messages.append(Message(role, rest, name))
+    return messages
 
 
 _MATERIAL = ("image", "document", "search_result")

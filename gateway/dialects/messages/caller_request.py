@@ -158,7 +158,7 @@ def _turns(turns: list[wire.MessagesTurn], original: Original) -> list[Message]:
             if messages and (earlier := messages[-1].wire):
                 earlier.append(cast(Json, turn))
         elif _is_anthropics(turn, parts) and (start or role != "system"):
-            written = [cast(Json, turn)]
+            written: list[Any] = [turn]
             for message in messages[start:]:
                 message.wire = written
     if messages and (last := messages[-1]).role == "assistant" and _ends_in_space(last.parts):
