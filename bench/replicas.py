@@ -25,7 +25,7 @@ from .servers import Server, manage
 from .stress import Harness
 
 DELAY = 0.010
-OPEN = 48
+OPEN = 512  # with fewer, the wait for the database alone sets the rate
 TEAMS = 16
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import httpx
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from support import batches
@@ -18,7 +18,7 @@ from support.code import needs_bubblewrap, python, results, with_sandbox
 from support.documents import embed_topics
 from support.gateway import config_for, eventually, generation
 from support.money import noticed_the_hang_up
-from support.upstream import Call, Reply, Tokens
+from support.upstream import Call, Reply, Tokens, responses
 
 KINDS = ["openai-compatible", "openai", "openai-responses", "anthropic", "gemini"]
 THRESHOLD = 2000
@@ -211,7 +211,8 @@ class GreedyCaller:
         )
 
 
-def test_no_choice_of_a_greedy_caller_s_leads_to_a_write_off(deploy, upstream):
+def test_no_choice_of_a_greedy_caller_s_leads_to_a_write_off(deploy, upstream, monkeypatch):
+    monkeypatch.setattr(responses, "MEDIA_TOKENS", Provider.PDF_TOKENS)  # its count agrees with its bill
     config = config_for(
         upstream, "openai", price=Provider.RATES, context_window=400_000, max_output_tokens=128_000
     )
@@ -231,7 +232,7 @@ def test_no_choice_of_a_greedy_caller_s_leads_to_a_write_off(deploy, upstream):
         with deployment.transaction() as tx:
             return tx.team_named(customer.team).held or tx.one(jobs, customer.team)
 
-    @settings(max_examples=150)
+    @settings(max_examples=150, phases=[Phase.generate])  # each failure takes ten seconds, too long to shrink
     @given(
         way=st.sampled_from(["chat", "search", "background", "run", "batch"]),
         model=st.sampled_from(["gpt-5.1", "gpt-5.1", "gpt-4.1"]),

@@ -17,7 +17,8 @@ OPERATIONS = {
     spec["operationId"]: (method, path, spec)
     for path, item in read_json("openapi.json")["paths"].items()
     for method, spec in item.items()
-    if "Resources" in spec["tags"]
+    # A container's file needs a sandbox, so responses/test_code_interpreter.py tries that one.
+    if "Resources" in spec["tags"] and spec["operationId"] != "downloadContainerFile"
 }
 WITH_IDS = [name for name, (_, path, _) in OPERATIONS.items() if PARAMETER.search(path)]
 LISTINGS = [

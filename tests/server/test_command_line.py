@@ -44,6 +44,7 @@ def test_teams_and_keys(offline):
         "state": "active",
         **dict.fromkeys(["models", "allowance", "period", "renews_at", "retention_days", "store_responses"]),
         "suspension_reason": None,
+        "provider_tools": "on",
     }
 
     key = offline.run("keys", "create", "--team", "équipe 1")

@@ -150,6 +150,8 @@ def test_a_copy_knows_every_table(tmp_path):
         "traffic",
         "quotas",
         "outbox",
+        "job_changes",
+        "usable_by",  # the copy's own migrations write it
         "_sqlite_migrations",
         "sqlite_sequence",
     }

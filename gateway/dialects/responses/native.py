@@ -14,6 +14,7 @@ from ...conversation import Fragment, Json, Request, Tool, Verbatim
 from ...errors import Unsupported
 from ...limits.json_text import json_as_text
 from ..codec import Target
+from ..content import file_from_base64, media_url
 from ..hosted_tools import USUAL_CALLS
 from ..native import NativeCodec, as_written
 from ..provider_ids import is_signed
@@ -141,6 +142,10 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
             # The gateway's own citations name its own files.
             kept = [each for each in annotations if not _cites_stored_file(each)]
             part = part | {"annotations": self.ids.check_all(kept, "input.content.annotations")}
+        if part["type"] == "input_file" and isinstance(data := part.get("file_data"), str):
+            if not data.startswith("data:"):  # the contract takes bare base64, and a file with no name
+                part = part | {"file_data": media_url(file_from_base64(data, part.get("filename")))}
+            part = part if part.get("filename") else part | {"filename": "document.pdf"}
         if not (file_id := part.get("file_id")):
             return part
         if not isinstance(file_id, str) or is_signed(file_id):
