@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...conversation import OutputPart, Request, ToolCall, ToolChoice, ToolResult
+from ...guardrails.guard import Guard
 from ...scope import Scope
 from .toolset import NotRun, Toolset
 
@@ -77,6 +78,12 @@ class ToolLoop:
         self._calls[id(toolset)] += 1
         return accepted
 
-    async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[ToolCall, ToolResult]:
+    async def run(
+        self, scope: Scope, call: ToolCall, room: int | None, guard: Guard | None = None
+    ) -> tuple[ToolCall, ToolResult]:
         """Runs an accepted call, as `Toolset.run` says. Every call goes through here."""
-        return await self.toolset_of(call).run(scope, call, room)
+        toolset = self.toolset_of(call)
+        if not (guard and (recipient := toolset.recipient(call))):
+            return await toolset.run(scope, call, room)
+        ended, result = await toolset.run(scope, await guard.arguments(call, recipient), room)
+        return await guard.result(ended), guard.restored(result)

@@ -181,7 +181,7 @@ class Steps:
             return
         try:
             async with self._scope.charging(self._scope.ticket.child()) as step:
-                call, result = await self._run_guarded(step, call)
+                call, result = await self._loop.run(step, call, self._room, self._guard)
         except Refusal as refusal:
             if isinstance(call, HostedCall):
                 call = replace(call, failure=refusal.message)
@@ -193,13 +193,6 @@ class Steps:
             await self._count_call(call, result)
         results.append(result)
         yield [PartEnd(0, call)]
-
-    async def _run_guarded(self, step: Scope, call: ToolCall) -> tuple[ToolCall, ToolResult]:
-        if not (self._guard and (recipient := self._loop.toolset_of(call).recipient(call))):
-            return await self._loop.run(step, call, self._room)
-        sent = await self._guard.arguments(call, recipient)
-        ended, result = await self._loop.run(step, sent, self._room)
-        return await self._guard.result(ended), self._guard.restored(result)
 
     async def _count_call(self, call: ToolCall, result: ToolResult) -> None:
         self._has_spent = True

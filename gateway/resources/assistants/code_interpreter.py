@@ -49,11 +49,7 @@ async def run_call(
     ended: list[tuple[ToolCall, ToolResult]] = []
 
     async def ending() -> AsyncGenerator[tuple[ToolCall, ToolResult]]:
-        if guard := scope.guard(tools.model):
-            done, result = await loop.run(scope, await guard.arguments(call, NAME), room)
-            yield await guard.result(done), guard.restored(result)
-        else:
-            yield await loop.run(scope, call, room)
+        yield await loop.run(scope, call, room, scope.guard(tools.model))
 
     async def no_news() -> bool:
         return False
