@@ -223,6 +223,7 @@ PLANTS = [
      on(CHAT, lambda exchange: (text("^", "<p>")(exchange), header("content-type", "text/html")(exchange)), 400)),
     ("a redirect in place of a page", "schema.showPlayground", "303", on("/console/playground", status(303))),
     ("a file's bytes changed", "sdk.batches", "bytes", on("/openai/files/.*/content", text("hello", "hullo"))),
+    ("a file's size changed", "sdk.gemini-files", "size", on("/v1(beta)?/files/.*", field("sizeBytes", "1"))),
     ("what a run's type demands", "sdk.assistants", "instructions", on(RUN, field("instructions", GONE))),
     ("a link to nothing", "links.createThreadMessage", "does not find",
      on("/v1/threads/.*/messages", field("thread_id", "thread_other"))),

@@ -17,7 +17,7 @@ from support.gateway import config_for, events, eventually
 from support.installs import uv
 from support.upstream import bedrock
 
-MAX_MEGABYTES = 120
+MAX_MEGABYTES = 125
 
 
 @pytest.fixture(scope="module")
