@@ -301,7 +301,7 @@ class Assembler:
                 self._size += len(fragment.text)
                 self._choices[0].text(fragment, events)
                 continue
-            if isinstance(fragment, Verbatim):
+            if type(fragment) is Verbatim:
                 if fragment.is_ending:
                     self.answer.ending.append(fragment.data)
                 else:

@@ -5,8 +5,10 @@ import ctypes
 import gc
 import os
 import time
+import weakref
 
 NOTICED = 256 * 1024  # bytes; Python's own collections are soon enough for less
+MODEST = 2**21
 TIDY_AFTER = 16 * 2**20
 LEAST_DELAY = 0.05  # seconds, in which the request's task ends
 REST = 20  # times as long as the last tidying took
@@ -24,8 +26,16 @@ class Heap:
     _freed = 0
     _took = 0.0
 
-    def note_freed(self, size: int) -> None:
-        if size >= NOTICED and self._freed < TIDY_AFTER:
+    def note_freed(self, size: int, owner: object) -> None:
+        """The next request reuses a modest one's memory, so that counts only if a cycle keeps its `owner`."""
+        if size > MODEST:
+            self._count(size)
+        elif size >= NOTICED:
+            is_kept = weakref.ref(owner)
+            asyncio.get_running_loop().call_later(LEAST_DELAY, lambda: self._count(size if is_kept() else 0))
+
+    def _count(self, size: int) -> None:
+        if self._freed < TIDY_AFTER:
             self._freed += size
             if self._freed >= TIDY_AFTER:
                 asyncio.get_running_loop().call_later(LEAST_DELAY + REST * self._took, self._tidy)

@@ -89,7 +89,7 @@ class Share:
         if (freed := self.reserved - but) > 0:
             self.reserved = but
             self._limiter.memory.release(self.team_id, freed)
-            self._limiter.heap.note_freed(freed)
+            self._limiter.heap.note_freed(freed, self)
 
     @asynccontextmanager
     async def turn(self, work: Work) -> AsyncIterator[None]:

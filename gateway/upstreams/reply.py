@@ -1,7 +1,7 @@
 """An upstream's HTTP reply, read under the time-outs. Every failure becomes one of the gateway's errors."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, Self, cast
 
@@ -17,6 +17,7 @@ from ..trace import Trace
 from . import attempts
 from .providers.echoes import mask_echoes
 from .providers.errors import UpstreamTimeout
+from .transport.connections import Body
 from .transport.failures import MALFORMED, NETWORK_FAILURES
 from .transport.framing import Framing
 from .upstream import Payload, Upstream, read_body
@@ -68,7 +69,7 @@ class Reply:
         self._response, self.headers = response, response.headers
         attempts.note_response(self._attempt, response)
         self.content_type: str = response.headers.get("content-type", "")
-        self._chunks = aiter(cast(AsyncIterable[bytes], response.stream))
+        self._read = cast(Body, response.stream).read
         if response.status_code == 200:
             return None
         body = _parsed(await self.body())
@@ -115,9 +116,10 @@ class Reply:
     async def json(self) -> Any:
         return loads(await self.body())
 
-    async def next_chunk(self) -> bytes | None:
+    async def next_chunk(self) -> bytes:
+        """Empty at the end."""
         with self._deadline:
-            return await anext(self._chunks, None)
+            return await self._read()
 
     async def next_events(self) -> Iterator[Any] | None:
         """The parsed events that the next read completes, or None at the end."""
@@ -125,13 +127,13 @@ class Reply:
             return None
         try:
             with self._deadline:  # as in `next_chunk`, less a coroutine for each chunk
-                chunk = await anext(self._chunks, None)
+                chunk = await self._read()
         except NETWORK_FAILURES:
             if self._done:
                 return None
             raise
-        self._ended = chunk is None
-        events = [] if self._done else self._events.close() if chunk is None else self._events.feed(chunk)
+        self._ended = not chunk
+        events = [] if self._done else self._events.feed(chunk) if chunk else self._events.close()
         if b"[DONE]" in events:
             del events[events.index(b"[DONE]") :]
             self._done = True

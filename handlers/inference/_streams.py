@@ -1,7 +1,6 @@
 """Writing a task's stream as bytes."""
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
 from typing import TypeVar
 
 from ...gateway.conversation import AnswerEnd, AnswerStart, StreamEvent, Verbatim
@@ -19,23 +18,17 @@ def event_stream(
     media_type: str = "text/event-stream",
     keep_alive: bytes = KEEP_ALIVE,
 ) -> Stream:
-    async def chunks() -> AsyncGenerator[bytes]:
-        async with aclosing(pieces):
-            async for piece in pieces:
-                if chunk := write(piece):
-                    yield chunk
-
-    return Stream(media_type, chunks(), write_error, keep_alive)
+    return Stream(media_type, pieces, write_error, keep_alive, write)
 
 
 def write_events(writer: StreamWriter, events: list[StreamEvent]) -> bytes:
     frames = []
     for event in events:
-        if isinstance(event, Verbatim):
+        if type(event) is Verbatim:
             frames.append(writer.forward(event.data))
-        elif isinstance(event, AnswerStart):
+        elif type(event) is AnswerStart:
             frames.append(writer.opening(event.answer))
-        elif isinstance(event, AnswerEnd):
+        elif type(event) is AnswerEnd:
             frames.append(writer.closing(event.answer))
         else:
             frames.append(writer.frame(event))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 
-from starlette.types import Send
+from starlette.types import Message, Send
 
 from ...gateway.caller import Caller
 from ...gateway.errors import Refusal
@@ -44,17 +44,18 @@ class StreamSender:
     async def run(self, silent_since: float) -> None:
         """A refusal is raised even if the stream has told of it, so that the ticket logs it."""
         self._sent_at, chunks, caller = silent_since, self._stream.chunks, self._caller
-        watcher = asyncio.create_task(self._watch())
+        write, watcher = self._stream.write, asyncio.create_task(self._watch())
         try:
             async with aclosing(chunks):
                 try:
                     with self._sending:
-                        async for chunk in chunks:
+                        async for piece in chunks:
                             if caller.is_gone:
                                 return
-                            self._is_sending = True
-                            await self._write(chunk)
-                            self._is_sending = False
+                            if chunk := write(piece):
+                                self._is_sending = True
+                                await self._write(chunk)
+                                self._is_sending = False
                 except TimeoutError:
                     if not caller.is_gone:
                         raise
@@ -70,12 +71,15 @@ class StreamSender:
                 await watcher
             watcher.cancel()
 
-    async def _write(self, chunk: bytes, *, more: bool = True) -> None:
+    def _write(self, chunk: bytes, *, more: bool = True) -> Awaitable[None]:
         self._sent_at = time.monotonic()
-        if not self._has_started:
-            self._has_started = True
-            await self._start()
-        await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+        message = {"type": "http.response.body", "body": chunk, "more_body": more}
+        return self._send(message) if self._has_started else self._begin_with(message)
+
+    async def _begin_with(self, message: Message) -> None:
+        self._has_started = True
+        await self._start()
+        await self._send(message)
 
     async def _end(self, chunk: bytes, timeout: float) -> None:
         with suppress(TimeoutError):

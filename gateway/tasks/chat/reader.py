@@ -1,6 +1,5 @@
 """Reading one upstream answer: its events, and what it used."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -77,19 +76,21 @@ class AnswerReader:
             if self._meter:
                 self._meter.splits_text = not self.answer.is_verbatim
 
-    def _shown(self, events: list[Event]) -> Sequence[StreamEvent]:
+    def _shown(self, events: list[Event]) -> list[StreamEvent]:
         verbatim = self._assembler.verbatim
         if verbatim:
             self._assembler.verbatim = []
-        return verbatim if self.answer.is_verbatim else events
+        return [*verbatim] if self.answer.is_verbatim else [*events]
 
-    async def next_events(self) -> Sequence[StreamEvent]:
+    async def next_events(self) -> list[StreamEvent]:
         """Waits for something to show, or for the end. Nothing is shown before the first output."""
         if self._meter and self._meter.exhausted:
             return self._cut_short(self._meter, [])
         while True:
             try:
-                fragments = await anext(self._source, None)
+                fragments = await anext(self._source)
+            except StopAsyncIteration:
+                fragments = None
             except EngineOverflow:
                 if self._begun:
                     raise UpstreamFault("the model ran out of context in mid-answer") from None
@@ -116,7 +117,7 @@ class AnswerReader:
             if self._meter:
                 fragments = await self._meter.admit(fragments)
             for fragment in fragments:
-                if isinstance(fragment, Usage):
+                if type(fragment) is Usage:
                     self._report_is_current = True
                 elif self._report_is_current and (
                     text_of(fragment) or getattr(fragment, "seal", None) or _is_picture(fragment)
@@ -135,7 +136,7 @@ class AnswerReader:
             if self._begun and (shown := self._shown(events)):
                 return shown
 
-    def _cut_short(self, meter: Meter, events: list[Event]) -> Sequence[StreamEvent]:
+    def _cut_short(self, meter: Meter, events: list[Event]) -> list[StreamEvent]:
         self.ended, reported = True, self._assembler.reported
         self._report_is_current &= reported is not None and reported.output >= meter.used
         return self._shown(events + self._assembler.close(cut=True))

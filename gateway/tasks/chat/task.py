@@ -155,7 +155,7 @@ class Chat(Task[list[StreamEvent]]):
             while not reader.ended:
                 events = await reader.next_events()
                 if request.stream and not reader.ended:
-                    yield [*events]
+                    yield events
         finally:
             await reader.close()
         if request.stream:

@@ -97,7 +97,7 @@ class Connections(httpx.AsyncBaseTransport):
             proxy_headers=tunnel_headers,
         )
         reply = httpx.Response(
-            response.status, headers=response.raw_headers, stream=_Body(response), request=request
+            response.status, headers=response.raw_headers, stream=Body(response), request=request
         )
         if "content-encoding" in response.headers:  # aiohttp expands it, a bounded piece at a time
             del reply.headers["content-encoding"]
@@ -108,11 +108,12 @@ class Connections(httpx.AsyncBaseTransport):
         await self._session.close()
 
 
-class _Body(httpx.AsyncByteStream):
+class Body(httpx.AsyncByteStream):
     """A response's bytes, as they arrive."""
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
+        self.read = response.content.readany  # gives no bytes at the end
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._response.content.iter_any()
