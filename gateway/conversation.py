@@ -6,7 +6,7 @@ to a request if it goes to the provider whose dialect that is, and is then sent 
 
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 from .errors import Refusal, Unsupported
 from .trace import FieldNotes
@@ -293,11 +293,11 @@ class Request:
 def media_in(request: Request) -> Iterator[Media]:
     for message in request.messages:
         for part in message.parts:
-            if isinstance(part, Media):
+            if type(part) is Media:
                 yield part
-            elif isinstance(part, ToolResult):
+            elif type(part) is ToolResult:
                 for inner in part.content:
-                    if isinstance(inner, Media):
+                    if type(inner) is Media:
                         yield inner
 
 
@@ -373,6 +373,7 @@ class PartEnd:
     part: OutputPart  # whole
 
 
+@final
 @dataclass(slots=True)
 class AnswerStart:
     """The answer begins. Only its `id`, `model` and `created` are final."""
@@ -380,6 +381,7 @@ class AnswerStart:
     answer: Answer
 
 
+@final
 @dataclass(slots=True)
 class AnswerEnd:
     """The answer is whole, and has been charged for."""
@@ -387,6 +389,7 @@ class AnswerEnd:
     answer: Answer
 
 
+@final
 @dataclass(slots=True)
 class Verbatim:
     """One event of a native route, with its ids and signatures as the caller gets them."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from types import MappingProxyType
-from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeAlias, cast
+from typing import IO, Concatenate, Generic, Never, ParamSpec, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -107,11 +107,11 @@ class Stream(EventStream, OtherMedia):
     """An answer in chunks. The status waits for the first, so an early refusal is an ordinary one."""
 
     media_type: str | Callable[[], str]  # a function, if only the first chunk tells
-    chunks: AsyncGenerator[Any]  # bytes, unless there is a `write`
+    chunks: AsyncGenerator[object]  # bytes, or what `write` takes
     # Its last bytes, if it is refused after its status was sent. Without them, it is left unfinished.
     write_error: Callable[[Refusal], bytes] | None = None
     keep_alive: bytes = b""  # that its clients pass over, if its format has any such
-    write: Callable[[Any], bytes] = bytes  # called by the sender, which spares each chunk a generator
+    write: Callable[[Never], bytes] | None = None  # the sender calls it, which spares each chunk a generator
 
 
 @dataclass(slots=True)

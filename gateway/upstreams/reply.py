@@ -44,6 +44,7 @@ class Reply:
         self.refusal: Any = None  # the body of a 400
         self.is_accepted = False
         self._deadline = Deadline(upstream.config.first_token_timeout)
+        self._silence_timeout = upstream.config.silence_timeout
         self._response: httpx.Response | None = None
         self._events = framing
         self._done = self._ended = False
@@ -147,7 +148,7 @@ class Reply:
     def progressed(self) -> None:
         """Restarts `silence_timeout`. Only for real output, since a stuck server may still send pings."""
         if not self._done:
-            self._deadline.move(self._upstream.config.silence_timeout)
+            self._deadline.move(self._silence_timeout)
 
 
 def _parsed(content: bytes) -> Any:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
+from typing import cast
 
 from starlette.types import Message, Send
 
@@ -44,7 +45,8 @@ class StreamSender:
     async def run(self, silent_since: float) -> None:
         """A refusal is raised even if the stream has told of it, so that the ticket logs it."""
         self._sent_at, chunks, caller = silent_since, self._stream.chunks, self._caller
-        write, watcher = self._stream.write, asyncio.create_task(self._watch())
+        write = cast("Callable[[object], bytes]", self._stream.write or bytes)
+        watcher = asyncio.create_task(self._watch())
         try:
             async with aclosing(chunks):
                 try:

@@ -84,7 +84,7 @@ class ChatCaller(CallerCodec):
 
     def frame(self, event: Event) -> bytes:
         part, index = event.part, event.choice
-        if isinstance(part, Media | Opaque):
+        if isinstance(part, (Media, Opaque)):
             return self._media_frame(index, part) if isinstance(event, PartStart) else b""
         if isinstance(part, ToolCall):
             return self._call_frame(event, part)

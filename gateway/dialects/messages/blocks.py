@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, cast
 
+import orjson
+
 from ....generated import models as wire
 from ...conversation import (
     CacheMark,
@@ -18,7 +20,6 @@ from ...conversation import (
     ToolResult,
 )
 from ...errors import BadRequest, Unsupported
-from ...limits.json_text import json_as_text
 from .. import seals
 from ..content import media_from_url
 from ..fields import table
@@ -106,19 +107,20 @@ _ROLES = {
 
 
 def _call(block: wire.MessagesToolUseBlock, param: str, original: Original) -> ToolCall:
-    if (block.get("caller") or {}).get("type", "direct") != "direct":
+    if (caller := block.get("caller")) and caller.get("type", "direct") != "direct":
         original.needs_provider(f"{param}.caller", "only the model itself calls tools")
-    arguments = json_as_text(block["input"])
+    arguments, control = orjson.dumps(block["input"]).decode(), block.get("cache_control")
     name = member_name(toolset, block["name"]) if (toolset := block.get("toolset_name")) else block["name"]
-    return ToolCall(block["id"], name, arguments, read_cache(block.get("cache_control")))
+    return ToolCall(block["id"], name, arguments, read_cache(control) if control else None)
 
 
 def _result(block: wire.MessagesToolResultBlock, param: str, original: Original) -> ToolResult:
-    if block.get("status") == "running":
+    status, given, control = block.get("status"), block.get("content") or [], block.get("cache_control")
+    if status == "running":
         original.needs_provider(f"{param}.status", "a call has one result, so it cannot be left running")
-    failed = bool(block.get("is_error")) or block.get("status") == "failed"
-    content = _result_content(block.get("content") or [], f"{param}.content", original)
-    return ToolResult(block["tool_use_id"], content, failed, read_cache(block.get("cache_control")))
+    content = _result_content(given, f"{param}.content", original)
+    failed = status == "failed" or bool(block.get("is_error"))
+    return ToolResult(block["tool_use_id"], content, failed, read_cache(control) if control else None)
 
 
 def _result_content(

@@ -173,14 +173,14 @@ def _is_anthropics(turn: wire.MessagesTurn, parts: list[Part]) -> bool:
         return False
     has_other = False
     for part in parts:
-        if isinstance(part, ToolResult):
+        if type(part) is ToolResult:
             if has_other or (part.is_error and not part.content):
                 return False
             continue
         has_other = True
-        if isinstance(part, Text) and (not part.text or part.text.isspace()) and not _cites(content):
+        if type(part) is Text and (not part.text or part.text.isspace()) and not _cites(content):
             return False
-    return not (parts and isinstance(parts[-1], Reasoning))
+    return not (parts and type(parts[-1]) is Reasoning)
 
 
 def _ends_in_space(parts: list[Part]) -> bool:
@@ -200,7 +200,7 @@ def _content(
 ) -> list[Part]:
     if not content:
         return []
-    return [Text(content)] if isinstance(content, str) else read_blocks(content, role, param, original)
+    return read_blocks(content, role, param, original) if isinstance(content, list) else [Text(content)]
 
 
 def _chat_result(turn: wire.MessagesTurn, parts: list[Part], param: str) -> ToolResult:

@@ -202,7 +202,7 @@ class NativeMessages(NativeCodec, MessagesUpstream):
             delta = data["delta"]
             if "citation" in delta:
                 self.ids.sign_all(delta)
-            fragments = self._reader.read_event(data)
+            fragments = self._reader.read_delta(data["index"], delta)
             if "signature" in delta:
                 self._seal_block(delta)
             fragments.append(Verbatim(data))

@@ -55,7 +55,7 @@ class AnswerReader:
     def read_event(self, data: Json) -> list[Fragment]:
         match data["type"]:
             case "content_block_delta":
-                return self._delta(data["index"], data["delta"])
+                return self.read_delta(data["index"], data["delta"])
             case "content_block_start":
                 return self._block(data["index"], data["content_block"])
             case "content_block_stop":
@@ -105,7 +105,7 @@ class AnswerReader:
             block["input"] = arguments_object(arguments)
         return [WholeFragment(0, opaque(block))]
 
-    def _delta(self, index: int, delta: Json) -> list[Fragment]:
+    def read_delta(self, index: int, delta: Json) -> list[Fragment]:
         match delta["type"]:
             case "text_delta":
                 self._position += len(delta["text"])

@@ -78,9 +78,9 @@ class AnswerReader:
 
     def _shown(self, events: list[Event]) -> list[StreamEvent]:
         verbatim = self._assembler.verbatim
-        if verbatim:
-            self._assembler.verbatim = []
-        return [*verbatim] if self.answer.is_verbatim else [*events]
+        shown: list[StreamEvent] = [*(verbatim if self.answer.is_verbatim else events)]
+        verbatim.clear()
+        return shown
 
     async def next_events(self) -> list[StreamEvent]:
         """Waits for something to show, or for the end. Nothing is shown before the first output."""
