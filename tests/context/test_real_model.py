@@ -1,4 +1,4 @@
-"""Each counter against the usage that llama.cpp reports. With `-s`, prints the table in docs/counting.md."""
+"""Each counter against the usage that llama.cpp reports. With `-s`, prints docs/context-fitting.md's table."""
 
 import shutil
 import statistics

@@ -157,6 +157,7 @@ def reader(deploy, provider, page, tmp_path, monkeypatch):
         "smollm2": chat | {"fine_tuning": "provider", "price": PRICE | {"training": "1"}},
         "all-minilm-l6-v2": embedding,
         "rerank": embedding | {"task": "rerank"},
+        "painter": embedding | {"task": "image", "price": {"per_image": "0.04"}},
     }
     deployment = deploy(config)
     config["server"] = {"public_url": deployment.url}  # so that `connect` asks no other address
