@@ -230,6 +230,7 @@ class Original:
     tools: list[Tool] | None = None  # those that stand in the source as its provider takes them
     tool_choice: ToolChoice | None = None
     refusal: Unsupported | None = None  # for every route that is not native
+    unpacked: dict[str, Reasoning | None] = field(default_factory=dict)  # its signatures, by `seals`
 
     def needs_provider(self, param: str, reason: str) -> None:
         """Records a field that only a native route can honour."""

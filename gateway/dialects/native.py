@@ -74,7 +74,8 @@ class NativeCodec(UpstreamCodec):
         """
         if not (token and isinstance(token, str)):
             return None
-        if (reasoning := seals.unpack(token)) is None:
+        assert self.request.original
+        if (reasoning := seals.unpack_once(token, self.request.original)) is None:
             return {field: token}
         seal = reasoning.seal
         if seal and seal.issuer == self.target.issuer and isinstance(seal.data.get(field), str):

@@ -60,9 +60,9 @@ def read_blocks(
         elif block["type"] == "tool_result":
             parts.append(_result(block, where, original))
         elif block["type"] == "thinking":
-            parts.append(seals.read(block.get("signature"), block["thinking"]))
+            parts.append(seals.read(block.get("signature"), block["thinking"], original))
         elif block["type"] == "redacted_thinking":
-            parts.append(seals.read(block["data"], ""))
+            parts.append(seals.read(block["data"], "", original))
         elif block["type"] in _MATERIAL:
             parts += _text_and_media(block, where, original)
         else:

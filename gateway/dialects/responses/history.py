@@ -16,6 +16,7 @@ from ...conversation import (
     Media,
     Message,
     Opaque,
+    Original,
     Part,
     Reasoning,
     Text,
@@ -108,7 +109,7 @@ class InputReader:
         elif is_built_in_output(item):
             self._built_in_result(item, param)
         elif item["type"] == "reasoning":
-            reasoning = _reasoning(item)
+            reasoning = _reasoning(item, self._tools.original)
             if reasoning.text or reasoning.seal:
                 self._from_model(reasoning)
         elif item["type"] == "compaction" and (summary := summaries.read(str(item.get("encrypted_content")))):
@@ -211,10 +212,10 @@ def _call_id(item: Mapping[str, Any], param: str) -> str:
     return call_id
 
 
-def _reasoning(item: ResponsesReasoningItem) -> Reasoning:
+def _reasoning(item: ResponsesReasoningItem, original: Original) -> Reasoning:
     passages = item.get("content") or item.get("summary") or []
     readable = "\n\n".join(passage["text"] for passage in passages)
-    return seals.read(item.get("encrypted_content"), readable)
+    return seals.read(item.get("encrypted_content"), readable, original)
 
 
 def holds_parts(output: object) -> bool:
