@@ -61,14 +61,17 @@ def sizes(harness: Harness) -> None:
     gateway, rows = harness.set_up(), []
     for size in SIZES:
         row: list[object] = [len(workloads.agent(size).body) // KB]
-        for model, warm_up in ((ROOMY, ROOMY), (tight(size), tight(SIZES[0]))):
+        for model in (ROOMY, tight(size)):
             with gateway:
-                gateway.ask(workloads.agent(model=warm_up))
-                before = reset_peak(gateway)
-                run = load.run(gateway, workloads.agent(size, model, 1), seconds=harness.seconds)
-                row += [run.cpu_us / 1000, peak_mb(gateway) - before]
+                counted = gateway.client.post("/v1/messages/count_tokens", content=workloads.small().body)
+                counted.raise_for_status()  # it has loaded the tokenizer
+                before, workload = reset_peak(gateway), workloads.agent(size, model, 1)
+                first = load.run(gateway, workload, requests=1)
+                again = load.run(gateway, workload, seconds=harness.seconds)
+                row += [first.cpu_us / 1000] * (model != ROOMY)
+                row += [again.cpu_us / 1000, peak_mb(gateway) - before]
         rows.append(row)
-    columns = ["KB", "CPU ms", "More MB at the peak", "CPU ms if counted", "More MB if counted"]
+    columns = ["KB", "CPU ms", "More MB at the peak", "CPU ms if counted", "If counted again", "More MB"]
     table("Agent requests, one at a time", columns, rows)
 
 

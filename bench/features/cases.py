@@ -99,11 +99,17 @@ def _question(rig: Rig, scale: int) -> Use:
     return rig.repeated("/v1/chat/completions", {"model": "chat", "messages": [question]})
 
 
-@case("Counting 80 messages with the gateway's tokenizer")
+@case("Counting 80 new messages with the gateway's tokenizer")
 def _count(rig: Rig, scale: int) -> Use:
     _, body = conversations.messages("openai", scale, False)
     del body["max_tokens"], body["stream"]
-    return rig.repeated("/v1/messages/count_tokens", body, "input_tokens")
+    content, uses = orjson.dumps(body), count()
+
+    def use() -> None:
+        renewed = content.replace(b'"content":"', b'"content":"%d.%d ' % (scale, next(uses)))
+        rig.send("POST", "/v1/messages/count_tokens", "input_tokens", content=renewed)
+
+    return use
 
 
 @case("Truncating 80 messages to a window of 8,000 tokens")

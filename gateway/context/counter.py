@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import orjson
@@ -206,7 +207,9 @@ class Counter:
         if not vocabulary or not (template := vocabulary.template):
             return None
         try:
-            measured = await share.run(lambda: vocabulary.count(template.render(prompt.body)))
+            measured = await share.run(
+                lambda: vocabulary.count_prompt(prompt.request.team_id, template.render(prompt.body))
+            )
         except Exception as error:  # a template is a program, and may refuse a conversation in any way
             if not self._template_failed:
                 self._template_failed = True
@@ -219,7 +222,8 @@ class Counter:
 
     async def _estimate(self, share: Share, prompt: Prompt) -> Count:
         vocabulary = await general_vocabulary().result()
-        features = await share.run(lambda: measure(prompt.request, vocabulary.count if vocabulary else None))
+        count = partial(vocabulary.count_prompt, prompt.request.team_id) if vocabulary else None
+        features = await share.run(measure, prompt.request, count)
         likely, high = self._estimates.predict(features.values, features.noise)
         high = max(high, int(features.values["tokens"]) + len(prompt.request.messages))
         return await _with_media(

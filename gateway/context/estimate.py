@@ -53,6 +53,10 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
     """Measures all but the media. Without a tokenizer, tokens are guessed from bytes."""
     texts, thoughts = [], []
     calls = sealed = 0
+    for tool in request.tools:  # first, so that the next turn's text begins as this one's
+        texts += [tool.name, tool.description or "", json_as_text(tool.parameters or {})]
+    if request.output_format and request.output_format.schema:
+        texts.append(json_as_text(request.output_format.schema))
     for message in request.messages:
         texts.append(message.name or "")
         for part in message.parts:
@@ -69,10 +73,6 @@ def measure(request: Request, count: TextCounter | None) -> PromptFeatures:
                 sealed += len(orjson.dumps(part.seal.data)) if part.seal else 0
             elif isinstance(part, Opaque):
                 sealed += len(orjson.dumps(part.wire))  # most of it is encrypted, or a picture
-    for tool in request.tools:
-        texts += [tool.name, tool.description or "", json_as_text(tool.parameters or {})]
-    if request.output_format and request.output_format.schema:
-        texts.append(json_as_text(request.output_format.schema))
 
     runs = _joined([text for text in texts if text])
     tokens = sum(map(count or guess_tokens, runs))

@@ -1,13 +1,14 @@
 """Tokenizers: loaded on first use, once a process, and never on the event loop."""
 
 import asyncio
+import hashlib
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ TextCounter = Callable[[str], int]
 
 PIECE = 16_384  # characters tokenised at a time
 OVERLAP = 256
+KNOWN_PIECES = 50_000  # 6 MB, for 800 MB of prompts
 TIMEOUT = 10  # seconds that requests wait for a download
 FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
@@ -28,9 +30,28 @@ FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 class Vocabulary:
     """A loaded tokenizer, with its model's chat template if it has one."""
 
-    count: TextCounter
+    count_piece: TextCounter
     template: "ChatTemplate | None" = None
     decode: Callable[[Sequence[int]], bytes] | None = None
+    _known: dict[bytes, int] = field(default_factory=dict)  # pieces' counts, by a digest of team and text
+
+    def count(self, text: str) -> int:
+        return _count_in_pieces(self.count_piece, text)
+
+    def count_prompt(self, team_id: int | None, text: str) -> int:
+        """An agent sends its history again on each turn, so only what is new to its team is tokenised."""
+
+        def recall(piece: str) -> int:
+            if len(piece) < PIECE:
+                return self.count_piece(piece)
+            digest = hashlib.sha256(f"{team_id} {piece}".encode(errors="replace")).digest()
+            if (tokens := self._known.get(digest)) is None:
+                if len(self._known) >= KNOWN_PIECES:
+                    self._known.clear()
+                tokens = self._known[digest] = self.count_piece(piece)
+            return tokens
+
+        return _count_in_pieces(recall, text)
 
 
 class BackgroundLoad:
@@ -90,8 +111,7 @@ def _load_tiktoken(name: str) -> Vocabulary:
     import tiktoken
 
     encoding = tiktoken.get_encoding(name)
-    count = partial(_count_in_pieces, lambda text: len(encoding.encode_ordinary(text)))
-    return Vocabulary(count, decode=encoding.decode_bytes)
+    return Vocabulary(lambda text: len(encoding.encode_ordinary(text)), decode=encoding.decode_bytes)
 
 
 def _load_model(source: str) -> Vocabulary:
@@ -116,7 +136,7 @@ def _load_model(source: str) -> Vocabulary:
     except Exception as error:
         log.warning("%r has no usable chat template (%s); estimating prompts.", source, _one_line(error))
         template = None
-    return Vocabulary(partial(_count_in_pieces, count), template)
+    return Vocabulary(count, template)
 
 
 def _count_in_pieces(count: TextCounter, text: str) -> int:

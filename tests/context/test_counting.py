@@ -8,6 +8,7 @@ import socket
 from functools import partial
 
 import pytest
+import tiktoken
 from PIL import Image
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
@@ -363,3 +364,23 @@ def test_a_long_prompt_is_counted_in_pieces_with_no_token_gained_or_lost(serve, 
 @pytest.mark.parametrize("character", ["a", " ", "仓"])
 def test_one_giant_word_is_counted(gateway, character):
     assert 5000 < tokens(gateway, chat("x" + character * 1_000_000)) < 3_001_000
+
+
+@pytest.mark.parametrize("is_estimate", [False, True])
+def test_a_history_that_a_team_sends_again_is_not_tokenised_again(serve, folder, monkeypatch, is_estimate):
+    customer, tokenised = serve(tokenizer=None if is_estimate else str(folder), context_window=10**6), []
+    kind, method = (tiktoken.Encoding, "encode_ordinary") if is_estimate else (Tokenizer, "encode_batch_fast")
+    encode = getattr(kind, method)
+    monkeypatch.setattr(
+        kind, method, lambda own, text, **more: tokenised.append(text) or encode(own, text, **more)
+    )
+
+    def work(who, turns):
+        tokenised.clear()
+        texts = (f"{folder} {turn}: {SENTENCE * 100}" for turn in range(turns))
+        return tokens(who, chat(*texts)), len("".join(map("".join, tokenised)))
+
+    assert work(customer, 41)[1] > 200_000
+    again, stranger = work(customer, 43), work(customer.deployment.customer(), 43)
+    assert again[0] == stranger[0]
+    assert again[1] < 40_000 < 200_000 < stranger[1]
