@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import filterfalse, product
 from typing import Any
 
 import jsonschema_rs
@@ -142,8 +142,10 @@ class Comparison:
     def _narrowings(self, old: Json, options: list[Json]) -> Iterator[str]:
         options = [new for new in options if _within(old, new)]
         if "enum" in old:
-            schema = {"anyOf": [*options, False], "components": self.new["components"]}
-            refused = [value for value in old["enum"] if not jsonschema_rs.is_valid(schema, value)]
+            schema: Json = {"anyOf": [*options, False]}
+            if _REFERENCE.search(json.dumps(schema)):  # a validator copies all that it is given
+                schema["components"] = self.new["components"]
+            refused = filterfalse(jsonschema_rs.validator_for(schema).is_valid, old["enum"])
             yield from (f" no longer takes {json.dumps(value)}" for value in refused)
         elif not options:
             yield f" no longer takes type {old['type']}"
