@@ -60,8 +60,7 @@ class App:
     def __init__(
         self, config: Config, site: Site, file: ConfigFile | None = None, document: Json | None = None
     ) -> None:
-        document = contract.with_statuses(document or contract.read_json("openapi.json"))
-        self._operations = contract.operations(document)
+        document, self._operations = contract.load(document) if document else contract.load_own()
         self._handlers = find_handlers(list(self._operations))
         self._running = running(config, site, document, moderate)
         self._file = file

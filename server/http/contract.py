@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -106,12 +107,15 @@ class Operation:
         self.form = multipart.FormReader(form, document) if form else None
         encoded = bodies.get(URL_ENCODED)
         self.page_form = multipart.FormReader(encoded, document) if encoded else None
-        either = {"anyOf": list(bodies.values())}
-        self.deprecated_fields = deprecations.of_fields(either, document)
-        read = (name for name, field in _fields(either, document) if not field.get("x-unread"))
+        self._any_body, self._document = {"anyOf": list(bodies.values())}, document
+        read = (name for name, field in _fields(self._any_body, document) if not field.get("x-unread"))
         self._fields = {"model", *read} if self.is_paid else set()
         if self.dialect == "gemini":  # Google's JSON takes snake_case too
             self._fields |= {re.sub("(?=[A-Z])", "_", name).lower() for name in self._fields}
+
+    @cached_property
+    def deprecated_fields(self) -> list[deprecations.Deprecated]:
+        return deprecations.of_fields(self._any_body, self._document)
 
     def unknown_fields(self, body: Json) -> list[str]:
         """Those that no code reads, which are named as dropped unless a route passes them on."""
@@ -147,6 +151,18 @@ def operations(document: Json) -> dict[str, Operation]:
         for method, spec in item.items()
         if "operationId" in spec
     }
+
+
+def load(document: Json) -> tuple[Json, dict[str, Operation]]:
+    """The document as it is served, and its operations."""
+    document = with_statuses(document)
+    return document, operations(document)
+
+
+@cache
+def load_own() -> tuple[Json, dict[str, Operation]]:
+    """Once for each process, so that its apps share the validators that they compile."""
+    return load(read_json("openapi.json"))
 
 
 def with_statuses(document: Json) -> Json:

@@ -40,8 +40,26 @@ def _routing_view() -> _RoutingView:
 class _Match:
     """Travels in the ASGI scope, to bring the router's result back out of its middleware."""
 
+    operations: Mapping[str, Operation]
     operation: Operation | None = None
     path_parameters: dict[str, str] | None = None
+
+
+async def _record_match(scope: Scope, receive: Receive, send: Send) -> None:
+    match: _Match = scope["match"]
+    operation = match.operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
+    if operation is None:
+        raise HTTPException(404)
+    match.operation, match.path_parameters = operation, scope["path_params"]
+
+
+@cache
+def _routing() -> RoutingMiddleware:
+    routing = RoutingMiddleware(_record_match)
+    # Connexion wants a function for each operation, but its routing never calls one.
+    routing.add_api(_routing_view(), resolver=Resolver(lambda operation_id: _record_match))
+    routing.router.routes[0].app.redirect_slashes = False
+    return routing
 
 
 class Router:
@@ -58,17 +76,12 @@ class Router:
             for path, item in _routing_view().raw["paths"].items()
             for spec in item.values()
         }
-
-        routing = RoutingMiddleware(self._record_match)
-        # Connexion wants a function for each operation, but its routing never calls one.
-        routing.add_api(_routing_view(), resolver=Resolver(lambda operation_id: self._record_match))
-        routing.router.routes[0].app.redirect_slashes = False
-        self._stack = ExceptionMiddleware(routing)
+        self._stack = ExceptionMiddleware(_routing())
         self._stack.add_exception_handler(HTTPException, self._refuse)
 
     async def find(self, scope: Scope, receive: Receive, send: Send) -> Operation | None:
         """Sets the scope's `path_params`. None if there is no such route, and the refusal has been sent."""
-        match = _Match()
+        match = _Match(self._operations)
         # With an `app`, the router raises its 405, where it would send plain text.
         await self._stack({**scope, "app": self, "match": match}, receive, send)
         if match.path_parameters:
@@ -76,13 +89,6 @@ class Router:
         elif match.operation:
             self.fixed_routes[scope["method"], scope["path"]] = match.operation
         return match.operation
-
-    async def _record_match(self, scope: Scope, receive: Receive, send: Send) -> None:
-        operation = self._operations.get(scope["extensions"][ROUTING_CONTEXT]["operation_id"])
-        if operation is None:
-            raise HTTPException(404)
-        match: _Match = scope["match"]
-        match.operation, match.path_parameters = operation, scope["path_params"]
 
     async def _refuse(self, request: ConnexionRequest, error: HTTPException) -> ConnexionResponse:
         path = request.scope["path"]
