@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -22,6 +23,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would the servers that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000)  # as `tollway serve` does
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +33,13 @@ def _environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiktoken")
     fill_tiktoken_cache(folder)
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """What outlives a file is mostly the SDKs' classes, which each later collection would walk again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module")
