@@ -1,5 +1,6 @@
 """The `tollway conformance` command. The suite's libraries load only when it runs."""
 
+import gc
 import re
 import sys
 from decimal import Decimal
@@ -131,6 +132,7 @@ def command(**chosen: Any) -> None:
             f"the suite needs the extra `conformance` ({missing} is missing); "
             "in Tollway's folder, run: pip install '.[conformance]'"
         )
+    gc.set_threshold(50_000)  # at Python's 700, collections take an eighth of a run
     from . import findings, reports, runner, terminal
     from .verdicts import Inconclusive
 

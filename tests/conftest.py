@@ -15,6 +15,7 @@ from support.process import ProcessDeployment
 from support.upstream import Reply, ScriptedUpstream
 from tollway.gateway import clock
 from tollway.gateway.billing.credit_queue import CreditQueue
+from tollway.gateway.limits.heap import COLLECT_EVERY
 from tollway.gateway.upstreams import reply
 
 settings.register_profile(
@@ -23,7 +24,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would the servers that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-gc.set_threshold(50_000)  # as `tollway serve` does
+gc.set_threshold(COLLECT_EVERY)  # as the command does
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,8 @@ import os
 import time
 import weakref
 
+# Allocations between collections. At Python's 700, each would walk the requests in flight, and free nothing.
+COLLECT_EVERY = 50_000
 NOTICED = 256 * 1024  # bytes; Python's own collections are soon enough for less
 MODEST = 2**21
 TIDY_AFTER = 16 * 2**20

@@ -27,7 +27,7 @@ from ...gateway.config import Config
 from ...gateway.conversation import Json
 from ...gateway.deployment import Site
 from ...gateway.errors import SetupError
-from ...gateway.limits.heap import share_one_heap
+from ...gateway.limits.heap import COLLECT_EVERY, share_one_heap
 from ...gateway.models.prices import warn_of_prices
 from ...gateway.private_files import write_private
 from ...gateway.store.blobs import blobs_for
@@ -41,8 +41,6 @@ from .places import Places
 
 FIRST_TEAM = "default"
 FIRST_CREDIT = "10"
-# Allocations between collections. At Python's 700, each would walk the requests in flight, and free nothing.
-COLLECT_EVERY = 50_000
 # Seconds that a busy thread keeps the GIL. A request needs it back dozens of times, at Python's 5 ms each.
 SWITCH_INTERVAL = 0.0005
 
