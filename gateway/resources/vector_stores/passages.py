@@ -1,5 +1,6 @@
 """Turns a chunk or a query into what the index holds: a vector, and terms."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -16,8 +17,9 @@ from .private import StoredVectorStore
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _WORD = rf"(?V1)([{_UNSPACED}]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
 # Where a power or a footnote's mark starts, so that 10⁶ is not 106. A unit such as m² stays one word.
-_RAISED_MARK = r"(?=[⁰¹²³⁴-⁹])(?<=\d|\p{L}{3})"
-_ACCENTS = dict.fromkeys(range(0x300, 0x370))
+_RAISED_MARK = r"(?=[⁰¹²³⁴-⁹]|(?=\p{Lm})\p{Latin})(?<=\d|\p{L}{3})"
+_HYPHENATED = r"\b[^\W\d]++-[^\W\d]++"
+_ACCENTS = dict.fromkeys([0xAD, *range(0x300, 0x370)])  # and the soft hyphen
 
 
 async def model_of(deployment: Deployment, key: Key, store: StoredVectorStore) -> Model:
@@ -48,7 +50,9 @@ def passage(store_id: str, text: str, vector: Sequence[float], most_terms: int |
     import numpy
 
     numbers = numpy.array(vector, numpy.float32)
-    distinct = list(dict.fromkeys(words(text)))[:most_terms]
+    # A hyphen may only have ended a line, so a chunk with ef-fects is also found by effects.
+    joined = [] if most_terms else [word.replace("-", "") for word in re.findall(_HYPHENATED, text)]
+    distinct = list(dict.fromkeys(words(" ".join([text, *joined]))))[:most_terms]
     terms = [blake2b(f"{store_id} {word}".encode(), digest_size=6).hexdigest() for word in distinct]
     return Passage(text, numbers / (numpy.linalg.norm(numbers) or numpy.float32(1)), terms)
 

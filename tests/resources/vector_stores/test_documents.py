@@ -9,15 +9,17 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from pypdf import PdfWriter
 
 from support.documents import embedding_config, pdf
 from support.shop import SMALL, Shop, sent
 from tollway.gateway import extras
 from tollway.gateway.limits.limiter import Limiter, Share
 from tollway.gateway.resources.vector_stores.documents import read_text
-from tollway.gateway.resources.vector_stores.passages import words
+from tollway.gateway.resources.vector_stores.passages import passage, words
 from tollway.gateway.resources.vector_stores.readers.document import Unreadable
 from tollway.gateway.resources.vector_stores.readers.formats import read
+from tollway.gateway.resources.vector_stores.readers.spelling import spelled_out
 
 CASES = Path(__file__).parents[2] / "cases" / "documents"
 LEDGER = "| Name | Debit | Credit |\n| --- | --- | --- |\n| Ana Maria |  | 500 |\n| Bo | 500 |  |"
@@ -122,12 +124,7 @@ def test_a_pdf_keeps_the_signs_that_markdown_escapes():
 def test_a_power_in_a_table_of_a_pdf_is_not_the_number_beside_it():
     power = "10) Tj /F1 6 Tf 4 Ts (6) Tj 0 Ts /F1 9 Tf ("
     rows = [("Name", "Dose", "Note"), ("Ana", power, "a"), ("Bo", "106", "b")]
-    cells = (
-        f"1 0 0 1 {40 + 120 * x} {700 - 15 * y} Tm ({cell}) Tj"
-        for y, row in enumerate(rows)
-        for x, cell in enumerate(row)
-    )
-    assert "| Ana | 10⁶ | a |\n| Bo | 106 | b |" in read(pdf([f") Tj {' '.join(cells)} ("]), "a.pdf").text
+    assert "| Ana | 10⁶ | a |\n| Bo | 106 | b |" in read(grid(*rows), "a.pdf").text
 
 
 def test_the_rest_of_a_pdf_tells_a_broken_word_from_a_compound():
@@ -307,3 +304,142 @@ def test_without_the_extra_text_is_read_and_the_rest_names_it(monkeypatch):
     assert asyncio.run(read_text(Share(Limiter(0)), io.BytesIO(b"a,b"), "a.csv")) == "a,b"
     with pytest.raises(Unreadable, match="extra `documents`"):
         asyncio.run(read_text(Share(Limiter(0)), io.BytesIO(case("slides.pptx")), "upload"))
+
+
+def rewritten(content, part, old, new):
+    output = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(output, "w") as target:
+        assert old in source.read(part).decode()
+        for name in source.namelist():
+            data = source.read(name)
+            target.writestr(name, data.decode().replace(old, new, 1) if name == part else data)
+    return output.getvalue()
+
+
+def field(definition):
+    start = f'<w:fldChar w:fldCharType="begin"><w:ffData>{definition}</w:ffData></w:fldChar>'
+    return f'{start}</w:r><w:r><w:fldChar w:fldCharType="end"/>'
+
+
+RUNS = {
+    "<w:t>AB</w:t><w:noBreakHyphen/><w:t>X17</w:t>": "AB-X17",
+    '<w:t>5</w:t><w:sym w:font="Symbol" w:char="F06D"/><w:t>g</w:t>': "5μg",
+    '<w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>£5m</w:t>': "≤5μ",
+    '<w:sym w:font="Wingdings" w:char="F0FE"/>': "☑",
+    '<w:rPr><w:rStyle w:val="Up"/></w:rPr><w:t>6</w:t>': "⁶",
+    '<w:rPr><w:position w:val="8"/></w:rPr><w:t>k+1</w:t>': "ᵏ⁺¹",
+    field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'): "[x] ",
+    field('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>'): "[ ] ",
+    field(
+        '<w:ddList><w:result w:val="1"/><w:listEntry w:val="Red"/><w:listEntry w:val="Tan"/></w:ddList>'
+    ): "Tan",
+}
+
+
+def word_file(old, new):
+    style = '<w:style w:type="character" w:styleId="Up"><w:rPr><w:vertAlign w:val="superscript"/></w:rPr></w:style>'
+    content = rewritten(case("simple-field.docx"), "word/styles.xml", "</w:styles>", style + "</w:styles>")
+    return read(rewritten(content, "word/document.xml", old, new), "upload")
+
+
+@pytest.mark.parametrize("run", RUNS, ids=RUNS.values())
+def test_what_word_draws_without_storing_its_letters_is_spelled_out(run):
+    document = word_file(
+        "<w:body>", f"<w:body><w:p><w:r><w:t>(</w:t></w:r><w:r>{run}</w:r><w:r><w:t>)</w:t></w:r></w:p>"
+    )
+    assert (document.text.partition("\n")[0], document.unread) == (f"({RUNS[run]})", "")
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        ('<w:p><w:r><w:sym w:font="Webdings" w:char="F041"/></w:r></w:p>', "signs could not be made out"),
+        ("<w:altChunk />", "embedded file was not read"),
+    ],
+)
+def test_the_caller_is_told_what_of_a_word_file_is_missing(body, told):
+    assert told in word_file("<w:body>", f"<w:body>{body}").unread
+
+
+def test_a_cell_that_spans_rows_stands_in_each_and_a_table_within_it_is_text():
+    inner = "<table><tr><td>a</td><td>b</td></tr></table>"
+    rows = (
+        f'<tr><th>R</th><th>Q</th></tr><tr><td rowspan="2">North</td><td>1</td></tr><tr><td>{inner}</td></tr>'
+    )
+    assert read(epub(f"<table>{rows}</table>"), "upload").text.endswith("| North | 1 |\n| North | a, b |")
+
+
+@pytest.mark.parametrize(
+    ("row", "told"),
+    [
+        (
+            '<row r="9" hidden="1"><c r="A9"><v>7</v></c></row>',
+            "hidden sheets, rows or columns were not read",
+        ),
+        ('<row r="9"><c r="A9"><f>B3*2</f><v></v></c></row>', "some formulas have no saved result"),
+        ('<row r="9" hidden="0"><c r="A9" t="str"><f>""</f><v></v></c></row>', ""),
+    ],
+)
+def test_the_caller_is_told_of_cells_that_are_left_out(row, told):
+    sheet = rewritten(case("sheet.xlsx"), "xl/worksheets/sheet1.xml", "</sheetData>", row + "</sheetData>")
+    assert read(sheet, "upload").unread.partition(";")[0] == told
+
+
+def test_a_scatter_charts_dates_and_figures_are_given_as_a_series():
+    def axis(name, code, value):
+        return f"<c:{name}><c:numCache><c:formatCode>{code}</c:formatCode><c:v>{value}</c:v></c:numCache></c:{name}>"
+
+    chart = f'<c:ser xmlns:c="c">{axis("xVal", "m/d/yyyy", 46023)}{axis("yVal", "General", 77)}</c:ser>'
+    series = f'<c:ser xmlns:c="c">{axis("cat", "m/d/yyyy", "2026-01-01")}{axis("val", "General", 77)}</c:ser>'
+    assert spelled_out({"chart.xml": chart.encode()}) == {"chart.xml": series.encode()}
+
+
+def test_a_page_keeps_its_powers_and_filled_form_and_tells_of_its_pictures():
+    form = '<input type=checkbox checked>Agree<input value="Ana"><input type=hidden value="s3">'
+    document = read(
+        f'<p>10<sup>6</sup>{form}<img alt="Map" src="a"><img src="b" width="16">'.encode(), "a.html"
+    )
+    assert document.text.split() == ["10⁶", "[x]", "Agree", "Ana", "Map"]
+    assert document.unread.startswith("1 picture")
+
+
+def test_every_mail_of_a_mailbox_is_read_and_a_forwarded_one_keeps_its_sender():
+    inner, outer = EmailMessage(), EmailMessage()
+    inner["From"], outer["From"] = "inner@example.test", "outer@example.test"
+    inner.set_content("Once")
+    inner.add_alternative("<p>Once</p>", subtype="html")
+    outer.set_content("See below")
+    outer.add_attachment(inner)
+    outer.add_attachment(b"0\x82\0\0", "application", "pkcs7-signature", filename="smime.p7s")
+    mislabelled = "Content-Type: text/plain; charset=us-ascii\n\nCafé\n".encode()
+    line = b"From a@example.test Mon Jun  1 10:00:00 2026\n"
+    document = read(line + outer.as_bytes() + b"\n" + line + mislabelled, "upload")
+    lines = ["From: outer@example.test", "See below", "From: inner@example.test", "Once", "Café"]
+    assert (document.text.split("\n\n"), document.unread) == (lines, "")
+
+
+def grid(*rows):
+    cells = (
+        f"1 0 0 1 {40 + 120 * x} {700 - 15 * y} Tm ({cell}) Tj"
+        for y, row in enumerate(rows)
+        for x, cell in enumerate(row)
+    )
+    return pdf([f") Tj {' '.join(cells)} ("])
+
+
+def test_the_caller_is_told_where_a_pdfs_layout_may_be_lost():
+    def told(figure):
+        return read(grid(("Name", "Dose", "Note"), ("Ana", figure, "a"), ("Bo", "106", "b")), "a.pdf").unread
+
+    assert "rows or columns may have run together" in told("0.96 0.97")
+    assert told("1 250") == ""
+    assert "listings lose their layout" in read(pdf(["ima ge = cv2 . imread (name)"]), "a.pdf").unread
+    attached = PdfWriter(io.BytesIO(pdf(["One"])))
+    attached.add_attachment("terms.txt", b"Two")
+    attached.write(output := io.BytesIO())
+    assert "attached to the PDF were not read" in read(output.getvalue(), "a.pdf").unread
+
+
+def test_a_word_is_found_across_a_hyphen_that_may_only_have_ended_a_line():
+    chunk = passage("s", "The ef-fects of co\xadoperation, by Smithᵃ", [1])
+    assert set(passage("s", "effects cooperation smith", [1], 64).terms) <= set(chunk.terms)

@@ -24,6 +24,7 @@ _ASIDES = (
     Aside("Header", r"xl/worksheets/\w+", "oddHeader evenHeader firstHeader", b"Header>"),
     Aside("Footer", r"xl/worksheets/\w+", "oddFooter evenFooter firstFooter", b"Footer>"),
     Aside("Footer", r"ppt/slides/\w+", "ph", b'"ftr"'),
+    Aside("Slide master", r"ppt/slide(?:Master|Layout)s/\w+", "sp"),
     Aside("Text box", r"xl/drawings/\w+|\w+/drawings/drawing\d*", "txBody"),
     Aside("Diagram", r"xl/diagrams/data\d*", "ptLst"),
     Aside("Chart", r"xl/charts/chart\w+", "title"),
@@ -71,6 +72,8 @@ def _lines(aside: Aside, part: bytes) -> Iterator[str]:
         name = etree.QName(element).localname
         if name == "ph":  # it says what a slide's shape is for
             text = _text(next(element.iterancestors("{*}sp"))) if element.get("type") == "ftr" else ""
+        elif name == "sp":  # a placeholder's text is only a prompt
+            text = _text(element) if element.find(".//{*}ph") is None else ""
         elif name.endswith(("Header", "Footer")):
             text = _EXCEL_CODES.sub(lambda code: code[1] or (" " if code[2] else ""), element.text or "")
         else:
@@ -90,6 +93,8 @@ def _text(element: Any) -> str:
     name = etree.QName(element)
     if name.localname in _GAPS:
         return " "
+    if name.localname == "textpath":  # a watermark
+        return f" {element.get('string', '')} "
     is_text = name.localname in _TEXT or "opendocument" in (name.namespace or "")
     pieces = [element.text if is_text else ""]
     for child in element.iterchildren(etree.Element):

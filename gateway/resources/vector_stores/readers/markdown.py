@@ -81,8 +81,7 @@ def _marker(kind: str, number: int) -> str:
 
 
 def _table(table: anydoc.Table) -> str:
-    rows = [[_blocks(slot.cell.blocks) if slot.cell else "" for slot in row] for row in table.grid]
-    rows = [row for row in rows if any(row)]
+    rows = _rows(table)
     if table.kind == "layout":
         return "\n\n".join(cell for row in rows for cell in row if cell)
     # Chunks repeat the header, so a title above it must not be taken for it.
@@ -92,3 +91,31 @@ def _table(table: anydoc.Table) -> str:
         first = 0
     titles = map("".join, rows[:first])
     return "\n\n".join([*titles, typography.table(rows[first], rows[first + 1 :])]) if rows else ""
+
+
+def _rows(table: anydoc.Table) -> list[list[str]]:
+    """A cell that spans rows is repeated in each, or it would read like a blank one."""
+    rows: list[list[str]] = []
+    above: list[str] = []
+    for slots in table.grid:
+        row = [_cell(slot.cell, table) if slot.cell else "" for slot in slots]
+        if any(row):
+            rows.append(row)
+        for index, slot in enumerate(slots):
+            if slot.origin_col == index and table.kind == "data":
+                row[index] = above[index]
+        above = row
+    return rows
+
+
+def _cell(cell: anydoc.Cell, outer: anydoc.Table) -> str:
+    """Markdown has no table within a table."""
+    if outer.kind == "layout":
+        return _blocks(cell.blocks)
+    texts = (
+        "; ".join(", ".join(filter(None, row)) for row in _rows(block.table))
+        if block.table
+        else _block(block)
+        for block in cell.blocks
+    )
+    return "\n\n".join(filter(None, texts))

@@ -2,42 +2,46 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from io import BytesIO
 
 import anydoc
-from lxml import etree
 
-from .asides import asides, parse_xml
-from .document import OCR, Document, Unreadable
+from .asides import asides
+from .document import Document, Unreadable
 from .markdown import write_markdown
-from .pictures import may_hold_text
+from .pictures import may_hold_text, not_read
+from .spelling import spelled_out
 from .text import OLE
-from .typography import raised
+from .typography import UNKNOWN, raised
 
 _OLD_FORMAT = (
     "the headers, footers, comments and raised digits of a file from before Office 2007 were not read; "
     "save it as DOCX, XLSX or PPTX"
 )
-_MARKS = (b"superscript", b"baseline=", b":ruby>", b"<sup", b"text-position")
-# Raised text in Word and Excel, in PowerPoint, and in EPUB. OpenDocument raises text by a style.
-_RAISED_TEXT = etree.XPath(
-    "//*[local-name()='vertAlign'][@*[local-name()='val']='superscript']/../../*[local-name()='t']"
-    " | //*[local-name()='rPr'][@baseline > 0]/../*[local-name()='t'] | //*[local-name()='sup']"
-)
-_RAISED_STYLES = etree.XPath(
-    "//*[@*[local-name()='text-position'][starts-with(., 'super') or substring-before(., '%') > 0]]"
-    "/../@*[local-name()='name']"
-)
 _RAISED_RTF = re.compile(rb"(\\super(?:\\(?!nosupersub|sub|plain)[a-z]++-?\d*+)*+\s++)([-+\d]++)")
 _ASIDE_RTF = re.compile(rb"(?<!\\)\{\s*+(?:\\\*\s*+)?\\(header|footer|annotation)[lrf]?(?![a-z]) ?")
 _ODF_COMMENT = re.compile(rb"<office:annotation[\s>].*?(?:</office:annotation>|\Z)", re.DOTALL)
-_STYLE = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}style-name"
+# What anydoc leaves out of a workbook: a pattern of the part's name, its sign there, and what to tell
+_GAPS = (
+    (
+        r"xl/workbook\.xml|xl/worksheets/\w+\.xml",
+        rb"<(?:sheet|row|col) [^<>]*(?:hidden=\"(?:1|true)|state=\"(?:veryH|h)idden)",
+        "hidden sheets, rows or columns were not read; unhide or unfilter them",
+    ),
+    (
+        r"xl/worksheets/\w+\.xml",
+        rb"<c (?![^<>]*t=\"str\")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>",
+        "some formulas have no saved result; open and save the file in a spreadsheet program",
+    ),
+)
 
 
 def read_office(data: bytes, form: anydoc.Format) -> Document:
     parts = {}
     if form in ("docx", "pptx", "xlsx", "odt", "odp", "ods", "epub") and data.startswith(b"PK"):
-        parts = _simplified(data)
+        with zipfile.ZipFile(BytesIO(data)) as source:
+            parts = spelled_out({name: source.read(name) for name in source.namelist()})
         data = _zipped(parts)
     elif form == "rtf":
         data = _ASIDE_RTF.sub(_opened_rtf, _RAISED_RTF.sub(_raised_rtf, data))
@@ -49,26 +53,22 @@ def read_office(data: bytes, form: anydoc.Format) -> Document:
     # anydoc lists no assets of a workbook.
     media = [part for name, part in parts.items() if name.startswith(("xl/media/", "xl/embeddings/"))]
     count = sum(map(may_hold_text, [*media, *(asset.data for asset in document.assets if _is_own(asset))]))
-    unread = [_OLD_FORMAT] if data.startswith(OLE) else []
-    if count:
-        which = "1 picture or embedded file was" if count == 1 else f"{count} pictures or embedded files were"
-        unread.append(f"{which} not read; {OCR}")
-    return Document(text, "; ".join(unread))
+    count += parts.get("word/document.xml", b"").count(b":altChunk ")  # another file, shown in its place
+    unread = [_OLD_FORMAT if data.startswith(OLE) else "", not_read(count), *_gaps(parts)]
+    if UNKNOWN in text:
+        unread.append(f"some signs could not be made out, and stand as {UNKNOWN}")
+    return Document(text, "; ".join(filter(None, unread)))
+
+
+def _gaps(parts: dict[str, bytes]) -> Iterator[str]:
+    for names, sign, remark in _GAPS:
+        if any(re.fullmatch(names, name) and re.search(sign, part) for name, part in parts.items()):
+            yield remark
 
 
 def _is_own(asset: anydoc.Asset) -> bool:
     """OpenDocument also keeps a picture of each table, chart and formula."""
     return not asset.origin_part.startswith(("ObjectReplacements/", "Pictures/TablePreview"))
-
-
-def _simplified(data: bytes) -> dict[str, bytes]:
-    """anydoc reads 10⁶ as 106 and drops the words under furigana, so both become plain text first."""
-    with zipfile.ZipFile(BytesIO(data)) as source:
-        parts = {name: source.read(name) for name in source.namelist()}
-    for name, part in parts.items():
-        if name.endswith((".xml", "html")) and any(mark in part for mark in _MARKS):
-            parts[name] = _simplified_part(part)
-    return parts
 
 
 def _zipped(parts: dict[str, bytes]) -> bytes:
@@ -78,23 +78,6 @@ def _zipped(parts: dict[str, bytes]) -> bytes:
             # anydoc would run a comment into the word before it.
             target.writestr(name, _ODF_COMMENT.sub(b"", part) if name == "content.xml" else part)
     return output.getvalue()
-
-
-def _simplified_part(part: bytes) -> bytes:
-    try:
-        root = parse_xml(part)
-    except etree.XMLSyntaxError:  # anydoc judges whether it can do without this part
-        return part
-    styles = set(_RAISED_STYLES(root))
-    spans = [span for span in root.iter("{*}span") if span.get(_STYLE) in styles]
-    for element in [*_RAISED_TEXT(root), *spans]:
-        element.text = element.text and raised(element.text)
-    for base in list(root.iter("{*}rubyBase")):
-        ruby = base.getparent()
-        for text in list(base.iter("{*}t")):
-            ruby.addprevious(text)
-        ruby.getparent().remove(ruby)
-    return bytes(etree.tostring(root.getroottree(), encoding="utf-8"))
 
 
 def _raised_rtf(match: re.Match[bytes]) -> bytes:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from unicodedata import normalize
 
 from liteparse import LiteParse, ParseError
-from liteparse.types import LayoutBlock, LayoutCell, ParsedPage, WordBox
+from liteparse.types import FormField, LayoutBlock, LayoutCell, ParsedPage, TextItem, WordBox
 
 from .document import OCR, Document, Unreadable
 from .hyphens import line_breaks, rejoined
@@ -22,8 +22,15 @@ _SCAN = f"not read; {OCR}"
 _PICTURE = "read without pictures, whose text needs OCR first"
 _FONT = "perhaps misread, since some characters could not be made out"
 _SCRIPT = "perhaps misread, since a PDF may hold Arabic and Indic letters out of order"
+_TABLE = "perhaps misread, since a table's rows or columns may have run together"
+_TYPESET = "perhaps misread, since formulas and listings lose their layout"
+_FORM = "perhaps misread, since a form's values could not be matched with their labels"
+_FIGURES = re.compile(r"[-+(]?\d[\d.,]*[%)]?(?: (?!\d{3}\b)[-+(]?\d[\d.,]*[%)]?)+")  # but not 1 250
+_MATH_FONT = re.compile(r"CMEX|CMMI|MathExtension|Math$|MT.?Extra")
+_LOOSE_CODE = re.compile(r"\w \. ?\w+ \(|\w \.\w+ \(")
 _SHAPED = re.compile("[\u0620-\u06d3\u0900-\u0dff\ufb50-\ufdff\ufe70-\ufefc]{2}")
 _HALF_FRACTION = re.compile(r"(?<!\w)⁄")  # LiteParse drops a numerator that overlaps its slash
+_ATTACHED = re.compile(rb"/Type\s*/EmbeddedFile\b")
 _MARKUP = re.compile(r"\\([\\*_`#>+.)|~\[\]-])|<sup>(.*?)</sup>|</?(?:u|sub)>|\*")
 
 
@@ -36,14 +43,16 @@ def read_pdf(data: bytes) -> Document:
     for page in _pages(data[start:]):
         text = "\n\n".join(filter(None, (_block(page, block) for block in page.blocks or ())))
         text = "\n\n".join(filter(None, [text, *_left_out(page, text)]))
-        if doubt := _doubt(page, text):
+        for doubt in _doubts(page, text):
             doubts[doubt].append(page.page_num)
         pages.append("\n\n".join(filter(None, [text, "\n".join(_entries(page))])))
         breaks.append(line_breaks([item.text for item in page.text_items]))
     if not any(pages):
         raise Unreadable("the PDF has no text; a scan needs OCR first")
-    unread = "; ".join(f"{_named(numbers, len(pages))} {doubt}" for doubt, numbers in doubts.items())
-    return Document("\n\n".join(filter(None, rejoined(pages, breaks))), unread)
+    unread = [f"{_named(numbers, len(pages))} {doubt}" for doubt, numbers in doubts.items()]
+    if _ATTACHED.search(data):
+        unread.append("the files that are attached to the PDF were not read")
+    return Document("\n\n".join(filter(None, rejoined(pages, breaks))), "; ".join(unread))
 
 
 def _pages(data: bytes) -> Iterator[ParsedPage]:
@@ -94,10 +103,9 @@ def _plain(markdown: str) -> str:
 
 def _cell(cell: LayoutCell, raised_words: list[tuple[WordBox, WordBox]]) -> str:
     """LiteParse marks raised text only outside tables, so here the words' boxes tell."""
-    text, box = cell.text, cell.bbox
+    text = cell.text
     for base, word in raised_words:
-        x, y = base.x + base.width / 2, base.y + base.height / 2
-        if box and 0 <= x - box.x <= box.width and 0 <= y - box.y <= box.height:
+        if _holds(cell, base):
             for gap in ("", " "):
                 text = text.replace(base.text + gap + word.text, base.text + raised(word.text), 1)
     return text
@@ -121,30 +129,70 @@ def _letters(text: str) -> str:
     return re.sub(r"\W+", "", normalize("NFKC", text))
 
 
+def _is_filled(field: FormField) -> bool:
+    return field.checked is not False and bool(field.selected_options or field.value)
+
+
 def _entries(page: ParsedPage) -> Iterator[str]:
     """What was typed into the page's fields or onto it, which is no part of its text layer."""
     for field in page.form_fields or ():
-        if field.checked is not False and (value := ", ".join(field.selected_options) or field.value):
-            yield f"{field.alternate_name or field.name}: {value}"
+        if _is_filled(field):
+            yield f"{field.alternate_name or field.name}: {', '.join(field.selected_options) or field.value}"
     for note in page.annotations or ():
         if note.contents and note.subtype not in ("link", "popup", "widget"):
             yield note.contents if note.subtype == "freetext" else f"Comment: {note.contents}"
 
 
-def _doubt(page: ParsedPage, text: str) -> str:
-    """The gravest reason to think that a person would read more on the page, or something else."""
+def _doubts(page: ParsedPage, text: str) -> Iterator[str]:
+    """The reasons to think that a person would read more on the page, or something else."""
     signs = page.complexity
     assert signs and signs.layout
     is_drawn = signs.image_block_count or signs.layout.figure_count
     is_covered = signs.full_page_image or signs.image_coverage > 0.5
-    if (is_covered and len(text) <= STAMP_LENGTH) or (is_drawn and not text):
-        return _SCAN
-    if _SHAPED.search(text):
-        return _SCRIPT
-    if signs.is_garbled or _HALF_FRACTION.search(text):
-        return _FONT
     is_backdrop = signs.full_page_image and "invisible-text-layer" not in signs.reasons
-    return _PICTURE if is_backdrop or signs.largest_image_coverage > LOGO_SHARE else ""
+    if (is_covered and len(text) <= STAMP_LENGTH) or (is_drawn and not text):
+        yield _SCAN
+    elif is_backdrop or signs.largest_image_coverage > LOGO_SHARE:
+        yield _PICTURE
+    if _SHAPED.search(text):
+        yield _SCRIPT
+    elif signs.is_garbled or _HALF_FRACTION.search(text):
+        yield _FONT
+    if any(_is_crowded(page, block) for block in page.blocks or () if block.kind == "table"):
+        yield _TABLE
+    if any(_is_typeset(item) for item in page.text_items):
+        yield _TYPESET
+    names = [field.name for field in page.form_fields or () if _is_filled(field) and not field.alternate_name]
+    if any(
+        len(name or "") < 3 or _letters(name or "").lower() not in _letters(text).lower() for name in names
+    ):
+        yield _FORM
+
+
+def _is_crowded(page: ParsedPage, block: LayoutBlock) -> bool:
+    """Whether columns of prose became a table, or two rows or columns became one."""
+    rows = [[cell for cell in row if cell.text] for row in [block.header, *(block.rows or ())] if row]
+    if block.header and len(rows[0]) < len(block.header) and any(c.text.count(" ") > 6 for c in rows[0]):
+        return True
+
+    def has_gap(cell: LayoutCell) -> bool:
+        """The lines of a cell that only wraps stand close."""
+        items = [item for item in page.text_items if _holds(cell, item)] if " " in cell.text else []
+        return any(below.y > above.y + 1.7 * above.height for above, below in pairwise(items))
+
+    return any(
+        any(_FIGURES.fullmatch(cell.text) for cell in row) or sum(map(has_gap, row)) > 1 for row in rows
+    )
+
+
+def _holds(cell: LayoutCell, text: TextItem | WordBox) -> bool:
+    x, y, box = text.x + text.width / 2, text.y + text.height / 2, cell.bbox
+    return box is not None and 0 <= x - box.x <= box.width and 0 <= y - box.y <= box.height
+
+
+def _is_typeset(item: TextItem) -> bool:
+    """A formula is known by its font, and a listing whose letters stand in columns by its loose signs."""
+    return bool(_MATH_FONT.search(item.font_name or "") or _LOOSE_CODE.search(item.text))
 
 
 def _named(numbers: list[int], total: int) -> str:

@@ -18,13 +18,13 @@ _UTF16 = (BOM_UTF16_LE, BOM_UTF16_BE)
 _PREAMBLE = r"(?is)\s*+(?:<\?xml[^>]*>\s*+|<!--.*?-->\s*+)*+"
 _PAGE = re.compile(_PREAMBLE + r"<(?:!doctype\s+html|html|head|body|meta)[\s>]")
 _FRAGMENT = re.compile(_PREAMBLE + r"<(?:p|div|h[1-6]|table|ul|ol|title|style|script|article|section)[\s>]")
-_HEADERS = re.compile(r"(?:[\w-]+:.*(?:\n|$)(?:[ \t].*\n)*)+")
+_HEADERS = re.compile(r"(?:From .*\n)?(?:[\w-]+:.*(?:\n|$)(?:[ \t].*\n)*)+")
 _MAIL_HEADER = re.compile(r"(?im)^(?:mime-version|message-id|received|return-path):")
 _NOTEBOOK = re.compile(r'\s*\{\s*"cells"\s*:\s*\[\s*\{\s*"(?:attachments|cell_type)"')
 _BY_SUFFIX = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
-    ".eml": "mail",
+    **dict.fromkeys((".eml", ".mbox"), "mail"),
     ".ipynb": "notebook",
     **{f".{name}": name for name in ("pdf", "doc", "docx", "ppt", "pptx", "xlsx", "odt", "rtf", "epub")},
 }
@@ -43,8 +43,8 @@ def form_of(data: bytes, name: str) -> str:
         return "rtf"
     if "\0" in head:
         return "pdf" if suffix == ".pdf" and "%PDF-" in head else "binary"
-    # Markdown and templates often start with an element.
-    if _PAGE.match(head) or (not suffix and _FRAGMENT.match(head)):
+    # Markdown and templates often start with an element. Web sites export such HTML as DOC and XLS.
+    if _PAGE.match(head) or (suffix in ("", ".doc", ".xls") and _FRAGMENT.match(head)):
         return "html"
     if (headers := _HEADERS.match(head)) and _MAIL_HEADER.search(headers[0]):
         return "mail"
@@ -53,6 +53,9 @@ def form_of(data: bytes, name: str) -> str:
 
 def decode(data: bytes, declared: str | None = None) -> str:
     """Without a declared encoding, others are refused, since a guess would index the wrong letters."""
+    # An editor that saves a file as UTF-8 leaves its old declaration in place.
+    is_utf8 = declared and not data.isascii() and data.decode(errors="ignore").encode() == data
+    declared = None if is_utf8 or (declared or "").startswith("utf") else declared
     encoding = "utf-16" if data.startswith(_UTF16) else declared or "utf-8-sig"
     try:
         text = data.decode(encoding)
@@ -61,6 +64,8 @@ def decode(data: bytes, declared: str | None = None) -> str:
         raise Unreadable(f"{problem}; {READABLE}", "unsupported_file") from None
     if "\0" in text:
         raise Unreadable(f"the file holds NUL characters; {READABLE}", "unsupported_file")
+    if "\x1b$B" in text:  # it passes for ASCII
+        raise Unreadable(f"the file's encoding is ISO-2022-JP; {READABLE}", "unsupported_file")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,13 +1,17 @@
 """How raised text and tables are written, whichever format they came from."""
 
+import re
 from collections.abc import Iterable
 
-_RAISED = str.maketrans("0123456789+-−–=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ⁿ")
+UNKNOWN = "\ufffd"  # a sign that could not be made out
+_RAISED = str.maketrans(
+    "0123456789+-−–=()abcdefghijklmnoprstuvwxyz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ"
+)
 
 
 def raised(text: str) -> str:
-    """Of the same length. Words, such as the end of 2nd, stay as they are."""
-    return text if any(word.isalpha() and word != "n" for word in text.split()) else text.translate(_RAISED)
+    """Words, such as the end of 2nd, stay as they are."""
+    return text if re.search(r"[^\W\d]{2}", text) else text.translate(_RAISED)
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
