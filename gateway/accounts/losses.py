@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# LiteLLM gains settings all the time, so one that is not known is judged by its name.
+# Names that speak of a protection, for where names are free, as in a key's metadata.
 _PROTECTS = re.compile(
     r"budget|quota|guard|polic|moderation|safety|pii|redact|mask|banned|blocked|denied|deny|reject|enforce"
     r"|allowed_|upperbound|auth|rbac|permission|retention|auto_rotate|_rules|parallel|in_flight"

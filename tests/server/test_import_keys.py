@@ -100,6 +100,7 @@ def test_a_long_budget_that_is_spent_renews_no_sooner_than_it_would_have(site):
         {"allowed_routes": ["info_routes"]},
         {"project": {"blocked": True}},
         {"user": {"metadata": {"scim_active": False}}},
+        {"key_type": "read_only"},
     ],
 )
 def test_a_key_that_may_call_nothing_is_left_out(site, row):
@@ -115,6 +116,12 @@ def test_a_key_that_may_call_nothing_is_left_out(site, row):
         ({"budget": {"model_max_budget": {"a": {"budget_limit": 1}}}}, "model_max_budget"),
         ({"metadata": {"guardrails": ["pii"]}}, "guardrails"),
         ({"metadata": {"turn_off_message_logging": True}}, "turn_off_message_logging"),
+        ({"metadata": {"logging": [{"callback_vars": {"turn_off_message_logging": True}}]}}, "logging"),
+        ({"metadata": {"litellm_disabled_callbacks": ["langfuse"]}}, "litellm_disabled_callbacks"),
+        ({"team": {"metadata": {"callback_settings": {"success_callback": []}}}}, "callback_settings"),
+        ({"metadata": {"disable_fallbacks": True, "department": "Sales"}}, "disable_fallbacks"),
+        ({"aliases": {"a": "c"}}, "aliases"),
+        ({"hours_of_use": "9-17"}, "hours_of_use"),
         ({"metadata": {"model_rpm_limit": {"a": 1}}}, "model_rpm_limit"),
         ({"allowed_routes": ["/v1/embeddings"]}, "allowed_routes"),
         ({"policies": ["hipaa"]}, "policies"),

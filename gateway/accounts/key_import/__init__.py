@@ -169,7 +169,7 @@ class _Import:
         if is_inactive or any(row[name].is_set("blocked") for name in ("user", "project")):
             raise _LeftOut("its owner or its project is blocked")
         if calls_no_model(key):
-            raise _LeftOut("its allowed_routes call no model")
+            raise _LeftOut("its type or its allowed_routes call no model")
         if not origin[1]:
             raise BadRequest("the key needs a team; give one for such keys")
         self._sharers.update(self._shared(row).keys())
@@ -224,7 +224,7 @@ class _Import:
         events.record(tx, "key.imported", after=events.of_key(key), key=key)
         self.done.keys += 1
 
-        remark_on(row, remarks)
+        remark_on(row, self._models, remarks)
         self._remark_on_shared(shared, owner, remarks)
         if limits.is_stopped:
             remarks.notes.append("a limit of 0 refuses every request, so the key arrives expired")

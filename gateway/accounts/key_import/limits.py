@@ -19,10 +19,25 @@ _CARRIED = re.compile(
 )
 # These only look like restrictions: they grant more, or are bookkeeping.
 _HARMLESS = re.compile(
-    r"(rollover|temp_budget|soft_budget|password|allow|disable|throttle)(_.*)?|.*_limit_type|.*_alert_.*"
+    r"(rollover|temp_budget|soft_budget|password|allow|throttle|lens)(_.*)?|.*_limit_type|.*_alert_.*"
     r"|budget_(reset_count|fallbacks)|allowed_(cache_controls|passthrough_routes)|(team_)?(member_)?permissions"
-    r"|author(_.*)?"
+    r"|author(_.*)?|(disable|opted_out)_global_guardrails"
 )
+# The other columns that are read, or restrict nothing. LiteLLM gains columns, so any further one is a loss.
+_KNOWN = re.compile(
+    r"((key|token|user|sso_user|team|project|org|organization|model)_)?(id|name|alias|email|role|type)"
+    r"|\w+_(at|by)|(\w+_)?spend|token|expires|models|metadata|description|last_active|rotation_\w+"
+    r"|access_group(s|_ids)|admins|members\w*|teams"
+)
+# Metadata is free, so there only these count, and names that speak of a protection.
+_KEEPS_FROM_LOGGERS = (
+    "logging",
+    "callback_settings",
+    "litellm_disabled_callbacks",
+    "turn_off_message_logging",
+    "no-log",
+)
+_IN_METADATA = (*_KEEPS_FROM_LOGGERS, "disable_fallbacks", "model_config", "team_member_key_duration")
 _NOTED = (
     "aliases",
     "soft_budget",
@@ -126,19 +141,22 @@ def budget_of(windows: list[Window], remarks: Remarks) -> Carried | None:
 
 def calls_no_model(key: Record) -> bool:
     routes = set(key.names("allowed_routes"))
-    return bool(routes) and routes <= _CALLS_NO_MODEL
+    return key.text("key_type") in ("read_only", "management") or (bool(routes) and routes <= _CALLS_NO_MODEL)
 
 
-def remark_on(row: Row, remarks: Remarks) -> None:
+def remark_on(row: Row, models: Models, remarks: Remarks) -> None:
     """Names whatever the rows hold that has no place here."""
     key = row["key"]
     for source in row.values():
         for column in _uncarried(source):
-            remarks.lose(column, f"{source.label(column[:60])} cannot be carried over")
+            advice = "; leave its team out of [export] content" if column in _KEEPS_FROM_LOGGERS else ""
+            remarks.lose(column, f"{source.label(column[:60])} cannot be carried over{advice}")
         if (routes := source.names("allowed_routes")) and "llm_api_routes" not in routes:
             remarks.lose("allowed_routes", "allowed_routes cannot be carried over: a key may use every route")
         noted = (name for name in _NOTED if source.cells.get(name) not in _UNSET)
         remarks.notes += [f"{source.label(name)} is not carried over" for name in noted]
+    if isinstance(aliases := key.cells.get("aliases"), dict) and aliases.keys() & models.ids:
+        remarks.lose("aliases", "aliases kept the key from a model, by sending that name to another")
     references = {name: key.cells.get(f"{name}_id") for name in ("budget", "team", "organization", "project")}
     references["organization"] = references["organization"] or row["team"].cells.get("organization_id")
     references["member_default"] = row["team"].mapping("metadata").get("team_member_budget_id")
@@ -156,9 +174,6 @@ def _uncarried(source: Record) -> Iterator[str]:
             is_carried = _CARRIED.fullmatch(column) and (cells is source.cells or column.endswith("_id"))
             if value in _UNSET or is_carried or _HARMLESS.fullmatch(column):
                 continue
-            if (
-                losses.protects(column)
-                or column == "turn_off_message_logging"
-                or (column == "agent_id" and cells is source.cells)
-            ):
+            is_unknown = cells is source.cells and not (column in _NOTED or _KNOWN.fullmatch(column))
+            if is_unknown or column in _IN_METADATA or losses.protects(column):
                 yield column

@@ -11,6 +11,14 @@ _HOSTS = {
     "langfuse": (("LANGFUSE_HOST",), "https://cloud.langfuse.com"),
     "langfuse_otel": (("LANGFUSE_OTEL_HOST", "LANGFUSE_HOST"), "https://us.cloud.langfuse.com"),
 }
+_WITHHOLDING = (
+    "turn_off_message_logging",
+    "no-log",
+    "logging_only",
+    "mask_input",
+    "mask_output",
+    "standard_logging_payload_excluded_fields",
+)
 
 
 def export_of(source: dict[str, Any], library: Settings, report: Report) -> dict[str, Any]:
@@ -32,7 +40,7 @@ def export_of(source: dict[str, Any], library: Settings, report: Report) -> dict
     else:
         export = {"content": ["*"], **export}
         notes.append(
-            "every team's prompts and answers are sent, even if a key or a request asks LiteLLM not to log "
+            "every team's prompts and answers are sent, even if a request asks LiteLLM not to log "
             "them; to send fewer, name the teams in [export] content"
         )
     if library.take("redact_user_api_key_info"):
@@ -59,7 +67,7 @@ def _withheld(value: Any, seen: set[int]) -> str | None:
         return None
     seen.add(id(value))
     if isinstance(value, dict):
-        for key in ("turn_off_message_logging", "no-log", "logging_only"):
+        for key in _WITHHOLDING:
             if value.get(key):
                 return f"{key} is set"
         if value.get("message_logging") is False:

@@ -23,21 +23,48 @@ _ADVICE = {
     "max_tokens": "no default limits an answer's length",
     "max_budget": "budgets belong to teams, people and keys here",
     "max_end_user_budget": "see `tollway keys edit --user-budget`",
+    "access_windows": "the deployment is no longer reserved for those teams",
     "allowed_ips": "filter addresses in front of Tollway",
 }
-# Protections whose names do not show it.
-_PROTECTIONS = re.compile(
-    r"default_(key_generate|team|internal_user|end_user)_(params|settings)|key_generation_settings"
-    r"|custom_key_\w+|ui_access_mode|admin_only_routes|enable_tag_filtering|prompt_injection_params"
-    r"|priority_reservation|provider|cost_margin_config|(?!.*batches)\w*(cost_per|token_cost)\w*"
-)
-# These only look like protections: they tune LiteLLM, allow more, or ask for what Tollway always does.
+# LiteLLM gains settings all the time, so any that is not listed here may be a protection.
 _HARMLESS = re.compile(
-    r"(allow|disable|supports|database|redis|default_soft|soft|prometheus)_\w+|allowed_(fails|openai)\w*"
-    r"|retry_policy|model_group_retry_policy|content_policy_fallbacks|budget_duration|parallel_tool_calls"
-    r"|max_(\w+_)?(tokens|retries|fallbacks)|max_\w+_per_(prompt|query)|maximum_spend_logs_(cleanup\w+|\w+_interval)"
-    r"|redact_(user_api_key_info|messages_in_exceptions)|require_auth_for_metrics_endpoint"
+    "|".join(
+        (
+            # How LiteLLM itself is run and watched
+            r"(database|redis|prometheus|health_check|background_health|alert|proxy_batch|aiohttp|langfuse"
+            r"|datadog|langsmith|argilla|newrelic|s3|gcs|dynamodb|aws_sqs|spend_report|ssl_ecdh)\w*",
+            r"master_key|store_model_in_db|store_prompts_in_spend_logs|store_audit_logs|key_management_\w+|otel",
+            r"use_(redis|shared_health|aiohttp|google_kms|azure_key_vault|spend_logs|x_forwarded)\w*|force_ipv4|http2",
+            r"set_verbose|json_logs|debug_level|suppress_debug_info|telemetry|timezone|log_raw_request_response",
+            r"ui|proxy_base_url|completion_model|infer_model_from_keys|cancel_on_disconnect|user_api_key_cache_ttl",
+            r"service_callback|callback_settings|extra_spend_tag_headers|return_response_headers|model_cost_map_url",
+            r"disable_(spend_\w+|error_logs|end_user_cost\w+|cooldowns|prisma_\w+|aiohttp_\w+"
+            r"|streaming_logging|token_counter|hf_\w+|add_\w+|background_health_check|master_key_return)",
+            r"maximum_spend_logs_(cleanup\w+|\w+_interval)|(default_)?soft_budget|budget_duration",
+            # What allows more, or is only not served here
+            r"(allow|supports|forward)_\w+|allowed_openai_params|enable_preview_features|cache(_\w+)?|caching\w*",
+            r"mcp_(servers|tools|aliases)|search_tools|agents|agent_list|prompts|vector_store_registry",
+            r"(files|finetune|assistant)_settings|pass_through_\w+|use_in_pass_through|default_vertex_config",
+            # What Tollway always does, or what Langfuse's import reads
+            r"redact_(user_api_key_info|messages_in_exceptions)|require_auth_for_metrics_endpoint",
+            r"turn_off_message_logging|no-log",
+            # Which route is tried, and how often
+            r"routing_strategy(_args)?|enable_(pre_call_checks|health_check_routing|weighted_failover)",
+            r"(num|max)_retries|(model_group_)?retry_(policy|after)|allowed_fails\w*|cooldown_time|max_fallbacks",
+            r"(context_window|content_policy)_fallbacks|(\w+_)?timeout|keepalive_seconds|ignore_invalid_deployments",
+            # A deployment's description, sign-in and request fields
+            r"description|tier|tags|litellm_provider|supported_\w+|(created|updated)_(at|by)|db_model|\w+_vector_size",
+            r"api_(key|type|version)|azure_(ad_token|scope)|enable_azure_ad_token_refresh|ssl_(verify|certificate)",
+            r"aws_(access_key_id|secret_access_key|session_\w+|role_name|web_identity_token|external_id)",
+            r"(additional_)?drop_params|modify_params|merge_reasoning_content_in_choices|cache_control_\w+",
+            r"max_(\w+_)?tokens|max_\w+_per_(prompt|query)|\w*cost\w*_batches|num_(ctx|predict)|keep_alive",
+            r"temperature|top_[pk]|\w+_penalty|seed|stop|stream(_options)?|reasoning_effort|thinking|verbosity",
+            r"parallel_tool_calls|response_format|encoding_format|dimensions|input_type|voice|service_tier",
+        )
+    )
 )
+# With these, `false` asks for nothing. With any other, such as `discoverable`, it may forbid something.
+_SWITCH = re.compile(r"(enable|disable|use|block|validate|is)_\w+")
 _CALLBACKS = ("callbacks", "success_callback", "failure_callback", "input_callback")
 # Any other callback may refuse or change a request.
 _ONLY_WATCH = re.compile(
@@ -60,13 +87,16 @@ class Report:
         for settings in all_settings:
             for key, value in settings.values.items():
                 where, name = f"{settings.where}.{key}".lstrip("."), key.rpartition(".")[2]
-                if name in _CALLBACKS:
+                if name == "default_litellm_params" and isinstance(value, dict):
+                    self.add_untaken(Settings(value, where, {}))
+                elif name in _CALLBACKS:
                     self._add_callbacks(where, value)
                 elif name == "guardrails" and isinstance(value, list):
                     for each in value:
                         self.lose(name, f"{where}: {_guardrail(each)} would not run")
-                elif _is_on(value) and _is_protection(name):
-                    self.lose(name, f"{where}: not carried over; {_ADVICE.get(name, 'nothing enforces it')}")
+                elif _may_protect(name, value):
+                    usual = "nothing enforces it" if protects(name) else "it may restrict something"
+                    self.lose(name, f"{where}: not carried over; {_ADVICE.get(name, usual)}")
                 else:
                     self.notes.append(f"{where}: {_ADVICE.get(name, 'not carried over')}")
 
@@ -79,13 +109,10 @@ class Report:
                 self.lose("callbacks", f"{where}: {name} would not run, and it may guard requests")
 
 
-def _is_protection(name: str) -> bool:
-    return bool(protects(name) or _PROTECTIONS.fullmatch(name)) and not _HARMLESS.fullmatch(name)
-
-
-def _is_on(value: Any) -> bool:
-    """A limit of 0 is on."""
-    return value is not False and value not in ("", [], {})
+def _may_protect(name: str, value: Any) -> bool:
+    """A limit of 0 does."""
+    is_off = value in ("", [], {}) or (value is False and (protects(name) or _SWITCH.fullmatch(name)))
+    return not (is_off or _HARMLESS.fullmatch(name))
 
 
 def _guardrail(entry: Any) -> str:
