@@ -312,15 +312,30 @@ def _unfit_trainer(key: str, backend: str, upstream: UpstreamConfig) -> Iterator
         yield f"{key}: 'local' needs the first route to be an embedded upstream with a source in safetensors"
 
 
-def _sibling_keys(location: tuple[int | str, ...]) -> list[str]:
+def _tables(node: dict[str, Any], defined: dict[str, Any], path: str) -> Iterator[tuple[str, list[str]]]:
+    """The path and the keys of each table of the file, with NAME where any name or number may stand."""
+    for option in node.get("anyOf", [node]):
+        table = defined[option["$ref"].rpartition("/")[2]] if "$ref" in option else option
+        if "properties" in table:
+            yield path, list(table["properties"])
+        inner = table.get("properties") or {"NAME": table.get("items") or table.get("additionalProperties")}
+        for key, child in inner.items():
+            if isinstance(child, dict):
+                yield from _tables(child, defined, f"{path}.{key}".lstrip("."))
+
+
+def _advice_on_unknown(location: tuple[int | str, ...]) -> str:
+    """The key is misspelt, or else it may stand in the wrong table."""
     schema = Config.model_json_schema()
-    node = schema
-    for step in location[:-1]:
-        node = node.get("properties", {}).get(step) or node.get("items") or node["additionalProperties"]
-        node = node.get("anyOf", [node])[0]
-        if "$ref" in node:
-            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-    return list(node["properties"])
+    tables, (*steps, key) = dict(_tables(schema, schema["$defs"], "")), map(str, location)
+    here = ""
+    for step in steps:
+        is_key = step in tables.get(here, ())
+        here = f"{here}.{step if is_key else 'NAME'}".lstrip(".")
+    homes = [path for path, keys in tables.items() if key in keys and path and "routes" not in path]
+    if len(homes) == 1 and not difflib.get_close_matches(key[:200], tables[here]):
+        return f"it belongs in [{homes[0]}]"
+    return suggestion(key, tables[here])
 
 
 def parse_config(document: dict[str, Any], origin: str) -> Config:
@@ -332,18 +347,29 @@ def parse_config(document: dict[str, Any], origin: str) -> Config:
     raise SetupError(f"{origin}: {describe(error)}")
 
 
+_ONE_FOR_EACH_NAME = ("upstreams", "models", "guardrails", "mcp_servers")
+_PROBLEMS = {  # in TOML's words, where pydantic's are Python's
+    "missing": "this key is required; add it",
+    "list_type": "should be a list, in square brackets",
+    "dict_type": "should be a table",
+    "model_type": "should be a table",
+    "too_short": "should not be empty",
+}
+
+
 def describe(error: ErrorDetails) -> str:
     location = error["loc"]
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        problem = f"unknown key; {suggestion(str(location[-1]), _sibling_keys(location))}"
+        problem = f"unknown key; {_advice_on_unknown(location)}"
         if isinstance(error["input"], dict) and location[0] == "models":
             problem += ' (an id with a dot needs quotes: [models."glm-5.2"])'
     elif error["type"] == "decimal_max_places" and "price" in location:
         problem += "; a token rate is in dollars for a million tokens, not for one"
-    elif error["type"] == "missing":
-        problem = "this key is required; add it"
-    key = ".".join(map(str, location))
+    elif error["type"] == "model_type" and len(location) == 2 and location[0] in _ONE_FOR_EACH_NAME:
+        problem = f"each one needs a table of its own: write [{location[0]}.NAME] above its keys"
+    problem = _PROBLEMS.get(error["type"], problem) if problem == error["msg"] else problem
+    key = ".".join(str(step) for step in location if step != "[key]")
     return f"{key}: {problem}" if key else problem
 
 

@@ -20,6 +20,12 @@ def _as_json(value: object) -> object:
     return float(value) if isinstance(value, Decimal) else value
 
 
+def _switch_or_budget(value: object) -> object:
+    if value is None or value is False or (isinstance(value, int) and value > 0):
+        return value
+    raise ValueError("should be true, false, or a number of tokens")
+
+
 class DefaultsConfig(Section):
     """A chat model's or a route's `defaults`. What the caller sends outranks them."""
 
@@ -31,7 +37,8 @@ class DefaultsConfig(Section):
     seed: StrictInt | None = None  # likewise
     stop: list[str] | None = None  # likewise
     reasoning_effort: Effort | None = None  # likewise; `none` turns thinking off
-    thinking: StrictBool | Positive | None = None  # whether it thinks, or its budget for that in tokens
+    # whether it thinks, or its budget for that in tokens
+    thinking: Annotated[StrictBool | Positive | None, BeforeValidator(_switch_or_budget)] = None
     # the provider's own fields, added to the body as they are
     extra_body: Annotated[dict[str, JsonValue], BeforeValidator(_as_json)] = {}
 

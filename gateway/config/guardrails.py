@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import regex
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from .values import Headers, Proxy, Seconds, Section, Url, Variable
+from .values import Headers, Proxy, Seconds, Section, Teams, Url, Variable
 
 Side = Literal["input", "output"]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$")]
@@ -55,7 +55,7 @@ class GuardrailConfig(Section):
     """`[guardrails.NAME]`: one check, and whom it binds."""
 
     kind: Literal["patterns", "presidio", "moderation", "http"]  # what does the checking
-    teams: Annotated[list[str], Field(min_length=1)] | None = None  # the teams that it binds; by default all
+    teams: Annotated[Teams, Field(min_length=1)] | None = None  # the teams that it binds; by default all
     models: Annotated[list[str], Field(min_length=1)] | None = None  # likewise, the models
     action: Literal["mask", "block"] | None = None  # by default `mask`; moderation can only block
     check: Annotated[list[Side], Field(min_length=1)] = ["input"]  # prompts, chat models' answers, or both

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from .values import Headers, Positive, Proxy, Rate, Seconds, Section, Url, Variable
+from .values import Headers, Positive, Proxy, Rate, Seconds, Section, Teams, Url, Variable
 
 
 def _header_names(sources: dict[str, str]) -> dict[str, str]:
@@ -25,7 +25,7 @@ ServerName = Annotated[str, AfterValidator(_server_name)]
 class ToolConfig(Section):
     """What every tool takes."""
 
-    teams: list[str] | None = None  # the teams that may use it; by default all, but never a trial
+    teams: Teams | None = None  # the teams that may use it; by default all, but never a trial
     price: Rate = Decimal(0)  # dollars for each call that succeeds
     timeout: Seconds = 60  # seconds for one call
 

@@ -26,6 +26,12 @@ def _web_address(url: str) -> str:
     return address.rstrip("/") + mark + query
 
 
+def _teams(names: list[str]) -> list[str]:
+    if "*" in names:
+        raise ValueError('"*" is no team; remove this key to mean them all')
+    return names
+
+
 def _origin(origin: str) -> str:
     """As a browser writes it."""
     origin = origin.strip().lower().removesuffix("/")
@@ -71,6 +77,7 @@ def _variable_name(name: str) -> str:
 
 Rate = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=6)]
 Dollars = Annotated[Decimal, Field(ge=0, decimal_places=12)]
+Teams = Annotated[list[str], AfterValidator(_teams)]
 Positive = Annotated[int, Field(gt=0, strict=True)]
 Whole = Annotated[int, Field(ge=0, strict=True)]
 Seconds = Annotated[float, Field(gt=0)]

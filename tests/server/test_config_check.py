@@ -104,3 +104,22 @@ def test_a_good_file_lists_its_models_and_contacts_nothing(check, upstream):
         "own chat gpu: own - config input 1.5, output 2",
         "gpt-4 chat openai: gpt-4 - price list input 45, output 90",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('[guardrails]\nkind = "patterns"', "write [guardrails.NAME] above its keys"),
+        ('[guardrails.g]\nkind = "patterns"\npresets = ["jwt"]\nteams = ["*"]', 'teams: "*" is no team'),
+        ('[mcp_servers.s]\nurl = "http://a"\nteams = ["*"]', 'teams: "*" is no team'),
+        ('[export]\ncontent = "*"', "export.content: should be a list, in square brackets"),
+        ("[tools]\nweb_search = true", "tools.web_search: should be a table"),
+        ('[langfuse]\nurl = "http://a"', "langfuse: unknown key; it belongs in [export]"),
+        ("[models.m]\ntemperature = 1", "it belongs in [models.NAME.defaults]"),
+        ('[models.m]\ndefaults = {thinking = {type = "enabled"}}', "thinking: should be true, false, or a"),
+        ("[models.m]\nroutes = [{defaults = {top_kk = 1}}]", "top_kk: unknown key; did you mean 'top_k'"),
+    ],
+)
+def test_a_usual_slip_is_explained_in_the_files_own_terms(check, text, problem):
+    status, lines = check(text)
+    assert status == 1 and any(problem in line for line in lines), lines

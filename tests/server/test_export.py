@@ -433,7 +433,7 @@ def test_the_console_tells_the_teams_that_are_exported(site):
         ({"success_callback": ["langfuse"], "failure_callback": ["langfuse", "sentry"]}, ["*"]),
         ({"callbacks": "langfuse_otel"}, ["*"]),
         ({"success_callback": ["langfuse"], "turn_off_message_logging": True}, None),
-        ({"success_callback": ["langfuse"], "other": [{"mode": ["logging_only"]}]}, None),
+        ({"success_callback": ["langfuse"], "callback_settings": [{"mode": ["logging_only"]}]}, None),
         ({"failure_callback": ["langfuse"]}, None),
     ],
 )

@@ -285,7 +285,9 @@ def test_the_manuals_query_on_litellms_own_schema_in_postgres(site, tmp_path):
         key("daily", tpd_limit=5)
         add("EndUserTable", user_id="capped", budget_id="seat")
         add("GuardrailsTable", guardrail_id="g", guardrail_name="g", litellm_params=Jsonb({}), updated_at=now)
-        assert site.load(export(), status=1).endswith(" tpd_limit,stored_guardrails,end_user_limits\n")
+        add("Config", param_name="general_settings", param_value=Jsonb({"allowed_ips": ["10.0.0.1"]}))
+        losses = "tpd_limit,stored_settings,stored_guardrails,end_user_limits"
+        assert site.load(export(), status=1).endswith(f" {losses}\n")
 
     terms = ("budget", "budget_used", "rpm", "models")
     assert {
