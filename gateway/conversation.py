@@ -31,6 +31,7 @@ class CacheMark:
 
     ttl: str | None = None
     is_breakpoint: bool = False  # it was written for OpenAI, which caches without marks too
+    breakpoint_ttl: object = None
 
 
 @dataclass(slots=True, frozen=True)
@@ -133,6 +134,7 @@ class Opaque:
     wire: Json
     name: str  # its type
     is_optional: bool = False  # another route can do without it
+    paid_call: str | None = None  # in an answer: the kind of hosted call that it shows to have been made
 
 
 Part = Text | Media | Reasoning | ToolCall | ToolResult | Opaque

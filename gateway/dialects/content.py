@@ -131,6 +131,12 @@ def budget_for(thinking: Thinking) -> int:
     return thinking.budget or _BUDGETS.get(thinking.effort or "medium", 0)
 
 
+def read_breakpoint(holder: Mapping[str, Any]) -> CacheMark | None:
+    if not (given := holder.get("prompt_cache_breakpoint")):
+        return None
+    return CacheMark(None, True, given.get("ttl") if isinstance(given, dict) else None)
+
+
 def cache_breakpoint(mark: CacheMark | None, is_taken: bool) -> Json:
     """A content part's field, in both of OpenAI's protocols."""
     return (

@@ -23,7 +23,7 @@ class NativeCodec(UpstreamCodec):
     def __init__(self, target: Target, request: Request) -> None:
         super().__init__(target)
         self.request = request
-        self.ids = ProviderIds(request, target.issuer)
+        self.ids = ProviderIds(request.access.secret, request.team_id, target.issuer)
         self._files: dict[str | None, Media] | None = None
 
     def offers(self, tool_type: str) -> bool:

@@ -6,14 +6,13 @@ An id leaves with a signature after it, which holds for one team and one upstrea
 import hmac
 from typing import Any
 
-from ..conversation import Request
 from ..errors import Unsupported
 
 _MARK = "_tw"
 _SIGNATURE_LENGTH = 20
 _ID_FIELDS = frozenset({"file_id", "file_ids", "container_id"})
-# A tool's arguments and results, and its schema, hold the user's own data under any name.
-_DATA_FIELDS = frozenset({"input", "arguments", "input_schema", "parameters", "headers", "tools"})
+# These hold whatever a caller, or its MCP server, has put there. To sign an id in them would give it away.
+_DATA_FIELDS = frozenset({"input", "arguments", "input_schema", "parameters", "headers", "tools", "error"})
 
 
 def is_signed(value: str) -> bool:
@@ -21,32 +20,35 @@ def is_signed(value: str) -> bool:
     return value[-_SIGNATURE_LENGTH - len(_MARK) : -_SIGNATURE_LENGTH] == _MARK
 
 
+def not_given(param: str) -> Unsupported:
+    reason = "only an id that an answer of this model gave to your team can name an object at the provider"
+    return Unsupported(f"{param} is not supported: {reason}", param=param)
+
+
+def is_stored_voice(voice: object) -> bool:
+    """One that was made in the account, as against one of the provider's own."""
+    return isinstance(voice, dict) or str(voice).startswith("voice_")
+
+
 class ProviderIds:
     """Signs and checks the ids of one team at one upstream."""
 
-    def __init__(self, request: Request, issuer: str) -> None:
-        self._request, self._issuer = request, issuer
+    def __init__(self, secret: bytes, team_id: int | None, issuer: str) -> None:
+        self._secret, self._team_id, self._issuer = secret, team_id, issuer
 
     def signed(self, own_id: str) -> str:
-        message = f"{self._request.team_id} {self._issuer} {own_id}".encode(errors="replace")
-        return (
-            own_id
-            + _MARK
-            + hmac.digest(self._request.access.secret, message, "sha256").hex()[:_SIGNATURE_LENGTH]
-        )
+        message = f"{self._team_id} {self._issuer} {own_id}".encode(errors="replace")
+        return own_id + _MARK + hmac.digest(self._secret, message, "sha256").hex()[:_SIGNATURE_LENGTH]
 
     def checked(self, given: object, param: str) -> str:
         """The provider's own id. The refusal lets other routes be tried, as one may have given it."""
-        if isinstance(given, str) and is_signed(given) and self._request.access.secret:
+        if isinstance(given, str) and is_signed(given) and self._secret:
             own_id = given[: -_SIGNATURE_LENGTH - len(_MARK)]
             if hmac.compare_digest(
                 self.signed(own_id).encode(errors="replace"), given.encode(errors="replace")
             ):
                 return own_id
-        reason = (
-            "only an id that an answer of this model gave to your team can name an object at the provider"
-        )
-        raise Unsupported(f"{param} is not supported: {reason}", param=param)
+        raise not_given(param)
 
     def sign_all(self, block: Any) -> None:
         """In a provider's block, in place."""

@@ -9,7 +9,6 @@ def identify(scope: Scope, request: Request) -> None:
     """Says whose it is."""
     team, deployment = scope.key.team, scope.deployment
     request.team_id = team.id
-    if request.original:
-        has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
-        has_tools = team.provider_tools == "on" and not is_trial(team)
-        request.access = Access(deployment.secret, has_tools, not has_strangers)
+    has_strangers = deployment.config.trial.enabled or deployment.config.auth.sign_up == "open"
+    has_tools = team.provider_tools == "on" and not is_trial(team)
+    request.access = Access(deployment.secret, has_tools, not has_strangers)

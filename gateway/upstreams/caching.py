@@ -61,8 +61,7 @@ def options(request: Request, *, has_breakpoints: bool, has_marks: bool) -> Json
     if not isinstance(given, dict):
         return {}
     if has_breakpoints and given.get("ttl") not in (None, _USUAL_LIFETIME):
-        param = f"{OPTIONS}.ttl"
-        raise Unsupported(f"{param} is not supported: only {_USUAL_LIFETIME} has a price", param=param)
+        raise _unpriced(f"{OPTIONS}.ttl")
     honoured: tuple[str, ...] = ("mode", "ttl") if has_breakpoints else ("mode",) if has_marks else ()
     honoured += ("prewarm",) * request.is_native
     known = ("mode", "ttl", "comparison_response_id")
@@ -75,8 +74,14 @@ def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool, may_ha
     """Names the caller's marks if any is not sent, in its own form or, where a model `has_marks`, in that.
 
     Even a model with breakpoints takes none on a tool, nor, over Responses, on its own past answer.
+    A breakpoint that would be sent is refused if its lifetime has no price.
     """
     asked = list(cache_marks(request))
+    if any(mark.breakpoint_ttl not in (None, _USUAL_LIFETIME) for mark in asked):
+        if _BREAKPOINT in payload:
+            raise _unpriced("prompt_cache_breakpoint.ttl")
+        if has_marks:
+            request.notes.drop("prompt_cache_breakpoint.ttl")
     breakpoints = sum(mark.is_breakpoint for mark in asked)
     if breakpoints and not has_marks and payload.count(_BREAKPOINT) < breakpoints:
         request.notes.drop("prompt_cache_breakpoint")
@@ -84,6 +89,10 @@ def note_lost_marks(request: Request, payload: bytes, *, has_marks: bool, may_ha
     is_named = any(name.endswith("cache_control") for name in request.notes.dropped)
     if is_marked and not (is_named or (may_have_marks and any(mark in payload for mark in _SENT_MARKS))):
         request.notes.drop("cache_control")
+
+
+def _unpriced(param: str) -> Unsupported:
+    return Unsupported(f"{param} is not supported: only {_USUAL_LIFETIME} has a price", param=param)
 
 
 def _drop_marks(request: Request, excess: int) -> None:

@@ -48,7 +48,7 @@ DEFEATS_A_HOLD = frozenset(
     | {"cachedContent", "cached_content"}
     # Other models, and work that is billed apart
     | {"model", "models", "fallbacks", "tools", "plugins", "web_search_options", "search_parameters"}
-    | {"mcp_servers", "modalities", "service_tier", "serviceTier", "prompt_cache_options"}
+    | {"mcp_servers", "modalities", "service_tier", "serviceTier", "prompt_cache_options", "multi_agent"}
     # Output that no stream would show
     | {"stream", "stream_options", "background", "include_reasoning", "reasoning_format", "response_fields"}
 )

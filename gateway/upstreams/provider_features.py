@@ -11,6 +11,10 @@ from ..field_names import is_known
 from ..rates import TOOL_RATES
 from .controls import DEFEATS_A_HOLD
 
+TOOLS_ARE_OFF = "the provider's own tools are turned off for this team"
+# Azure's, which name indexes and agents that it reaches as the operator. Only `extra_fields` passes them.
+_UNSAFE = DEFEATS_A_HOLD | {"data_sources", "agent", "agent_reference"}
+
 
 def needs_provider(request: Request) -> bool:
     """Whether a route that is not native would refuse it."""
@@ -48,7 +52,7 @@ def obstacle_to(tool: HostedTool, request: Request, rates: Collection[str], *, i
     if not (is_native and tool.kind):
         return tool.advice
     if not request.access.has_tools and tool.kind != "compaction":
-        return "the provider's own tools are turned off for this team"
+        return TOOLS_ARE_OFF
     if tool.kind in TOOL_RATES and TOOL_RATES[tool.kind] not in rates:
         return f"model {request.model!r} has no price for it ({TOOL_RATES[tool.kind]})"
     return None
@@ -82,7 +86,7 @@ def without_unknown(body: Json, request: Request) -> Json:
     sends_unknown = request.access.sends_unknown
 
     def goes(path: str) -> bool:
-        is_dangerous = not sends_unknown or path in DEFEATS_A_HOLD
+        is_dangerous = not sends_unknown or path in _UNSAFE
         return is_dangerous and not is_known(dialect, path) and path not in request.notes.passed
 
     fields = FIELDS[dialect]

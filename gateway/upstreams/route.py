@@ -101,7 +101,7 @@ class Route:
         self._stream_timeout = entry.stream_timeout or upstream.config.stream_timeout
         self._extra_fields = [name for name in config.extra_fields if name not in service_tiers.FIELDS]
         origin = f"{upstream.name} {upstream.base_url}{profile.issuer_suffix}"
-        issuer = hashlib.sha256(origin.encode()).hexdigest()[:12]
+        self.issuer = issuer = hashlib.sha256(origin.encode()).hexdigest()[:12]
         output_limit = config.max_output_tokens or self.family.output_limit or DEFAULT_OUTPUT_LIMIT
         self._bindings = bind(
             profile, self.family, entry.family, Target(model, issuer, profile.quirks, output_limit)

@@ -2,7 +2,8 @@
 
 from typing import cast
 
-from ...gateway.resources import files
+from ...gateway.dialects.provider_ids import is_signed
+from ...gateway.resources import files, provider_files
 from ...gateway.resources.files import FILES, StoredFile
 from ...gateway.resources.objects import Repository
 from ...gateway.uploads import Upload
@@ -13,9 +14,9 @@ from ...generated.models import (
     AnthropicFileList,
     AnthropicFileUpload,
 )
-from ..call import Call, Download, handles
+from ..call import Call, Download, Stream, handles
 from ._anthropic import moment, page_of
-from ._storage import storage
+from ._storage import download, storage
 
 _CURSOR = "page_"
 
@@ -55,13 +56,15 @@ async def list_anthropic_files(call: Call[None, op.ListAnthropicFilesParameters]
 
 @handles(op.get_anthropic_file)
 async def get_anthropic_file(call: Call[None, op.GetAnthropicFileParameters]) -> AnthropicFile:
-    return _shown(await storage(call).read(lambda repo: repo.get(FILES, call.parameters["file_id"])))
+    if is_signed(file_id := call.parameters["file_id"]):
+        described = await provider_files.description(call, file_id)
+        return cast(AnthropicFile, {"expires_at": None, "downloadable": True} | described)
+    return _shown(await storage(call).read(lambda repo: repo.get(FILES, file_id)))
 
 
 @handles(op.download_anthropic_file)
-async def download_anthropic_file(call: Call[None, op.DownloadAnthropicFileParameters]) -> Download:
-    _, content = await files.open_file(storage(call), call.parameters["file_id"])
-    return Download(files.UNTYPED, content)
+async def download_anthropic_file(call: Call[None, op.DownloadAnthropicFileParameters]) -> Download | Stream:
+    return await download(call, call.parameters["file_id"])
 
 
 @handles(op.delete_anthropic_file)

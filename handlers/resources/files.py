@@ -2,14 +2,13 @@
 
 from typing import cast
 
-from ...gateway.errors import NotFound
 from ...gateway.resources import files
 from ...gateway.resources.files import FILES
 from ...gateway.uploads import Upload
 from ...generated import operations as op
 from ...generated.models import FileDeleted, FileList, FileObject, FileUpload
-from ..call import Call, Download, handles
-from ._storage import storage
+from ..call import Call, Download, Stream, handles
+from ._storage import download, storage
 
 MAX_PAGE_SIZE = 10_000  # the default too, since OpenAI's callers expect all their files in one page
 
@@ -34,19 +33,13 @@ async def get_file(call: Call[None, op.GetFileParameters]) -> FileObject:
 
 
 @handles(op.download_file)
-async def download_file(call: Call[None, op.DownloadFileParameters]) -> Download:
-    _, content = await files.open_file(storage(call), call.parameters["file_id"])
-    return Download("application/octet-stream", content)
+async def download_file(call: Call[None, op.DownloadFileParameters]) -> Download | Stream:
+    return await download(call, call.parameters["file_id"])
 
 
 @handles(op.download_container_file)
-async def download_container_file(call: Call[None, op.DownloadContainerFileParameters]) -> Download:
-    container, file_id = call.parameters["container_id"], call.parameters["file_id"]
-    stored, content = await files.open_file(storage(call), file_id)
-    if stored.private.get("container") != container:
-        content.close()
-        raise NotFound(f"container {container[:100]!r} has no file {file_id!r}")
-    return Download("application/octet-stream", content)
+async def download_container_file(call: Call[None, op.DownloadContainerFileParameters]) -> Download | Stream:
+    return await download(call, call.parameters["file_id"], call.parameters["container_id"])
 
 
 @handles(op.delete_file)

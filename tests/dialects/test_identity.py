@@ -69,7 +69,7 @@ NAMED = {
 }
 # Why one may be refused.
 REASONS = re.compile(
-    "only an id that|the operator|no price|has a price|is stored|no stored|there is no |there are none|the key's team"
+    "only an id that|no bound|the operator|no price|has a price|is stored|no stored|there is no |there are none|the key's team"
     "|routes decide|the \\w+ tool is not supported|with a hosted tool|configuration_update|a call comes whole"
     "|while it reasons|raw PCM|input_video_reference|without a call_id"
     # The types allow these, and no provider does.

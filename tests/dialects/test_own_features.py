@@ -49,6 +49,10 @@ RAN = [
         },
     },
 ]
+ADDED = {
+    "type": "tool_addition",
+    "tool": {"type": "tool_definition", "definition": {"type": "tool_search_tool_bm25", "name": "find"}},
+}
 streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -66,6 +70,8 @@ def config(upstream, **sections):
             "mixed": model(("vllm", "open"), ("anthropic", "claude-opus-5")),
             "open": model(("vllm", "open")),
             "gpt": model(("openai", "gpt-5.5")),
+            "gpt-next": model(("openai", "gpt-5.6"), price=PRICE | {"per_image": "0.04"}),
+            "searcher": model(("openai", "gpt-4o-search-preview")),
             "gemini-2": model(("gemini", "gemini-2.5-flash")),
             "gemini-3": model(("gemini", "gemini-3.1-pro-preview")),
         },
@@ -179,6 +185,8 @@ def test_a_tool_without_a_price_is_refused_or_left_out(team, upstream):
     [
         {"tools": [SEARCH | {"input_schema": {"type": "object"}}]},
         {"messages": [*PROMPT, {"role": "system", "content": [{"type": "tool_addition", "tool": SEARCH}]}]},
+        {"messages": [*PROMPT, {"role": "system", "content": [ADDED]}]},
+        {"messages": [{"role": "assistant", "content": [{"type": "compaction", "tool_changes": [ADDED]}]}]},
     ],
 )
 def test_a_tool_cannot_be_slipped_past_its_price(team, upstream, fields):
@@ -293,6 +301,141 @@ def test_what_reaches_into_the_account_or_has_no_price_is_refused(team, upstream
     assert upstream.requests == []
 
 
+def said(*parts):
+    return [{"role": "user", "content": list(parts)}]
+
+
+def spoken(**config):
+    return {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": config}
+
+
+FOR_LONG = {"text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit", "ttl": "12h"}}
+TUNNEL = {"type": "url", "name": "a", "url": "https://docs.a1b2.Tunnel.anthropic.com./mcp"}
+FETCHED = {
+    "type": "web_fetch_tool_result",
+    "tool_use_id": "srvtoolu_1",
+    "content": {
+        "type": "web_fetch_result",
+        "url": PAGE["url"],
+        "content": {"type": "document", "source": {"type": "url", "url": PAGE["url"]}},
+    },
+}
+FRAMES = {
+    "type": "video_read_call_output",
+    "call_id": "c",
+    "output": {"frames": [{"image_url": PAGE["url"]}]},
+}
+VOICE = {"voice_config": {"voice": "voice_1"}}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields", "named"),
+    [
+        ("chat", {"messages": said({"type": "text", **FOR_LONG})}, "breakpoint.ttl"),
+        ("chat", {"audio": {"format": "wav", "voice": {"id": "voice_1"}}}, "audio.voice"),
+        ("chat", {"audio": {"format": "wav", "voice": "voice_1"}}, "audio.voice"),
+        ("responses", {"input": said({"type": "input_text", **FOR_LONG})}, "breakpoint.ttl"),
+        ("responses", {"input": [*PROMPT, FRAMES]}, "video_read_call_output"),
+        ("responses", {"tools": [{"type": "image_generation", "output_format": "gif"}]}, "output_format"),
+        ("responses", {"tools": [{"type": "image_generation", "output_format": "svg"}]}, "output_format"),
+        ("messages", {"mcp_servers": [TUNNEL]}, "tunnel"),
+        ("messages", {"messages": [*PROMPT, {"role": "assistant", "content": [FETCHED]}]}, "web_fetch"),
+        ("gemini", spoken(speechConfig=VOICE), "voice"),
+        (
+            "gemini",
+            spoken(speech_config={"multiSpeakerVoiceConfig": {"speakerVoiceConfigs": [VOICE]}}),
+            "voice",
+        ),
+        ("gemini", spoken(responseFormat=[{"video": {"gcs_uri": "gs://bucket/a"}}]), "gcs_uri"),
+    ],
+)
+def test_a_field_cannot_reach_the_account_or_what_is_not_held_for(team, upstream, dialect, fields, named):
+    if dialect == "gemini":
+        answer = team.http.post("/v1beta/models/gemini-3:generateContent", json=fields)
+    else:
+        answer = team.ask(dialect, model="claude" if dialect == "messages" else "gpt-next", **fields)
+    assert upstream.requests == []
+    assert named in refused(answer)
+
+
+@pytest.mark.parametrize("limit", [-1, 2**31])
+def test_a_limit_that_is_not_held_for_is_not_sent(team, upstream, limit):
+    team.ask("responses", model="gpt", tools=[{"type": "web_search"}], max_tool_calls=limit)
+    assert [seen.body["max_tool_calls"] for seen in upstream.requests] == [10]
+
+
+def test_a_tool_that_is_named_as_left_out_is_left_out(team, upstream):
+    tools = [{"type": "web_search", "web_search": {}}, {"type": "function", "function": {"name": "stock"}}]
+    answer = team.ask("chat", model="searcher", tools=tools)
+    assert answer.headers["x-omitted-tools"] == "web_search"
+    assert [[tool["type"] for tool in seen.body["tools"]] for seen in upstream.requests] == [["function"]]
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
+def test_a_model_that_searches_unasked_is_a_providers_tool(deployment, team, upstream, dialect):
+    team.ask(dialect, model="searcher")
+    assert team.log()[0]["usage"].get("per_web_search") == 1
+    deployment.run("teams", "limit", team.team, "--provider-tools", "off")
+    assert "turned off" in refused(team.ask(dialect, model="searcher"))
+
+
+def test_a_callers_mcp_server_cannot_have_an_id_signed(team, upstream):
+    error = {"type": "mcp_tool_execution_error", "content": [{"file_id": "file_1", "container_id": "cntr_1"}]}
+    call = {"type": "mcp_call", "id": "mcp_1", "name": "a", "server_label": "a", "arguments": "{}"}
+    upstream.will(from_gpt([call | {"error": error}]))
+    tools = [{"type": "mcp", "server_label": "a", "server_url": PAGE["url"]}]
+    assert team.ask("responses", model="gpt", tools=tools).json()["output"][0]["error"] == error
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_the_calls_of_a_stream_that_fails_before_its_report_are_counted(team, upstream, dialect):
+    if dialect == "messages":
+        steps = from_claude(SEARCHED + RAN, True).events[:-2]
+        fields = {"model": "claude", "tools": [SEARCH, CODE]}
+    else:
+        ran = {"type": "code_interpreter_call", "id": "ci_1", "container_id": "cntr_1"}
+        steps = from_gpt([{"type": "web_search_call", "id": "ws_1"}, ran], True).events[:-1]
+        fields = {"model": "gpt", "tools": [{"type": "web_search"}]}
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": "no"}}
+    upstream.will(Reply(events=[*steps, error]))
+    team.ask(dialect, stream=True, **fields)
+    assert {"per_web_search": 1, "per_code_execution": 1}.items() <= team.log()[0]["usage"].items()
+
+
+def test_a_file_that_anthropics_code_made_is_downloaded_by_its_team_alone(deployment, team, upstream):
+    upstream.will(from_claude(RAN))
+    made = message_of(team, False, tools=[CODE])["content"][1]["content"]["content"][0]["file_id"]
+    described = {"id": "file_made", "type": "file", "filename": "a.json", "mime_type": "application/json"}
+    described |= {"size_bytes": 6, "created_at": "2027-01-01T00:00:00Z", "downloadable": True}
+    upstream.pages |= {"/v1/files/file_made": described, "/v1/files/file_made/content": [1, 2]}
+    found = team.anthropic.beta.files.retrieve_metadata(made)
+    assert (found.id, found.filename) == (made, "a.json")
+    assert team.anthropic.beta.files.download(made).read() == b"[1, 2]"
+
+    other = deployment.customer()
+    for customer, file_id in ((other, made), (team, "file_made"), (team, made.replace("made", "mine"))):
+        for path in (f"/v1/anthropic/files/{file_id}", f"/v1/anthropic/files/{file_id}/content"):
+            assert customer.http.get(path).status_code == 404
+    upstream.reset()
+    gone = team.http.get(f"/v1/files/{made}/content")
+    assert (gone.status_code, "no longer has" in gone.text) == (404, True)
+
+
+def test_a_file_that_openais_code_made_is_downloaded_by_its_team_alone(deployment, team, upstream):
+    cited = {"type": "container_file_citation", "container_id": "cntr_1", "file_id": "cfile_1"}
+    text = {"type": "output_text", "text": "Here.", "annotations": [cited]}
+    upstream.will(from_gpt([{"type": "message", "id": "msg_1", "role": "assistant", "content": [text]}]))
+    answer = team.ask(
+        "responses", model="gpt", tools=[{"type": "code_interpreter", "container": {"type": "auto"}}]
+    )
+    cited = answer.json()["output"][0]["content"][0]["annotations"][0]
+    container, made = cited["container_id"], cited["file_id"]
+    upstream.pages["/v1/containers/cntr_1/files/cfile_1/content"] = [1, 2]
+    assert team.openai.containers.files.content.retrieve(made, container_id=container).read() == b"[1, 2]"
+    for customer, place in ((deployment.customer(), container), (team, "cntr_1")):
+        assert customer.http.get(f"/v1/containers/{place}/files/{made}/content").status_code == 404
+
+
 @pytest.mark.parametrize(("model", "searches"), [("gemini-2", 1), ("gemini-3", 2)])
 def test_grounding_is_billed_as_google_bills_it(team, upstream, model, searches):
     grounding = {"webSearchQueries": ["bolts", "nuts", "bolts", ""]}
@@ -308,6 +451,17 @@ def test_grounding_is_billed_as_google_bills_it(team, upstream, model, searches)
     assert upstream.body == body
     assert answer.json()["candidates"][0]["groundingMetadata"] == grounding
     assert Decimal(answer.headers["x-response-cost"]) == Decimal("0.00002") + searches * Decimal("0.01")
+
+
+@pytest.mark.parametrize("model", ["gemini-3", "open"])
+def test_a_caller_that_asks_for_arguments_in_pieces_gets_them_whole(team, upstream, model):
+    config = {"functionCallingConfig": {"mode": "AUTO", "streamFunctionCallArguments": True}}
+    body = spoken() | {"tools": [{"functionDeclarations": [{"name": "stock"}]}], "toolConfig": config}
+    answer = team.http.post(f"/v1beta/models/{model}:generateContent", json=body)
+    assert (answer.status_code, "streamFunction" in json.dumps(upstream.body)) == (200, False)
+    assert (
+        answer.headers["x-dropped-fields"] == "toolConfig.functionCallingConfig.streamFunctionCallArguments"
+    )
 
 
 def test_a_file_in_googles_account_cannot_be_named_in_any_dialect(team, upstream):
@@ -342,10 +496,18 @@ def test_an_unknown_field_is_sent_and_is_named_if_the_provider_refuses_it(team, 
     assert (answer.status_code, answer.headers["x-dropped-fields"]) == (200, "novel")
 
 
-def test_an_unknown_field_that_could_pass_the_hold_is_never_sent(team, upstream):
-    answer = team.ask("chat", model="gpt", best_of=50)
-    assert "best_of" not in json.dumps([seen.body for seen in upstream.requests])
-    assert answer.headers["x-dropped-fields"] == "best_of"
+@pytest.mark.parametrize(
+    ("dialect", "name", "value"),
+    [
+        ("chat", "best_of", 50),
+        ("chat", "data_sources", [{}]),
+        ("responses", "multi_agent", {"enabled": True}),
+    ],
+)
+def test_an_unknown_field_that_is_known_to_be_unsafe_is_never_sent(team, upstream, dialect, name, value):
+    answer = team.ask(dialect, model="gpt", **{name: value})
+    assert name not in json.dumps([seen.body for seen in upstream.requests])
+    assert answer.headers["x-dropped-fields"] == name
 
 
 def test_an_operator_turns_a_teams_tools_off(deployment, team, upstream):

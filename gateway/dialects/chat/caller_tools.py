@@ -1,11 +1,13 @@
 """Reads a chat request's tools, in OpenAI's shape and in those that other clients send to the same route."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ....generated import models as wire
 from ...conversation import CacheMark, HostedTool, Tool, ToolChoice
 from ...errors import BadRequest
+from ..content import read_breakpoint
 
 _MODES = {
     "auto": ToolChoice("auto"),
@@ -16,10 +18,8 @@ _MODES = {
 
 
 def cache_mark(holder: Mapping[str, Any]) -> CacheMark | None:
-    control, is_breakpoint = holder.get("cache_control"), bool(holder.get("prompt_cache_breakpoint"))
-    if control is not None:
-        return CacheMark(control.get("ttl"), is_breakpoint)
-    return CacheMark(is_breakpoint=True) if is_breakpoint else None
+    control, mark = holder.get("cache_control"), read_breakpoint(holder)
+    return mark if control is None else replace(mark or CacheMark(), ttl=control.get("ttl"))
 
 
 def read_tools(body: wire.ChatCompletionRequest) -> tuple[list[Tool], ToolChoice | None]:
@@ -78,7 +78,9 @@ def is_openais(body: wire.ChatCompletionRequest) -> bool:
     """Whether its tools and its choice have OpenAI's shapes, and not those of other clients."""
     choice = body.get("tool_choice")
     shapes: list[Any] = [*(body.get("tools") or ()), *([choice] if isinstance(choice, dict) else [])]
-    return choice != "any" and all(
+    if choice == "any" or any(map(_is_hosted, body.get("tools") or ())):
+        return False
+    return all(
         isinstance(inner := each.get(str(each.get("type"))), dict) and "input_schema" not in inner
         for each in shapes
     )

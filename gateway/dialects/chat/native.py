@@ -7,6 +7,7 @@ from ...conversation import Fragment, Json, Message, Request, Usage, Verbatim
 from ..content import effort_for
 from ..fields import pruned, without
 from ..native import NativeCodec, as_written
+from ..provider_ids import is_stored_voice, not_given
 from ..usage import with_calls, without_costs
 from .caller_request import FIELDS
 from .upstream import ChatUpstream
@@ -38,6 +39,8 @@ class NativeChat(NativeCodec, ChatUpstream):
 
     def write(self, request: Request) -> Json:
         quirks, abilities = self.target.quirks, self.target.abilities
+        if is_stored_voice((request.source.get("audio") or {}).get("voice")):
+            raise not_given("audio.voice")
         messages = [each if _is_openais(each) else replace(each) for each in request.messages]
         if any(each.wire is None for each in messages):
             self.name_lost(FIELDS, "messages")
@@ -131,7 +134,7 @@ class NativeChat(NativeCodec, ChatUpstream):
         return has_audio
 
     def _with_search(self, fragments: list[Fragment]) -> list[Fragment]:
-        """A model that searches does so once for every request, whether or not it is asked."""
+        """Its citations show a search by a model whose id does not tell."""
         if not (self._has_searched or self.request.hosted_tools):
             return fragments
         return [

@@ -169,7 +169,6 @@ def _tools(body: wire.GeminiRequest, original: Original) -> tuple[list[Tool], To
         for place, function in enumerate(fields(tool).get("functionDeclarations") or ())
     ]
     config = fields(fields(body.get("toolConfig")).get("functionCallingConfig"))
-    refuse(config, {"streamFunctionCallArguments": "a call comes whole"}, _CALLING)
     mode, allowed = (config.get("mode") or "").upper(), set(config.get("allowedFunctionNames") or ())
     if not allowed <= {tool.name for tool in tools}:
         param = f"{_CALLING}.allowedFunctionNames"

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from ...conversation import Fragment, Json, Request, Verbatim
 from ..codec import ModelAbilities, Target
 from ..native import NativeCodec, own_turns
+from ..provider_ids import is_stored_voice, not_given
 from .caller_request import FIELDS, SAMPLING_FIELDS
 from .files import file_id_at
 from .spelling import fields
@@ -101,6 +103,10 @@ class NativeGemini(NativeCodec, GeminiUpstream):
         )
         if offered or written:
             body["tools"] = [*filter(None, offered), *written.get("tools", ())]
+        calling = fields(fields(body.get("toolConfig")).get("functionCallingConfig"))
+        if calling.pop("streamFunctionCallArguments", None):  # its callers take a whole call too
+            request.notes.drop("toolConfig.functionCallingConfig.streamFunctionCallArguments")
+            body["toolConfig"] = fields(body["toolConfig"]) | {"functionCallingConfig": calling}
         if not (self.keeps_choice and keeps_functions):
             config = {
                 name: value
@@ -113,6 +119,8 @@ class NativeGemini(NativeCodec, GeminiUpstream):
     def _settings(self, config: Json) -> Json:
         """A caller knows the model by the operator's name for it, and may ask for what it refuses."""
         request, abilities = self.request, self.target.abilities
+        for name in ("speechConfig", "responseFormat"):
+            _refuse_stored_objects(config.get(name), f"generationConfig.{name}")
         if request.max_tokens:
             config["maxOutputTokens"] = request.max_tokens
         for name in ("frequency_penalty", "presence_penalty"):  # most models refuse one, even of 0
@@ -156,6 +164,17 @@ class NativeGemini(NativeCodec, GeminiUpstream):
                     )
                     part["thoughtSignature"] = self.seal({"signature": signature, **place})
         return fragments
+
+
+def _refuse_stored_objects(value: Any, param: str) -> None:
+    """A stored voice, or a bucket that Google would write to as the operator."""
+    for each in value if isinstance(value, list) else [value]:
+        # In both spellings, since these go as they were written.
+        for name, inner in each.items() if isinstance(each, dict) else ():
+            if (name in ("gcsUri", "gcs_uri") and inner) or (name == "voice" and is_stored_voice(inner)):
+                raise not_given(f"{param}.{name}")
+            if name != "text":  # that has the caller's schema
+                _refuse_stored_objects(inner, f"{param}.{name[:40]}")
 
 
 def _with_calls_joined(turns: list[Json]) -> list[Json]:

@@ -2,6 +2,8 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
+from urllib.parse import unquote
 
 from ...conversation import Fragment, Json, Media, Request, Verbatim
 from ...errors import Unsupported
@@ -18,7 +20,7 @@ from .upstream_request import write_choice, write_media, write_prompt, write_too
 from .upstream_settings import write_settings
 
 _UNCHANGED = frozenset({"tool_use", "search_result", "tool_reference"})
-_TOOL_TYPE = re.compile(r"_\d{8}$")
+_TUNNEL = re.compile(r"tunnel\W+anthropic\W+com")
 _SAMPLING = ("temperature", "top_p", "top_k")
 
 
@@ -46,6 +48,8 @@ class NativeMessages(NativeCodec, MessagesUpstream):
             body["container"] = self._container(container)
         if not self.offers("mcp_servers") and body.get("mcp_servers"):
             del body["mcp_servers"]
+        if any(map(_is_tunnel, body.get("mcp_servers") or ())):
+            raise unsupported("mcp_servers.url", "a tunnel belongs to the operator's account")
         if version := self.target.quirks.version_in_body:
             body["anthropic_version"] = version
             del body["model"]
@@ -110,6 +114,8 @@ class NativeMessages(NativeCodec, MessagesUpstream):
                 return self._with_source(block)
             case "tool_addition" | "compaction" if _defines_hosted_tool(block):
                 raise unsupported(f"a {block['type']} block with a hosted tool", "list the tool in `tools`")
+            case "web_fetch_tool_result" if _links_document(block):
+                raise unsupported("a web_fetch_tool_result with a document by URL", "its size has no bound")
         checked: Json = self.ids.check_all(block, "messages.content")
         return checked
 
@@ -261,12 +267,26 @@ def _bounded(tool: Json) -> Json:
     return tool
 
 
-def _defines_hosted_tool(value: Any) -> bool:
-    """One that came this way would have no bound, and no hold."""
-    if isinstance(value, dict) and _TOOL_TYPE.search(str(value.get("type"))) and is_hosted(value):
-        return True
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(map(_defines_hosted_tool, inner))
+def _defines_hosted_tool(change: Any) -> bool:
+    """One that came this way would have no bound, and no hold. `mcp_servers` has those of an MCP toolset."""
+    match change:
+        case {"type": "compaction", "tool_changes": list(changes)}:
+            return any(map(_defines_hosted_tool, changes))
+        case {"tool": {"type": "tool_definition", "definition": dict(tool)}} | {"tool": dict(tool)}:
+            return is_hosted(tool) and not str(tool["type"]).endswith(("_reference", "mcp_toolset"))
+    return False
+
+
+def _links_document(result: Json) -> bool:
+    """The provider would read it, and nothing would be held for it."""
+    match result:
+        case {"content": {"content": {"source": {"type": "url"}}}}:
+            return True
+    return False
+
+
+def _is_tunnel(server: Json) -> bool:
+    return bool(_TUNNEL.search(normalize("NFKC", unquote(str(server.get("url")))).lower()))
 
 
 def _inline(block: Json, file: Media) -> Json:

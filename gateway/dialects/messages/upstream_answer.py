@@ -93,7 +93,7 @@ class AnswerReader:
         if not self._keeps_opaque:
             raise UndeliverableContent
         self._opaque, self._input = dict(block), []
-        self._executions += block["type"] == "server_tool_use" and block["name"].endswith("code_execution")
+        self._executions += _runs_code(block)
         return []
 
     def _end_block(self) -> list[Fragment]:
@@ -103,7 +103,12 @@ class AnswerReader:
             return [WholeFragment(0, _link(each, self._start, self._position)) for each in citations]
         if arguments := "".join(self._input):
             block["input"] = arguments_object(arguments)
-        return [WholeFragment(0, opaque(block))]
+        part = opaque(block)
+        if block["type"] == "web_search_tool_result" and isinstance(block.get("content"), list):
+            part.paid_call = "web_search"
+        elif self._counts_code and _runs_code(block):
+            part.paid_call = "code_execution"
+        return [WholeFragment(0, part)]
 
     def read_delta(self, index: int, delta: Json) -> list[Fragment]:
         match delta["type"]:
@@ -139,6 +144,10 @@ class AnswerReader:
         calls = {"code_execution": self._executions} | read_calls(self._usage.get("server_tool_use"))
         calls["code_execution"] *= self._counts_code
         return [with_calls(total, calls)]
+
+
+def _runs_code(block: Json) -> bool:
+    return block["type"] == "server_tool_use" and str(block["name"]).endswith("code_execution")
 
 
 def _is_plain_call(block: Json) -> bool:

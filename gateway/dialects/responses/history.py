@@ -11,7 +11,6 @@ from ....generated.models import (
     ResponsesReasoningItem,
 )
 from ...conversation import (
-    CacheMark,
     Json,
     Media,
     Message,
@@ -26,7 +25,7 @@ from ...conversation import (
 from ...errors import BadRequest, Unsupported
 from ...limits.json_text import json_as_text
 from .. import seals
-from ..content import PHASES, file_from_base64, media_from_url
+from ..content import PHASES, file_from_base64, media_from_url, read_breakpoint
 from . import summaries
 from .client_tools import is_built_in_call, is_built_in_output, replayed_call
 from .code_interpreter import is_own, replayed_code
@@ -237,8 +236,7 @@ def _parts(content: list[ResponsesContentPart], param: str) -> list[Text | Media
     parts = []
     for index, source in enumerate(content):
         part = _part(source, f"{param}[{index}]")
-        if source.get("prompt_cache_breakpoint"):
-            part.cache = CacheMark(is_breakpoint=True)
+        part.cache = read_breakpoint(source)
         parts.append(part)
     return parts
 

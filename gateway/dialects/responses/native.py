@@ -15,7 +15,7 @@ from ...errors import Unsupported
 from ...limits.json_text import json_as_text
 from ..codec import Target
 from ..content import file_from_base64, media_url
-from ..hosted_tools import USUAL_CALLS
+from ..hosted_tools import USUAL_CALLS, whole_number
 from ..native import NativeCodec, as_written
 from ..provider_ids import is_signed
 from .history import holds_parts
@@ -123,6 +123,8 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
             case "configuration_update" if item.keys() - {"type", "id", "reasoning"}:
                 message = "a configuration_update is not supported for anything but `reasoning`"
                 raise Unsupported(message, param="input")
+            case "video_read_call_output" | "agent_message":
+                raise Unsupported(f"{kind} items are not supported: their media have no bound", param="input")
         checked: Json = self.ids.check_all(item, "input")
         return checked
 
@@ -172,7 +174,7 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
             }
         if (
             any(tool.kind != "compaction" for tool in request.hosted_tools)
-            and body.get("max_tool_calls") is None
+            and whole_number(body, "max_tool_calls") is None
         ):
             body["max_tool_calls"] = USUAL_CALLS
 
@@ -190,6 +192,8 @@ class NativeResponses(NativeCodec, ResponsesUpstream):
         refused = {name: reason for name, reason in _REFUSED_OPTIONS.items() if options.get(name)}
         if options.get("memory_limit") not in (None, "1g"):
             refused["memory_limit"] = "only the least, 1g, has a price"
+        if options.get("output_format") in ("gif", "svg"):
+            refused["output_format"] = "only png, jpeg and webp have a price"
         for name, reason in refused.items():
             raise Unsupported(
                 f"tools: {name} of {tool['type']} is not supported: {reason}", param=f"tools.{name}"

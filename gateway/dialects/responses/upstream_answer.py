@@ -1,5 +1,7 @@
 """Reads what the Responses API sends into fragments."""
 
+from dataclasses import replace
+
 from ...conversation import (
     CallFragment,
     Finish,
@@ -113,9 +115,10 @@ class AnswerReader:
             return [CallFragment(0, index, item["call_id"], _name(item), CUSTOM_OPENING + rest)]
         if item["type"] == "message":
             return self._message(item, streamed=streamed)
-        self._count(item)
+        if paid_call := self._paid_call(item):
+            self._calls[paid_call] += 1
         if self._keeps_opaque:
-            return [WholeFragment(0, opaque(item))]
+            return [WholeFragment(0, replace(opaque(item), paid_call=paid_call))]
         if item["type"] == "image_generation_call" and (picture := picture_of(item)):
             return [WholeFragment(0, picture)]
         raise UndeliverableContent
@@ -136,17 +139,16 @@ class AnswerReader:
             self._position += len(text)
         return fragments
 
-    def _count(self, item: Json) -> None:
+    def _paid_call(self, item: Json) -> str | None:
         """Opening a page, or looking in one, is free."""
         kind = item["type"]
         if item.get("status") == "failed":
-            return
-        if kind == "web_search_call":
-            self._calls["web_search"] += table(item.get("action")).get("type", "search") == "search"
-        elif kind == "code_interpreter_call" or (kind == "shell_call" and self._counts_shell):
-            self._calls["code_execution"] += 1
-        elif kind == "image_generation_call":
-            self._calls["image_generation"] += 1
+            return None
+        if kind == "web_search_call" and table(item.get("action")).get("type", "search") == "search":
+            return "web_search"
+        if kind == "code_interpreter_call" or (kind == "shell_call" and self._counts_shell):
+            return "code_execution"
+        return "image_generation" if kind == "image_generation_call" else None
 
     def _seal(self, item: Json) -> Seal | None:
         if not item.get("encrypted_content"):

@@ -41,6 +41,7 @@ class Plan:
         self.prompt = destination.route.prepare(request)
         if self.prompt.tier:
             pricing.refuse_unpriced(self.prompt.tier, destination)
+        pricing.refuse_unasked_search(destination, self.prompt)
         self.count: Count | None = None  # None while a cheap bound has been enough
         self.slice: int | None = None  # the output tokens held for each choice, if that is a slice
         self._request = request

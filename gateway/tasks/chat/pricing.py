@@ -1,5 +1,6 @@
 """Which of a model's rates one conversation can incur, and which service tier it is charged at."""
 
+import re
 from dataclasses import replace
 
 import orjson
@@ -8,8 +9,10 @@ from ...billing.money import PICO, RateCard, picodollars
 from ...config.prices import STANDARD
 from ...dialects.hosted_tools import most_calls
 from ...dialects.service_tiers import AskedTier
+from ...errors import Unsupported
 from ...models.catalog import Destination
 from ...rates import OUTPUT_RATES, REPORTED_COST, TOOL_RATES
+from ...upstreams.provider_features import TOOLS_ARE_OFF
 from ...upstreams.route import Prompt
 from ...usage import Usage
 
@@ -18,6 +21,7 @@ _MEDIA_RATES = {
     "audio": ("audio_input", "cached_audio_input"),
     "video": ("video_input", "audio_input", "cached_audio_input"),
 }
+_SEARCH_MODEL = re.compile(r"-search-(preview|api)")
 _ONE_HOUR = b'"ttl":"1h"'  # within a string its quotes would be escaped
 
 # OpenRouter reads a document for a model that cannot, at $2 for 1,000 pages.
@@ -65,6 +69,16 @@ def refuse_unpriced(asked: AskedTier, destination: Destination) -> None:
         raise asked.refusal(f"model {destination.model.id!r} has no price for it; choose from {offered}")
 
 
+def searches_unasked(destination: Destination) -> bool:
+    """OpenAI's search models do, once for each request."""
+    return destination.route.profile.own_models and bool(_SEARCH_MODEL.search(destination.route.model))
+
+
+def refuse_unasked_search(destination: Destination, prompt: Prompt) -> None:
+    if not prompt.request.access.has_tools and searches_unasked(destination):
+        raise Unsupported(f"model {destination.model.id!r} searches the web: {TOOLS_ARE_OFF}", param="model")
+
+
 def tier_to_charge(rates: RateCard, served: str | None, asked: str | None) -> str:
     """The one that was served. If that is unknown or has no rates, the one that was asked for.
 
@@ -90,9 +104,7 @@ def fees_to_hold(destination: Destination, prompt: Prompt) -> dict[str, int]:
     for tool in prompt.request.hosted_tools:
         if rate := TOOL_RATES.get(tool.kind or ""):
             fees[rate] = fees.get(rate, 0) + most_calls(tool) * prompt.request.n
-    if (
-        not fees and "search" in destination.route.model and destination.route.profile.own_models
-    ):  # it searches unasked
+    if not fees and searches_unasked(destination):
         fees["per_web_search"] = prompt.request.n
     if prediction := prompt.body.get("prediction"):  # what is rejected of it is billed as output
         fees["output"] = len(orjson.dumps(prediction)) * prompt.request.n

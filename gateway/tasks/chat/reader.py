@@ -1,14 +1,26 @@
 """Reading one upstream answer: its events, and what it used."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
 from ...context import pictures
-from ...conversation import Answer, Event, Fragment, Media, StreamEvent, Usage, Verbatim, WholeFragment
+from ...conversation import (
+    Answer,
+    Event,
+    Fragment,
+    Media,
+    Opaque,
+    StreamEvent,
+    Usage,
+    Verbatim,
+    WholeFragment,
+)
 from ...dialects.assembler import Assembler
 from ...dialects.codec import UnusableAnswer
 from ...dialects.service_tiers import ServedTier
+from ...dialects.usage import with_calls
 from ...errors import UpstreamFault
 from ...store.rows import UsageSource
 from ...trace import Trace
@@ -16,7 +28,7 @@ from ...upstreams.providers.errors import EngineOverflow
 from . import usage
 from .meter import Meter, text_of
 from .plan import Plan
-from .pricing import bills_reported_cost, may_answer_with_media
+from .pricing import bills_reported_cost, may_answer_with_media, searches_unasked
 
 
 class AnswerReader:
@@ -146,6 +158,18 @@ class AnswerReader:
 
     async def usage(self, *, is_cut_off: bool = False) -> tuple[Usage, UsageSource]:
         """A prompt whose report `is_cut_off` counts as cached, or leaving could cost more than staying."""
+        has_finished = self._assembler.finished  # before a cut answer is closed
+        used, source = await self._tokens(is_cut_off)
+        calls: Counter[str] = Counter()
+        if searches_unasked(self.plan.destination):
+            calls["web_search"] = 1
+        elif self.plan.prompt.request.hosted_tools and not has_finished:
+            # A provider reports its calls only at the end.
+            parts = (part for choice in self.answer.choices for part in choice.parts)
+            calls.update(part.paid_call for part in parts if isinstance(part, Opaque) and part.paid_call)
+        return with_calls(used, calls | Counter(used.calls)) if calls else used, source
+
+    async def _tokens(self, is_cut_off: bool) -> tuple[Usage, UsageSource]:
         plan, answer, reported = self.plan, self.answer, self._assembler.reported
         route = plan.destination.route
         if not self.ended:

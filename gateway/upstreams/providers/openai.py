@@ -47,11 +47,12 @@ _RESPONSES = replace(
     call_id_limit=64,
 )
 _AZURE = replace(_CHAT, alternative=replace(_RESPONSES, counters=()))
-_MESSAGES = "/../../anthropic/v1/messages"  # from /openai/v1
+_ANTHROPIC = "/../../anthropic/v1"  # from /openai/v1
 _AZURE_CLAUDE = replace(
     ANTHROPIC.profile,
-    path=_MESSAGES,
-    counters=(CountCall(f"{_MESSAGES}/count_tokens"),),
+    path=f"{_ANTHROPIC}/messages",
+    files_root=_ANTHROPIC,
+    counters=(CountCall(f"{_ANTHROPIC}/messages/count_tokens"),),
     names_standard_tier=False,
     issuer_suffix=" claude",
 )

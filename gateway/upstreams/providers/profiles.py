@@ -66,6 +66,7 @@ class Profile:
     betas: frozenset[str] = frozenset()  # the `anthropic-beta` names, without dates, that it may be sent
     least_output: int = 1  # the lowest output limit that it takes
     issuer_suffix: str = ""  # keeps its seals from the same upstream's other profiles, which refuse them
+    files_root: str = ""  # before the path of a file that its own code has made
     optional_fields: tuple[str, ...] = ()  # only some of its models take these; see `workarounds.py`
     counters: tuple[CountCall, ...] = ()  # the first that the server has is used
     counts_exactly: bool = True
