@@ -1881,6 +1881,8 @@ class CohereEmbeddings(TypedDict):
 
     float: NotRequired[list[list[float]]]
     base64: NotRequired[list[str]]
+    int8: NotRequired[list[list[int]]]
+    uint8: NotRequired[list[list[int]]]
     binary: NotRequired[list[list[int]]]
     ubinary: NotRequired[list[list[int]]]
 
@@ -5073,6 +5075,7 @@ class EmbeddingRequest(TypedDict):
     input: str | list[InputItem] | EmbeddingTokens | list[EmbeddingTokens]
     encoding_format: NotRequired[Literal['float', 'base64'] | None]
     dimensions: NotRequired[int | None]
+    input_type: NotRequired[str | None]
     user: NotRequired[str | None]
 
 

@@ -5,7 +5,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, cast
 
@@ -16,6 +16,16 @@ Side = Literal["start", "end"]
 
 # Purposes go by Google's names, which include everyone else's.
 QUERY, DOCUMENT = "RETRIEVAL_QUERY", "RETRIEVAL_DOCUMENT"
+QUERIES = (QUERY, "QUESTION_ANSWERING", "FACT_VERIFICATION", "CODE_RETRIEVAL_QUERY")
+PURPOSES = {  # by `input_type`: Cohere's names, and then Voyage's and NVIDIA's
+    "search_document": DOCUMENT,
+    "search_query": QUERY,
+    "classification": "CLASSIFICATION",
+    "clustering": "CLUSTERING",
+    "query": QUERY,
+    "document": DOCUMENT,
+    "passage": DOCUMENT,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +55,7 @@ class EmbedRequest:
     dimensions: int | None = None
     cut: Side | None = None  # which end of a long input the caller allows to be cut off
     max_tokens: int | None = None  # of each input
+    integers: tuple[str, ...] = ()  # `int8` or `uint8`, beside the floats: only the model can calibrate them
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +65,7 @@ class Embedded:
     model: str  # the one that answered, which may be a fallback
     vectors: list[Vector]
     tokens: int
+    integers: "dict[str, list[array[int]]]" = field(default_factory=dict)  # by the type that was asked for
 
 
 class Embedder(ABC):
@@ -63,6 +75,8 @@ class Embedder(ABC):
     takes_max_tokens = False
     one_purpose_a_request = False
     cuts: tuple[Side, ...] = ()  # when asked to
+    purposes: Collection[str] = ()  # those that it is sent
+    gives_integers = False
 
     @abstractmethod
     def write(self, model: str, request: EmbedRequest) -> Json: ...
@@ -70,6 +84,9 @@ class Embedder(ABC):
     @abstractmethod
     def read(self, answer: Any) -> tuple[list[Any], Any]:
         """The vectors in the order of the inputs, as lists or base64; and the tokens, if it reports them."""
+
+    def read_integers(self, answer: Any, kind: str) -> "list[array[int]]":
+        raise NotImplementedError
 
 
 def whole_number(value: float | None) -> int | None:

@@ -1,5 +1,6 @@
 """Embedding a list of inputs on the paid path."""
 
+from array import array
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -43,6 +44,7 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
         """With `own_ids`, token ids are of the model's vocabulary; otherwise of OpenAI's."""
         super().__init__(request.inputs, source=source)
         self._request = request
+        self._integers: dict[tuple[str, str], array[int]] = {}  # by the type, and the input's name
         self._has_openai_ids = bool(request.inputs[0].tokens) and not own_ids
 
     async def screen(self, guard: Guard) -> None:
@@ -58,6 +60,9 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
             raise Unsupported("input: this model does not take token ids; send text", param="input")
         if limit and not codec.takes_max_tokens and any(each.size > limit for each in self.inputs):
             raise Unsupported("max_tokens is not supported by this model", param="max_tokens")
+        if (integers := self._request.integers) and not codec.gives_integers:
+            message = f"embedding_types {integers[0]!r} is not supported by this model; ask for float"
+            raise Unsupported(message, param="embedding_types")
         window = destination.window.size
         if window and (long := next((each for each in self.inputs if len(each.tokens) > window), None)):
             raise InputTooLong(long, window)
@@ -74,7 +79,15 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
         )
         if len(set(map(len, vectors))) > 1:
             raise UpstreamFault("the model's vectors differ in length")
-        yield Embedded(destination.model.id, vectors, self.usage["input"])
+        notes = self.scope.ticket.trace.fields
+        is_sent = self.inputs[0].purpose in call.codec.purposes or "input_type" in notes.passed
+        if self._source.get("input_type") and not is_sent:
+            notes.drop("input_type")
+        integers = {
+            kind: [self._integers[kind, each.name][: len(vectors[0])] for each in self.inputs]
+            for kind in self._request.integers
+        }
+        yield Embedded(destination.model.id, vectors, self.usage["input"], integers)
 
     async def ask(self, destination: Destination, inputs: list[Input]) -> tuple[list[Vector], Any]:
         route = destination.route
@@ -84,6 +97,9 @@ class EmbeddingTask(ListTask[Vector, Embedded]):
             given, tokens = call.codec.read(answer)
             if call.tokens_header:
                 tokens = count(headers.get(call.tokens_header))
+            for kind in self._request.integers:
+                names = [(kind, each.name) for each in inputs]
+                self._integers |= zip(names, call.codec.read_integers(answer, kind), strict=True)
             read = (read_vector(each) for each, _ in zip(given, inputs, strict=True))
             vectors = (
                 list(read)

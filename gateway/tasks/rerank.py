@@ -170,7 +170,7 @@ class _ScoringTask(ListTask[float, list[float]]):
             **call.fixed_fields,
             "query": query,
             "documents": texts,
-            "top_n": len(texts),
+            call.count_field: len(texts),
         }
         if call.takes_texts:
             body = {"query": query, "texts": texts, "truncate": False}

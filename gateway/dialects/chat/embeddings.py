@@ -4,17 +4,29 @@ from typing import Any
 
 from ....generated.models import EmbeddingList, EmbeddingRequest
 from ...conversation import Json
-from ..embedding import Embedded, Embedder, EmbedRequest, Input, as_base64, as_floats, whole_number
+from ..embedding import (
+    DOCUMENT,
+    PURPOSES,
+    QUERIES,
+    Embedded,
+    Embedder,
+    EmbedRequest,
+    Input,
+    as_base64,
+    as_floats,
+    whole_number,
+)
 
 
 def read_request(body: EmbeddingRequest) -> EmbedRequest:
     given: Any = body["input"]
     if isinstance(given, str) or not isinstance(given[0], str | list):
         given = [given]
+    purpose = PURPOSES.get(body.get("input_type") or "")
     inputs = [
-        Input(f"input[{index}]", each)
+        Input(f"input[{index}]", each, purpose=purpose)
         if isinstance(each, str)
-        else Input(f"input[{index}]", tokens=_integers(each))
+        else Input(f"input[{index}]", tokens=_integers(each), purpose=purpose)
         for index, each in enumerate(given)
     ]
     return EmbedRequest(inputs, whole_number(body.get("dimensions")))
@@ -67,6 +79,35 @@ class MistralEmbedder(OpenAIEmbedder):
         if "dimensions" in body:
             body["output_dimension"] = body.pop("dimensions")
         return body
+
+
+class VoyageEmbedder(OpenAIEmbedder):
+    """It cuts a long input unless it is told not to."""
+
+    takes_tokens, one_purpose_a_request, cuts = False, True, ("end",)
+    purposes: dict[str, str] = dict.fromkeys(QUERIES, "query") | {DOCUMENT: "document"}
+
+    def write(self, model: str, request: EmbedRequest) -> Json:
+        body = super().write(model, request) | {"truncation": request.cut == "end"}
+        if (size := body.pop("dimensions", None)) in (256, 512, 1024, 2048):  # the gateway shortens to others
+            body["output_dimension"] = size
+        input_type = self.purposes.get(request.inputs[0].purpose or "")
+        return body | {"input_type": input_type} if input_type else body
+
+
+class JinaEmbedder(OpenAIEmbedder):
+    """`tasks` are the model's names for purposes, since each model refuses those that it lacks."""
+
+    takes_tokens, one_purpose_a_request, cuts = False, True, ("end",)
+
+    def __init__(self, tasks: dict[str, str]) -> None:
+        super().__init__()
+        self.purposes: dict[str, str] = tasks
+
+    def write(self, model: str, request: EmbedRequest) -> Json:
+        body = super().write(model, request) | ({"truncate": True} if request.cut == "end" else {})
+        task = self.purposes.get(request.inputs[0].purpose or "")
+        return body | {"task": task} if task else body
 
 
 class OllamaEmbedder(Embedder):

@@ -1,5 +1,6 @@
 """Embeddings in Cohere's shape, for callers and upstreams."""
 
+from array import array
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -8,7 +9,8 @@ from ...conversation import Json
 from ...errors import BadRequest, Unsupported
 from ..embedding import (
     DOCUMENT,
-    QUERY,
+    PURPOSES,
+    QUERIES,
     Embedded,
     Embedder,
     EmbedRequest,
@@ -20,16 +22,12 @@ from ..embedding import (
     whole_number,
 )
 
-_PURPOSES = {
-    "search_document": DOCUMENT,
-    "search_query": QUERY,
-    "classification": "CLASSIFICATION",
-    "clustering": "CLUSTERING",
+_INPUT_TYPES = dict.fromkeys(QUERIES, "search_query") | {
+    DOCUMENT: "search_document",
+    "CLASSIFICATION": "classification",
+    "CLUSTERING": "clustering",
 }
-_INPUT_TYPES: dict[str | None, str] = {
-    **{purpose: name for name, purpose in _PURPOSES.items()},
-    **dict.fromkeys(("QUESTION_ANSWERING", "FACT_VERIFICATION", "CODE_RETRIEVAL_QUERY"), "search_query"),
-}
+_INTEGERS = {"int8": "b", "uint8": "B"}  # with their codes in an array
 _SIDES: dict[str | None, Side] = {"START": "start", "END": "end"}
 
 
@@ -49,19 +47,17 @@ _ENCODINGS: dict[str, Callable[[Vector], object]] = {
 def read_request(body: CohereEmbedRequest) -> EmbedRequest:
     if body.get("images") or body["input_type"] == "image":
         raise _only_text("images" if body.get("images") else "input_type")
-    if odd := set(body.get("embedding_types") or ()) - _ENCODINGS.keys():
-        message = f"embedding_types {min(odd)!r} is not supported; choose from {', '.join(_ENCODINGS)}"
-        raise Unsupported(message, param="embedding_types")
     if bool(body.get("texts")) == bool(body.get("inputs")):
         raise BadRequest("give either texts or inputs, with at least one entry", param="texts")
     texts = {f"texts[{index}]": text for index, text in enumerate(body.get("texts") or ())}
     for index, each in enumerate(body.get("inputs") or ()):
         texts[f"inputs[{index}]"] = _text_of(each, f"inputs[{index}]")
     return EmbedRequest(
-        [Input(name, text, purpose=_PURPOSES[body["input_type"]]) for name, text in texts.items()],
+        [Input(name, text, purpose=PURPOSES[body["input_type"]]) for name, text in texts.items()],
         whole_number(body.get("output_dimension")),
         _SIDES.get(body.get("truncate")),
         whole_number(body.get("max_tokens")),
+        tuple(kind for kind in _INTEGERS if kind in (body.get("embedding_types") or ())),
     )
 
 
@@ -82,7 +78,9 @@ def write_answer(
     answer_id: str, body: CohereEmbedRequest, request: EmbedRequest, embedded: Embedded
 ) -> CohereEmbedResponse:
     kinds = dict.fromkeys(body.get("embedding_types") or ["float"])
-    embeddings = {kind: list(map(_ENCODINGS[kind], embedded.vectors)) for kind in kinds}
+    embeddings = {
+        kind: embedded.integers.get(kind) or list(map(_ENCODINGS[kind], embedded.vectors)) for kind in kinds
+    }
     return {
         "id": answer_id,
         "response_type": "embeddings_by_type",
@@ -95,7 +93,8 @@ def write_answer(
 class CohereEmbedder(Embedder):
     """Cohere's `/embed`."""
 
-    takes_max_tokens = one_purpose_a_request = True
+    takes_max_tokens = one_purpose_a_request = gives_integers = True
+    purposes = _INPUT_TYPES
     cuts = ("start", "end")
 
     def write(self, model: str, request: EmbedRequest) -> Json:
@@ -103,8 +102,8 @@ class CohereEmbedder(Embedder):
         return {
             "model": model,
             "texts": [each.titled_text for each in request.inputs],
-            "input_type": _INPUT_TYPES.get(request.inputs[0].purpose, "search_document"),
-            "embedding_types": ["float"],
+            "input_type": _INPUT_TYPES.get(request.inputs[0].purpose or "", "search_document"),
+            "embedding_types": ["float", *request.integers],
             "truncate": (request.cut or "none").upper(),
             **{name: value for name, value in options.items() if value},
         }
@@ -112,3 +111,6 @@ class CohereEmbedder(Embedder):
     def read(self, answer: Any) -> tuple[list[Any], Any]:
         billed = (answer.get("meta") or {}).get("billed_units") or {}
         return answer["embeddings"]["float"], billed.get("input_tokens")
+
+    def read_integers(self, answer: Any, kind: str) -> "list[array[int]]":
+        return [array(_INTEGERS[kind], each) for each in answer["embeddings"][kind]]

@@ -16,7 +16,7 @@ from ....generated.models import (
 )
 from ...conversation import Json
 from ...errors import BadRequest
-from ..embedding import Embedded, Embedder, EmbedRequest, Input, as_floats, whole_number
+from ..embedding import PURPOSES, Embedded, Embedder, EmbedRequest, Input, as_floats, whole_number
 from .spelling import fields, unsupported
 
 _Entry = tuple[str, str, Mapping[str, Any]]  # an input's name, its text and its settings
@@ -98,6 +98,7 @@ class GeminiEmbedder(Embedder):
     """The Gemini API's `batchEmbedContents`."""
 
     cuts = ("end",)
+    purposes = frozenset(PURPOSES.values())
 
     def write(self, model: str, request: EmbedRequest) -> Json:
         return {
@@ -115,6 +116,7 @@ class VertexContentEmbedder(Embedder):
     """Vertex AI's `embedContent`, which takes one input."""
 
     cuts = ("end",)
+    purposes = frozenset(PURPOSES.values())
 
     def write(self, model: str, request: EmbedRequest) -> Json:
         (only,) = request.inputs
@@ -129,6 +131,7 @@ class VertexEmbedder(Embedder):
     """Vertex AI's `predict`."""
 
     cuts = ("end",)
+    purposes = frozenset(PURPOSES.values())
 
     def write(self, model: str, request: EmbedRequest) -> Json:
         return {

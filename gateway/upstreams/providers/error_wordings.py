@@ -27,6 +27,7 @@ OVERFLOW = _any_of(
     r"`inputs` must have less than|`inputs` tokens \+ `max_new_tokens` must be",  # Hugging Face, Together
     r"maximum input length is",  # OpenAI, of an input to embed
     r"longer than the maximum number of tokens|but the model supports up to",  # Vertex AI, likewise
+    r"exceeds the model's maximum of \d+ tokens",  # Jina, likewise
     # In general:
     r"(exceed\w*|(longer|larger|greater|more) than|too (long|large) for|fit in\w*|beyond|overflows) "
     r"[^.]{0,60}context (length|window|size|limit)",

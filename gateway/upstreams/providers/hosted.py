@@ -1,9 +1,10 @@
 """Hosted services that need only data."""
 
-from ...dialects.chat.embeddings import MistralEmbedder
+from ...dialects.chat.embeddings import JinaEmbedder, MistralEmbedder, VoyageEmbedder
 from ...dialects.codec import Quirks
 from ...dialects.cohere.embeddings import CohereEmbedder
 from ...dialects.completions.quirks import CompletionsQuirks
+from ...dialects.embedding import DOCUMENT, QUERIES
 from .profiles import EmbedCall, Profile, RerankCall
 from .provider import Provider
 
@@ -153,5 +154,32 @@ FIREWORKS = Provider(
         controls=frozenset({"min_p", "typical_p", "repetition_penalty", "mirostat_lr", "mirostat_target"}),
         optional_fields=("reasoning_effort",),
         named_tool="obeyed",
+    ),
+)
+
+VOYAGE = Provider(
+    "https://api.voyageai.com/v1",
+    price_list_id="voyageai",
+    profile=Profile(
+        embed=EmbedCall(VoyageEmbedder(), most_inputs=128),
+        rerank=RerankCall(count_field="top_k", fixed_fields={"truncation": False}),
+        tasks=(),
+    ),
+)
+
+_JINA_4 = dict.fromkeys(QUERIES, "retrieval.query") | {
+    DOCUMENT: "retrieval.passage",
+    "SEMANTIC_SIMILARITY": "text-matching",
+}
+_JINA_3 = _JINA_4 | {"CLASSIFICATION": "classification", "CLUSTERING": "separation"}
+JINA = Provider(
+    "https://api.jina.ai/v1",
+    profile=Profile(
+        embed=EmbedCall(JinaEmbedder({})),
+        embed_by_name={
+            "embeddings-v3": EmbedCall(JinaEmbedder(_JINA_3)),
+            **dict.fromkeys(("embeddings-v4", "embeddings-v5"), EmbedCall(JinaEmbedder(_JINA_4))),
+        },
+        tasks=(),
     ),
 )

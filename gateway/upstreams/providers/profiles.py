@@ -44,6 +44,7 @@ class RerankCall:
     cuts_at: int | None = None  # it cuts a document to so many tokens, unless `max_tokens_per_doc` says else
     gives_logits: bool = False
     takes_texts: bool = False  # its body is that of Text Embeddings Inference, not Cohere's
+    count_field: str = "top_n"
     fixed_fields: Mapping[str, Any] = field(default_factory=dict)  # added to every body
 
 

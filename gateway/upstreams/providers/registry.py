@@ -29,6 +29,8 @@ PROVIDERS: dict[str, Provider] = {
     "vertex": vertex.VERTEX,
     "bedrock": bedrock.BEDROCK,
     "cohere": hosted.COHERE,
+    "voyage": hosted.VOYAGE,
+    "jina": hosted.JINA,
 }
 
 

@@ -32,6 +32,8 @@ _PROVIDERS = {
     "xai": _Provider("xai", "XAI_API_KEY"),
     "together_ai": _Provider("together", "TOGETHERAI_API_KEY TOGETHER_API_KEY TOGETHER_AI_API_KEY"),
     "fireworks_ai": _Provider("fireworks", "FIREWORKS_AI_API_KEY FIREWORKS_API_KEY"),
+    "voyage": _Provider("voyage", "VOYAGE_API_KEY VOYAGE_AI_API_KEY"),
+    "jina_ai": _Provider("jina", "JINA_AI_API_KEY JINA_API_KEY"),
     "cerebras": _Provider(DEFAULT_KIND, "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
     "deepinfra": _Provider(DEFAULT_KIND, "DEEPINFRA_API_KEY", "https://api.deepinfra.com/v1/openai"),
     "nvidia_nim": _Provider(
