@@ -70,10 +70,10 @@ NAMED = {
 # Why one may be refused.
 REASONS = re.compile(
     "only an id that|no bound|the operator|no price|has a price|is stored|no stored|there is no |there are none|the key's team"
-    "|routes decide|the \\w+ tool is not supported|with a hosted tool|configuration_update|a call comes whole"
+    "|routes decide|the \\w+ tool is not supported|with a hosted tool|configuration_update"
     "|while it reasons|raw PCM|input_video_reference|without a call_id"
     # The types allow these, and no provider does.
-    "|tool_choice|function_call names|is required|must be|needs|cannot go with|takes one value"
+    "|tool_choice|function_call names|is required|must be|must name|needs|cannot go with|takes one value"
 )
 # What the gateway changes in an answer, and what it may add.
 ANSWER_CHANGES = re.compile(

@@ -387,8 +387,8 @@ def test_a_callers_mcp_server_cannot_have_an_id_signed(team, upstream):
     assert team.ask("responses", model="gpt", tools=tools).json()["output"][0]["error"] == error
 
 
-@pytest.mark.parametrize("dialect", ["messages", "responses"])
-def test_the_calls_of_a_stream_that_fails_before_its_report_are_counted(team, upstream, dialect):
+@pytest.mark.parametrize(("dialect", "cause"), [("messages", "no"), ("responses", "input is too long")])
+def test_the_calls_of_a_stream_that_fails_before_its_report_are_charged(team, upstream, dialect, cause):
     if dialect == "messages":
         steps = from_claude(SEARCHED + RAN, True).events[:-2]
         fields = {"model": "claude", "tools": [SEARCH, CODE]}
@@ -396,10 +396,11 @@ def test_the_calls_of_a_stream_that_fails_before_its_report_are_counted(team, up
         ran = {"type": "code_interpreter_call", "id": "ci_1", "container_id": "cntr_1"}
         steps = from_gpt([{"type": "web_search_call", "id": "ws_1"}, ran], True).events[:-1]
         fields = {"model": "gpt", "tools": [{"type": "web_search"}]}
-    error = {"type": "error", "error": {"type": "invalid_request_error", "message": "no"}}
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": cause}}
     upstream.will(Reply(events=[*steps, error]))
     team.ask(dialect, stream=True, **fields)
     assert {"per_web_search": 1, "per_code_execution": 1}.items() <= team.log()[0]["usage"].items()
+    assert Decimal(team.log()[0]["cost"]) > Decimal("0.04")
 
 
 def test_a_file_that_anthropics_code_made_is_downloaded_by_its_team_alone(deployment, team, upstream):

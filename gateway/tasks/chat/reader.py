@@ -21,7 +21,7 @@ from ...dialects.assembler import Assembler
 from ...dialects.codec import UnusableAnswer
 from ...dialects.service_tiers import ServedTier
 from ...dialects.usage import with_calls
-from ...errors import UpstreamFault
+from ...errors import BadRequest, UpstreamFault
 from ...store.rows import UsageSource
 from ...trace import Trace
 from ...upstreams.providers.errors import EngineOverflow
@@ -104,6 +104,8 @@ class AnswerReader:
             except StopAsyncIteration:
                 fragments = None
             except EngineOverflow:
+                if self._begun and self.plan.prompt.request.hosted_tools:  # the caller's doing, so it pays
+                    raise BadRequest("the results of the provider's tools have filled the context") from None
                 if self._begun:
                     raise UpstreamFault("the model ran out of context in mid-answer") from None
                 raise
