@@ -78,8 +78,9 @@ def write_answer(
     answer_id: str, body: CohereEmbedRequest, request: EmbedRequest, embedded: Embedded
 ) -> CohereEmbedResponse:
     kinds = dict.fromkeys(body.get("embedding_types") or ["float"])
-    embeddings = {
-        kind: embedded.integers.get(kind) or list(map(_ENCODINGS[kind], embedded.vectors)) for kind in kinds
+    embeddings: dict[str, object] = {
+        kind: embedded.integers.get(kind) or [_ENCODINGS[kind](each) for each in embedded.vectors]
+        for kind in kinds
     }
     return {
         "id": answer_id,
