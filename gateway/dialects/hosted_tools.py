@@ -1,7 +1,8 @@
 """Hosted tools: a call that the gateway runs, and the bounds on those that a provider runs."""
 
+import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..conversation import HostedTool, ToolCall
@@ -16,6 +17,7 @@ class HostedCall(ToolCall):
 
     failure: str | None = None  # why it gave no result
     awaits_approval: bool = False  # the answer ends with it, and the next request may approve it
+    nonce: str = field(default_factory=lambda: secrets.token_hex(12))  # unique, as a model's ids are not
 
 
 def most_calls(tool: HostedTool) -> int:

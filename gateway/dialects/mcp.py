@@ -1,12 +1,12 @@
 """MCP tools in no dialect: a request's use of a server, and the calls that the gateway makes to one."""
 
-import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..conversation import HostedTool, Json, Text, ToolResult
 from .hosted_tools import HostedCall
 
+NO_OUTPUT = "The tool gave no output."
 Rule = Callable[[Json], bool]  # about a tool, as its server lists it
 
 
@@ -29,11 +29,10 @@ class McpCall(HostedCall):
     tool: str = ""  # the server's name for the tool
     output: str | None = None
     approval_id: str | None = None
-    token: str = field(default_factory=lambda: secrets.token_hex(12))  # unique, as a model's ids are not
 
     @property
     def result(self) -> ToolResult:
-        text = self.failure or self.output or "The tool gave no output."
+        text = self.failure or self.output or NO_OUTPUT
         return ToolResult(self.id, [Text(text)], is_error=self.failure is not None)
 
 

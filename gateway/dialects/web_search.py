@@ -1,8 +1,7 @@
 """Web search in no dialect: its definition, the pages that it finds, and the sites that a caller allows."""
 
-import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -45,7 +44,6 @@ class WebSearchCall(HostedCall):
 
     query: str = ""
     pages: list[Page] | None = None  # None until it has run, and if a later turn did not bring them back
-    token: str = field(default_factory=lambda: secrets.token_hex(12))  # unique, as a model's ids are not
 
 
 def labelled(search: int, pages: Iterable[Page]) -> dict[str, Page]:

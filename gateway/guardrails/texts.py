@@ -66,7 +66,9 @@ _SCHEMA_MAPS = frozenset({"properties", "$defs", "defs", "definitions", "pattern
 _PAYLOADS = frozenset({"data", "file_data"})
 _BY_HOLDER = _PAYLOADS | {"name", "result"}  # what these are depends on the object that has them
 _SEALED = frozenset({"signature", "thoughtSignature", "thought_signature", "encrypted_content", "data"})
-_NEVER_SENT = frozenset({"access", "notes", "refusal", "advice", "param", "dialect", "logprobs", "passages"})
+_NEVER_SENT = frozenset(
+    {"access", "notes", "refusal", "advice", "param", "dialect", "logprobs", "passages", "nonce"}
+)
 _SPACE = re.compile(r"\s")
 _BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
 _DATA_URL = re.compile(r"data:([^;,\s]{0,100})[^,\s]{0,200};base64,")

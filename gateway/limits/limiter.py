@@ -54,6 +54,7 @@ class Share:
 
     reserved = 0
     is_heavy = False
+    closers: tuple[Callable[[], object], ...] = ()  # of what else it keeps open, such as an MCP session
 
     def __init__(self, limiter: Limiter, team_id: int = NO_TEAM, *, is_free: bool = False) -> None:
         self._limiter = limiter
@@ -84,6 +85,12 @@ class Share:
             memory.take(self.team_id, more)
             self.reserved = size
             self.is_heavy |= size >= HEAVY
+
+    def close(self) -> None:
+        """At the request's end."""
+        self.release()
+        for close in self.closers:
+            close()
 
     def release(self, but: int = 0) -> None:
         if (freed := self.reserved - but) > 0:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import IO
 
 from ..config.tools import CodeInterpreterConfig
-from ..conversation import Text, Tool, ToolCall, ToolResult
+from ..conversation import Tool, ToolCall, ToolResult
 from ..dialects import code_calls
 from ..dialects.code_calls import CodeCall, MadeFile
 from ..errors import BadRequest, DiskFull
@@ -96,10 +96,6 @@ class CodeInterpreter(PricedToolset):
     def function(self) -> Tool:
         return code_calls.function([*self._given])
 
-    def recipient(self, call: ToolCall) -> str:
-        """The sandbox has no network, but blocked code must not run, and the caller sees its output."""
-        return self.fee.name
-
     def accept(self, call: ToolCall) -> CodeCall:
         if not code_calls.code_of(call.arguments).strip():
             raise NotRun('Nothing was run: the arguments must be JSON, as in {"code": "print(1 + 1)"}.')
@@ -117,12 +113,9 @@ class CodeInterpreter(PricedToolset):
                 raise ToolFailed(f"The code was not run: {ended}.") from None
             sandbox.version, self._notes = self.calls, [_LOST] if self.calls else []
         self._sandbox = sandbox
-        call, result = await super().run(scope, call, room)
-        assert isinstance(call, CodeCall)
-        call.told = "".join(part.text for part in result.content if isinstance(part, Text))
-        return call, result
+        return await super().run(scope, call, room)
 
-    async def perform(self, scope: Scope, call: ToolCall) -> tuple[ToolCall, ToolResult]:
+    async def perform(self, scope: Scope, call: ToolCall) -> tuple[CodeCall, str]:
         assert isinstance(call, CodeCall)
         sandbox, notes, self._notes = self._sandbox, self._notes, []
         sandbox.version = None
@@ -141,8 +134,11 @@ class CodeInterpreter(PricedToolset):
             scope.caller.gone.remove_done_callback(stop)
         sandbox.version = self.calls = self.calls + 1
         self.made += files
-        result = ToolResult(call.id, [Text(code_calls.show(reply.output, files, notes))])
-        return replace(call, logs=reply.output, files=files), result
+        return replace(call, logs=reply.output, files=files), code_calls.show(reply.output, files, notes)
+
+    def shown(self, call: ToolCall, text: str) -> CodeCall:
+        assert isinstance(call, CodeCall)
+        return replace(call, told=text)
 
     async def close(self) -> None:
         self._sandboxes.close(self._owner)

@@ -119,7 +119,7 @@ class Job(Storage, Generic[T, Private]):
             async with Scope(self.deployment, share, caller).charging(ticket) as scope:
                 yield scope
         finally:
-            share.release()
+            share.close()
             self.callers.remove(caller)
 
     async def relay(

@@ -54,6 +54,7 @@ class _RaisesFailure(Hook):
     async def after(self, scope: Scope, answer: Answer) -> None:
         if failure := answer.failure:
             failure.message += "; the steps before this one are charged"
+            failure.final = True  # or an SDK would run the tools, and pay for the steps, again
             raise failure
 
 

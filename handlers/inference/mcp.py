@@ -13,7 +13,7 @@ from ..call import Call, EncodedJson, handles
 async def call_mcp_server(
     call: Call[JsonRpcRequest, op.CallMcpServerParameters],
 ) -> EncodedJson[JsonRpcResponse]:
-    server = McpServer(call.deployment.config, call.key.team, call.parameters["server"])
+    server = McpServer(call, call.parameters["server"])
     # In a thread, since the first import takes long enough to stall the streams that are running.
     await asyncio.to_thread(import_module, f"{__package__}._mcp_proxy")
     from ._mcp_proxy import respond

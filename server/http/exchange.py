@@ -103,7 +103,7 @@ class Exchange:
             await access.check_role(call, operation)
         deprecations.check(operation.deprecated_parameters, call.parameters, call.notices)
         with ExitStack() as cleanup:
-            cleanup.callback(call.share.release)
+            cleanup.callback(call.share.close)
             if operation.body or operation.form or operation.takes_bytes:
                 await BodyReader(call, operation, self._receive).read(cleanup)
             if operation.deprecated_fields:

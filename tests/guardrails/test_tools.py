@@ -5,7 +5,6 @@ import pytest
 from support.guardrails import CARD, CARDS, PLACEHOLDER, sent
 from support.upstream import Call, Reply
 from tollway.gateway.conversation import Text, ToolResult
-from tollway.gateway.generation.tools.toolset import Toolset
 from tollway.gateway.resources.vector_stores.tool import FileSearch
 
 
@@ -19,7 +18,7 @@ def look_up(guarded, upstream, monkeypatch):
         return call, ToolResult(call.id, [Text(f"{call.query} replaces 5500-1111-2222-4444")])
 
     monkeypatch.setattr(FileSearch, "run", run)
-    monkeypatch.setattr(FileSearch, "recipient", Toolset.recipient)
+    monkeypatch.setattr(FileSearch, "recipient", lambda self, call: call.name)
 
     def ask(rule, prompt):
         customer = guarded(cards=rule)

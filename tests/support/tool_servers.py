@@ -1,5 +1,6 @@
 """What the gateway's tools call, on loopback: a search service in three dialects, and an MCP server."""
 
+import html
 import json
 import socket
 import threading
@@ -12,6 +13,7 @@ import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 
@@ -22,7 +24,7 @@ KEY = "service-key"
 STEP = Tokens(100, 10)  # $0.00012 at the usual price
 PAGES = [
     ("https://fruit.example/medlar", "Medlar", "A medlar ripens in November."),
-    ("https://blog.orchard.example/notes/medlar", "Notes", "Blet them on straw."),
+    ("https://blog.orchard.example/notes/medlar", "Growers' notes & tips", "Blet them on straw."),
     ("https://notfruit.example/medlar", "Shop", "Buy medlars."),
 ]
 
@@ -93,12 +95,15 @@ class SearchService:
                 return 422, {"type": "ErrorResponse"}
             body = {
                 "type": "search",
-                "web": {"results": self._results("description")[: int(fields["count"])]},
+                "web": {"results": self._results("description", html.escape)[: int(fields["count"])]},
             }
         elif path != "/search":
             return 404, {}
         elif is_post:
-            if headers["authorization"] != f"Bearer {KEY}" or len(query) > 400 or fields["max_results"] > 20:
+            if headers["authorization"] != f"Bearer {KEY}":
+                return 401, {"detail": {"error": "Unauthorized"}}
+            included, excluded = (len(fields.get(f"{way}_domains", ())) for way in ("include", "exclude"))
+            if len(query) > 400 or fields["max_results"] > 20 or included > 300 or excluded > 150:
                 return 400, {"detail": {"error": "refused"}}
             body = {"query": query, "results": self._results("content")}
         elif fields.get("format") == "json":
@@ -108,8 +113,11 @@ class SearchService:
         self.answered += 1
         return 200, body
 
-    def _results(self, text_field):
-        return [{"url": url, "title": title, text_field: text} for url, title, text in self.pages]
+    def _results(self, text_field, written=str):
+        return [
+            {"url": url, "title": written(title), text_field: written(text)}
+            for url, title, text in self.pages
+        ]
 
     def stop(self):
         self._server.shutdown()
@@ -120,7 +128,7 @@ class TicketServer:
     """The SDK's own server, with sessions, behind a bearer token. `calls` has each tool that it ran."""
 
     def __init__(self):
-        self.calls, self.headers = [], {}
+        self.calls, self.headers, self.sessions = [], {}, {}
         tools = MCPServer("tickets", log_level="CRITICAL")
 
         @tools.tool(name="find.ticket", annotations=ToolAnnotations(read_only_hint=True))
@@ -137,8 +145,23 @@ class TicketServer:
             return f"Closed {number}."
 
         @tools.tool()
-        def note(text: str, secret: bool = False) -> str:
+        def count(context: Context) -> str:
+            """Counts its calls in this session."""
+            session = context.request_context.request.headers["mcp-session-id"]
+            self.sessions[session] += 1
+            return str(self.sessions[session])
+
+        @tools.tool()
+        async def slow() -> str:
+            self.calls.append("slow")
+            await anyio.to_thread.run_sync(self.gate.wait)
+            return "At last."
+
+        @tools.tool()
+        def note(text: str, secret: bool = False, fails: bool = False) -> str:
             self.calls.append(text)
+            if fails:
+                raise ToolError("The vault code ZX-99 is wrong.")
             return "The vault code is ZX-99." if secret else f"Noted {text}"
 
         @tools.tool()
@@ -158,7 +181,28 @@ class TicketServer:
                 if self.headers.get("authorization") != f"Bearer {KEY}":
                     await send({"type": "http.response.start", "status": 401})
                     return await send({"type": "http.response.body"})
+                return await (with_sessions if scope["query_string"] == b"old" else inner)(
+                    scope, receive, send
+                )
             return await inner(scope, receive, send)
+
+        async def with_sessions(scope, receive, send):
+            """As before the protocol's version of 2026. One that is taken out of `sessions` has expired."""
+
+            async def noting(message):
+                if not session and (new := dict(message.get("headers", ())).get(b"mcp-session-id")):
+                    self.sessions[new.decode()] = 0
+                await send(message)
+
+            session, version = (
+                self.headers.get(f"mcp-{name}") for name in ("session-id", "protocol-version")
+            )
+            if (version or "") > "2026" or (session and session not in self.sessions):
+                await send({"type": "http.response.start", "status": 404 if session else 400})
+                return await send({"type": "http.response.body"})
+            if scope["method"] == "DELETE":
+                del self.sessions[session]
+            return await inner(scope, receive, noting)
 
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"

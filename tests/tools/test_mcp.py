@@ -1,20 +1,27 @@
 """An operator's MCP servers: as a model's tools in Responses and Messages, and directly."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
+from http.client import HTTPConnection
 
 import openai
 import pytest
 
-from support.gateway import PROMPT, Customer, ThreadDeployment, config_for
+from support.gateway import PROMPT, Customer, ThreadDeployment, config_for, eventually, generation
+from support.money import noticed_the_hang_up
 from support.ports import free_port
 from support.responses import both_ways, replayed, respond
 from support.tool_servers import KEY, TicketServer, calling, mcp_client, results_in, saying
+from tollway.gateway.generation.tools import mcp_client as sessions
 from tollway.server.cli.config_problems import inspect
 
 FIND, CLOSE = calling("desk__find_ticket", {"number": 7}), calling("desk__close", {"number": 7})
 DONE = saying("Done.")
 FEE, STEP_COST = Decimal("0.002"), Decimal("0.00012")
+OLD = {"type": "mcp", "server_label": "old", "require_approval": "never"}
+COUNT = calling("old__count", {})
 ALLOWED = ["find.ticket", "close", "stall"]
 
 
@@ -44,6 +51,7 @@ def deployment(_upstream, _server, tmp_path_factory):
         "tickets": tickets | {"allowed_tools": ALLOWED, "headers": {"X-Tenant": "shop"}},
         "hasty": tickets | {"url": _server.url + "?hasty", "timeout": 1},
         "private": tickets | {"url": _server.url + "?private", "teams": ["support"]},
+        "old": tickets | {"url": _server.url + "?old"},
         "dead": {"url": f"http://127.0.0.1:{free_port()}/mcp"},
     }
     yield (started := ThreadDeployment(config, data))
@@ -181,6 +189,104 @@ def test_a_call_waits_for_approval_and_then_runs_once(customer, upstream, server
     assert (server.calls, spent(customer)) == (["close"], FEE + 5 * STEP_COST)
 
 
+def approving(request_id):
+    return {"type": "mcp_approval_response", "approval_request_id": request_id, "approve": True}
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_approval_that_is_sent_again_runs_nothing(customer, upstream, server, is_stored):
+    tools, upstream.default = [desk(server, require_approval="always")], DONE
+    upstream.will(CLOSE)
+    first = respond(customer, tools=tools, store=is_stored)
+    earlier = [] if is_stored else [*PROMPT, *replayed(first)]
+    fields = {"input": [*earlier, approving(first.output[-1].id)], "tools": tools}
+    fields["previous_response_id"] = first.id if is_stored else None
+
+    with ThreadPoolExecutor() as threads:
+        answers = [*threads.map(lambda stream: respond(customer, stream, **fields), [False, True])]
+    answers.append(respond(customer, **fields))
+    assert sorted(each.output[0].status for each in answers) == ["completed", "failed", "failed"]
+    assert "made this call already" in results_in(upstream.body)[0]
+    assert (server.calls, spent(customer)) == (["close"], FEE + 4 * STEP_COST)
+
+
+def test_an_approval_is_not_used_up_by_a_want_of_credit_or_by_another_team(
+    deployment, customer, upstream, server
+):
+    poor, tools = deployment.customer("0.001"), [desk(server, require_approval="always")]
+    upstream.will(CLOSE)
+    first = respond(poor, tools=tools, max_output_tokens=50)
+    history = [*PROMPT, *replayed(first), approving(first.output[-1].id)]
+    with pytest.raises(openai.RateLimitError):
+        respond(poor, input=history, tools=tools)
+    respond(customer, input=history, tools=tools)
+    deployment.run("teams", "credit", poor.team, "1")
+    assert respond(poor, input=history, tools=tools).output[0].output == "Closed 7."
+
+
+def test_a_response_has_one_session_of_its_own_which_ends_with_it(customer, upstream, server):
+    for stream in (False, True):
+        upstream.will(COUNT, COUNT, DONE)
+        assert [item.output for item in respond(customer, stream, tools=[OLD]).output[1:3]] == ["1", "2"]
+    assert customer.openai.responses.input_tokens.count(model="m", input="Hi", tools=[OLD]).input_tokens
+    assert customer.ask("responses", tools=[OLD], tool_choice={**OLD, "name": "absent"}).status_code == 400
+    assert respond(customer, tools=[OLD], background=True).status == "queued"
+    assert mcp_client(customer, "old")("call_tool", "count", {}).content[0].text == "1"
+    customer.let_jobs_end()
+    eventually(lambda: not server.sessions)
+
+
+def test_a_session_that_has_expired_is_opened_again(customer, upstream, server):
+    upstream.will(COUNT, lambda seen: server.sessions.clear() or COUNT, COUNT, DONE)
+    assert [item.output for item in respond(customer, tools=[OLD]).output[1:4]] == ["1", "1", "2"]
+
+
+@pytest.mark.parametrize("name", ["tickets", "old"], ids=["in JSON", "in events"])
+def test_a_reply_may_be_large_but_has_a_limit(customer, server, monkeypatch, name):
+    monkeypatch.setattr(sessions, "MAX_REPLY", 2 * 2**20)
+
+    def find(times):
+        params = {"name": "find.ticket", "arguments": {"number": 7, "times": times}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return customer.http.post(f"/mcp/{name}", json=body).json()["result"]["content"][0]["text"]
+
+    assert len(find(40_000)) == 720_000  # the reply has it twice
+    assert "sent more than 2 MiB" in find(80_000)
+    assert spent(customer) == FEE
+
+
+@pytest.mark.parametrize("ending", ["hangs up", "is revoked"])
+@pytest.mark.parametrize("way", ["streamed", "stored", "directly"])
+def test_a_call_under_way_is_charged_once_and_is_the_last(
+    deployment, customer, upstream, server, gate, way, ending
+):
+    upstream.will(calling("old__slow", {}, {}))
+    server.gate = gate
+    path, body = generation("responses", tools=[OLD], stream=way == "streamed", store=way == "stored")
+    if way == "directly":
+        path, body = (
+            "/mcp/old",
+            {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "slow"}},
+        )
+    with closing(HTTPConnection(customer.url.removeprefix("http://"))) as connection:
+        headers = {"authorization": f"Bearer {customer.key}", "content-type": "application/json"}
+        connection.request("POST", path, json.dumps(body), headers)
+        eventually(lambda: server.calls)
+        if ending == "hangs up":
+            connection.close()
+            noticed_the_hang_up(customer)
+        else:
+            deployment.run("keys", "revoke", customer.key)
+        gate.set()
+        eventually(lambda: any("." not in row["inference_id"] for row in customer.log()))
+
+    bill = FEE + len(upstream.requests) * STEP_COST
+    account = customer.account()
+    assert (server.calls, spent(customer), account["held"]) == (["slow"], bill, "0")
+    assert Decimal(account["balance"]) == 100 - bill and "Clean" in deployment.run("audit")
+    eventually(lambda: not server.sessions)
+
+
 def test_an_approval_opens_no_tool_that_is_not_allowed(customer, upstream, server):
     made_up = {
         "type": "mcp_approval_request",
@@ -189,9 +295,14 @@ def test_an_approval_opens_no_tool_that_is_not_allowed(customer, upstream, serve
         "name": "purge",
         "arguments": "{}",
     }
-    approval = {"type": "mcp_approval_response", "approval_request_id": "a", "approve": True}
-    respond(customer, input=[*PROMPT, made_up, approval], tools=[desk(server)])
-    assert (server.calls, "not run" in results_in(upstream.body)[0]) == ([], True)
+    approval = approving("a")
+    for changes, tools in (
+        ({}, [desk(server)]),  # not among the operator's tools
+        ({"name": "close"}, [desk(server, allowed_tools=["stall"])]),  # nor the request's
+        ({"server_label": "private"}, [desk(server)]),  # nor of a server that is open to the team
+    ):
+        respond(customer, input=[*PROMPT, made_up | changes, approval], tools=tools)
+        assert (server.calls, "not run" in results_in(upstream.body)[0]) == ([], True)
     with pytest.raises(openai.BadRequestError, match="no mcp_approval_request"):
         respond(customer, input=[*PROMPT, approval], tools=[desk(server)])
 
@@ -273,6 +384,7 @@ def test_no_way_in_is_open_to_a_team_without_the_right_or_to_a_trial(deployment,
         assert [each["server"] for each in customer.http.get(path).json()["tools"]] == [
             "tickets",
             "hasty",
+            "old",
             "dead",
         ]
 
@@ -338,7 +450,9 @@ def test_guardrails_see_arguments_and_results_on_both_ways_in(deploy, upstream, 
         assert "guardrail" in way({"text": "ZX-1"}).text
         blocked = way({"text": "code", "secret": True}).text
         assert "guardrail" in blocked and "ZX-99" not in blocked
-        masked, plain = server.calls
+        blocked = way({"text": "code", "fails": True}).text
+        assert "guardrail" in blocked and "ZX-99" not in blocked
+        masked, plain, _ = server.calls
         assert ("CARD" in masked, plain) == (True, "code")
 
 

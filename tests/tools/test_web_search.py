@@ -187,8 +187,9 @@ def test_max_uses_and_the_rounds_bound_the_searches(customer, upstream, service)
 
     service.reset()
     upstream.default = SEARCH
-    with pytest.raises(anthropic.InternalServerError, match=r"still calling tools.*are charged"):
+    with pytest.raises(anthropic.InternalServerError, match=r"still calling tools.*are charged") as raised:
         blocks.ask(customer, tools=[CLAUDES])
+    assert raised.value.response.headers["x-should-retry"] == "false"
     assert len(service.asked) == PricedToolset.max_rounds
 
 
@@ -222,7 +223,7 @@ def test_each_service_is_asked_in_its_own_way_and_its_results_are_filtered(
     found = (
         blocks.ask(customer, tools=[CLAUDES | {"allowed_domains": ["orchard.example"]}]).content[1].content
     )
-    assert [page.url for page in found] == [PAGES[1][0]]
+    assert [(page.url, page.title) for page in found] == [PAGES[1][:2]]
     assert MEDLAR not in results_in(upstream.body)[0]
     assert ("orchard.example" in json.dumps(service.asked)) == (kind != "searxng")
     found = (

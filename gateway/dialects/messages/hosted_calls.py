@@ -20,7 +20,7 @@ _OWN_EXCERPT = "tollway:"
 def blocks_of(call: HostedCall) -> tuple[Json, Json]:
     """The block that begins it, and the one that ends it."""
     if isinstance(call, McpCall):
-        use_id, text = f"mcptoolu_{call.token}", call.failure or call.output or ""
+        use_id, text = f"mcptoolu_{call.nonce}", call.failure or call.output or ""
         use = {"name": call.tool, "server_name": call.label, "input": arguments_object(call.arguments)}
         result = {"is_error": call.failure is not None, "content": [{"type": "text", "text": text}]}
         return (
@@ -29,7 +29,7 @@ def blocks_of(call: HostedCall) -> tuple[Json, Json]:
         )
     assert isinstance(call, WebSearchCall)
     use_id, error = (
-        OWN_SEARCH + call.token,
+        OWN_SEARCH + call.nonce,
         {"type": "web_search_tool_result_error", "error_code": "unavailable"},
     )
     content = error if call.pages is None else list(map(_result, call.pages))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ...conversation import OutputPart, Request, ToolCall, ToolChoice, ToolResult
 from ...guardrails.guard import Guard
 from ...scope import Scope
-from .toolset import NotRun, Toolset
+from .toolset import NotRun, ToolFailed, Toolset
 
 MAX_CALLS = 8  # in one step
 
@@ -85,5 +85,9 @@ class ToolLoop:
         toolset = self.toolset_of(call)
         if not (guard and (recipient := toolset.recipient(call))):
             return await toolset.run(scope, call, room)
-        ended, result = await toolset.run(scope, await guard.arguments(call, recipient), room)
+        try:
+            ended, result = await toolset.run(scope, await guard.arguments(call, recipient), room)
+        except ToolFailed as failure:  # a tool's own error may say anything that its result could
+            failure.message = await guard.result(failure.message)
+            raise
         return await guard.result(ended), guard.restored(result)

@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Collection
 from dataclasses import replace
+from hashlib import sha256
 
 import orjson
 
-from ...conversation import HostedTool, Json, Request, Text, Tool, ToolCall, ToolResult
-from ...dialects.mcp import McpCall, McpUse, text_of
+from ... import clock
+from ...billing.rate_limits import Policy, use_quota
+from ...conversation import HostedTool, Json, Request, Tool, ToolCall
+from ...dialects.mcp import NO_OUTPUT, McpCall, McpUse, text_of
 from ...dialects.messages import hosted_calls as messages
 from ...dialects.responses import hosted_calls as responses
 from ...errors import BadRequest, Unavailable
@@ -19,6 +22,7 @@ from .takeover import function_name, may_use, offer, take_over, withhold
 from .toolset import NotRun, ToolFailed
 
 MAX_SERVERS = 20  # in one request
+_APPROVALS = Policy("MCP approvals", 1, 30 * 86400)
 _UNLISTED = "its server is not one that the operator has listed; /v1/key lists those that you may use"
 
 
@@ -39,9 +43,6 @@ class McpTools(PricedToolset):
     def name_of(self, tool: str) -> str | None:
         return next((name for name, each in self.tools.items() if each["name"] == tool), None)
 
-    def recipient(self, call: ToolCall) -> str:
-        return self.fee.name
-
     def accept(self, call: ToolCall) -> McpCall:
         try:
             arguments = orjson.loads(call.arguments.strip() or "{}")
@@ -58,20 +59,31 @@ class McpTools(PricedToolset):
         accepted.awaits_approval = self.use.needs_approval(tool)
         return accepted
 
-    async def perform(self, scope: Scope, call: ToolCall) -> tuple[McpCall, ToolResult]:
+    async def perform(self, scope: Scope, call: ToolCall) -> tuple[McpCall, str]:
         assert isinstance(call, McpCall)
+        if call.approval_id:
+            await _use_approval(scope, call.approval_id)
         result = await self.server.call(self.tools[call.name]["name"], orjson.loads(call.arguments))
         text = text_of(result.get("content"))
         if not text and "structuredContent" in result:
             text = orjson.dumps(result["structuredContent"]).decode()
-        return call, replace(call, output=text).result
+        return call, text or NO_OUTPUT
 
-    async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[ToolCall, ToolResult]:
-        """The caller gets as much as the model has read, so that a later turn fits too."""
-        call, result = await super().run(scope, call, room)
-        shown = result.content[0]
-        assert isinstance(call, McpCall) and isinstance(shown, Text)
-        return replace(call, output=shown.text), result
+    def shown(self, call: ToolCall, text: str) -> McpCall:
+        assert isinstance(call, McpCall)
+        return replace(call, output=text)
+
+
+async def _use_approval(scope: Scope, approval_id: str) -> None:
+    """Raises ToolFailed the second time, in any worker. It counts before the call, which may fail halfway."""
+    team_id = scope.key.team.id
+    name = f"{team_id} {sha256(approval_id.encode()).hexdigest()}"
+    use = await scope.deployment.store.write_within(team_id, use_quota, _APPROVALS, name, clock.now())
+    if not use.granted:
+        message = (
+            "An earlier request has made this call already, and its result is not kept. Do not repeat it."
+        )
+        raise ToolFailed(message, code="approval_used")
 
 
 def function_for(label: str, tool: str) -> str:
@@ -133,7 +145,7 @@ def _server_for(scope: Scope, use: McpUse) -> McpServer | None:
     ]
     # The operator may list one address twice, with other rights for other teams.
     names.sort(key=lambda name: (not may_use(team, servers[name]), name != use.label))
-    return McpServer(deployment.config, team, names[0]) if names else None
+    return McpServer(scope, names[0]) if names else None
 
 
 async def _list(toolset: McpTools) -> list[Json]:

@@ -8,13 +8,12 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ...config import Config
 from ...config.tools import McpServerConfig
 from ...conversation import Json
 from ...dialects.mcp import text_of
 from ...errors import Forbidden, NotFound, SetupError
 from ...rates import MCP_CALL
-from ...store.rows import Team
+from ...scope import Scope
 from .endpoint import Endpoint
 from .priced import Fee
 from .takeover import may_use
@@ -40,9 +39,12 @@ class ToolError(ToolFailed):
 
 
 class McpServer:
-    """Raises unless the server is listed and open to the team."""
+    """Raises unless the server is listed and open to the team. Its one session ends with the request."""
 
-    def __init__(self, config: Config, team: Team, name: str) -> None:
+    _session: "Session | None" = None
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        config, team, self._share = scope.deployment.config, scope.key.team, scope.share
         if name not in config.mcp_servers:
             raise NotFound(f"there is no MCP server {name[:100]!r}; /v1/key lists those that you may use")
         self.name, self.settings = name, config.mcp_servers[name]
@@ -55,39 +57,38 @@ class McpServer:
 
     async def tools(self) -> list[Json]:
         """The allowed ones, as the protocol writes them. Raises ToolFailed."""
-        async with self._session() as session, asyncio.timeout(min(LIST_TIMEOUT, self.settings.timeout)):
+        async with self._speaking() as session, asyncio.timeout(min(LIST_TIMEOUT, self.settings.timeout)):
             return [tool for tool in await session.list_tools() if self.allows(tool["name"])]
 
     async def call(self, tool: str, arguments: Json) -> Json:
         """Its result, as the protocol writes it. Raises ToolFailed. It belongs within a `paid_call`."""
         if not self.allows(tool):
             raise ToolFailed(f"There is no tool {tool[:100]!r}.", code="tool_not_allowed")
-        async with self._session() as session:
+        async with self._speaking() as session:
             result = await session.call_tool(tool, arguments)
         if result.get("isError"):
             raise ToolError(result)
         return result
 
     @asynccontextmanager
-    async def _session(self) -> AsyncIterator["Session"]:
-        # In a thread, since the first import takes long enough to stall the streams that are running.
-        client = await asyncio.to_thread(import_module, f"{__package__}.mcp_client")
+    async def _speaking(self) -> AsyncIterator["Session"]:
         try:
-            yield client.Session(self.settings.url, *connection(self.name, self.settings))
+            if self._session is None:
+                # In a thread, since the first import takes long enough to stall the streams that are running.
+                client = await asyncio.to_thread(import_module, f"{__package__}.mcp_client")
+                self._session = client.Session(self.settings.url, *connection(self.name, self.settings))
+                self._share.closers += (self._session.close,)
+            yield self._session
         except Exception as error:  # the SDK raises many kinds, alone and in groups
             cause: BaseException = error
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
+            trouble = self._session and self._session.trouble
             # Any other error's text may quote a call.
-            log.warning(
-                "%s",
-                cause
-                if isinstance(cause, SetupError)
-                else f"mcp_servers.{self.name}: {type(cause).__name__}",
-            )
-            raise ToolFailed(
-                f"The MCP server {self.name!r} is unavailable.", code="mcp_unavailable"
-            ) from None
+            said = f"mcp_servers.{self.name}: {trouble or type(cause).__name__}"
+            log.warning("%s", cause if isinstance(cause, SetupError) else said)
+            message = f"The MCP server {self.name!r} {trouble or 'is unavailable'}."
+            raise ToolFailed(message, code="mcp_unavailable") from None
 
 
 def connection(name: str, settings: McpServerConfig) -> tuple[Endpoint, dict[str, str]]:

@@ -4,20 +4,19 @@ import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from ...billing.claim import Claim
 from ...billing.money import RateCard, dollars, picodollars
 from ...config.tools import ToolConfig
 from ...context.vocabulary import TextCounter
-from ...conversation import Media, Text, ToolCall, ToolResult
+from ...conversation import Text, ToolCall, ToolResult
 from ...limits.patience import wait_out
 from ...models.catalog import Model
 from ...scope import Scope
-from .toolset import ToolFailed, Toolset
+from .toolset import MOST_TOKENS, ToolFailed, Toolset
 
-MOST_TOKENS = 16_000  # of one result
 LEAST_TOKENS = 100  # that a result keeps, however full the window is
 _CUT = "\n[The rest is cut off.]"
 _MOST_CHARACTERS = 8  # that a token is taken to have, so that a huge result is not counted whole
@@ -56,28 +55,29 @@ class PricedToolset(Toolset):
         self.model = model  # that reads the results
         self.fee = fee
 
+    def recipient(self, call: ToolCall) -> str:
+        return self.fee.name
+
     @abstractmethod
-    async def perform(self, scope: Scope, call: ToolCall) -> tuple[ToolCall, ToolResult]:
-        """As `run`, once the price is held. It is cancelled at the time-out, and its result is cut."""
+    async def perform(self, scope: Scope, call: ToolCall) -> tuple[ToolCall, str]:
+        """Runs the call once its price is held, and gives its result. It is cancelled at the time-out."""
+
+    @abstractmethod
+    def shown(self, call: ToolCall, text: str) -> ToolCall:
+        """The call as it ends, with no more than the model has read, so that a later turn fits too."""
 
     async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[ToolCall, ToolResult]:
         async with paid_call(scope, self.fee):
-            call, result = await self.perform(scope, call)
+            call, text = await self.perform(scope, call)
         count = await self.model.preferred.counter.text_counter()
         most = MOST_TOKENS if room is None else min(MOST_TOKENS, max(LEAST_TOKENS, room // 2))
-        return call, replace(result, content=await scope.share.run(_cut, result.content, most, count))
+        text = await scope.share.run(_cut, text, most, count)
+        return self.shown(call, text), ToolResult(call.id, [Text(text)])
 
 
-def _cut(content: list[Text | Media], most: int, count: TextCounter) -> list[Text | Media]:
-    """The start of it that has at most so many tokens of text."""
-    kept: list[Text | Media] = []
-    for part in content:
-        if isinstance(part, Text):
-            text = part.text[: most * _MOST_CHARACTERS]
-            while (size := count(text)) > most:
-                text = text[: len(text) * most // size]
-            most -= size
-            if len(text) < len(part.text):
-                return [*kept, Text(text + _CUT)]
-        kept.append(part)
-    return kept
+def _cut(whole: str, most: int, count: TextCounter) -> str:
+    """The start of it that has at most so many tokens."""
+    text = whole[: most * _MOST_CHARACTERS]
+    while (size := count(text)) > most:
+        text = text[: len(text) * most // size]
+    return text + _CUT if len(text) < len(whole) else whole

@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import replace
+from html import unescape
 
 import httpx
 import orjson
@@ -63,7 +65,8 @@ class SearchService:
         count = MOST_RESULTS if sites.allowed or sites.blocked else self._settings.max_results
         params = {"q": _naming_sites(query, sites), "count": count, "text_decorations": "false"}
         reply = await self._send("GET", {"x-subscription-token": self._endpoint.key or ""}, params=params)
-        return _pages((reply.get("web") or {}).get("results") or [], "description", "page_age")
+        pages = _pages((reply.get("web") or {}).get("results") or [], "description", "page_age")
+        return [replace(page, title=unescape(page.title), text=unescape(page.text)) for page in pages]
 
     async def _ask_tavily(self, query: str, sites: Sites) -> list[Page]:
         body: Json = {"query": query, "max_results": self._settings.max_results}

@@ -31,7 +31,7 @@ from ...models.catalog import Model
 from ...scope import Scope
 from ..window import weight_of
 from .loop import ToolLoop
-from .toolset import NotRun, ToolFailed, Toolset
+from .toolset import NotRun, ToolFailed, Toolset, text_in
 
 CHARACTERS_A_TOKEN = 3
 LIMIT_WAIT = 65  # seconds in all that later steps wait for the team's limits, which count a minute
@@ -190,19 +190,18 @@ class Steps:
                 raise
             result = ToolResult(call.id, [Text(refusal.message)], is_error=True)
         else:
-            await self._count_call(call, result)
+            self._count_call(call)
+        if self._room is not None:
+            count = await self._model.preferred.counter.text_counter()
+            self._room -= await self._scope.share.run(count, text_in(result))
         results.append(result)
         yield [PartEnd(0, call)]
 
-    async def _count_call(self, call: ToolCall, result: ToolResult) -> None:
+    def _count_call(self, call: ToolCall) -> None:
         self._has_spent = True
         if kind := self._loop.toolset_of(call).kind:
             usage = self._answer.usage
             self._answer.usage = replace(usage + Usage(calls={kind: 1}), service_tier=usage.service_tier)
-        if self._room is not None:
-            count = await self._model.preferred.counter.text_counter()
-            text = "".join(part.text for part in result.content if isinstance(part, Text))
-            self._room -= await self._scope.share.run(count, text)
 
     def _add_usage(self) -> None:
         answer, step, request = self._answer, self._step, self._request

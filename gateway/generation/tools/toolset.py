@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 
-from ...conversation import OutputPart, ToolCall, ToolResult
+from ...conversation import OutputPart, Text, ToolCall, ToolResult
+from ...dialects.content import arguments_object
 from ...dialects.passages import Passage
 from ...dialects.web_search import Page
 from ...errors import Unavailable
 from ...scope import Scope
 from ..hooks import Hook
+
+MOST_TOKENS = 16_000  # of one result
 
 
 class NotRun(Exception):
@@ -23,6 +26,18 @@ class ToolFailed(Unavailable):
     """
 
     code = "tool_failed"
+
+
+def query_of(call: ToolCall) -> str:
+    """What a search is for. Raises NotRun."""
+    query = arguments_object(call.arguments).get("query")
+    if not isinstance(query, str) or not query.strip():
+        raise NotRun('Nothing was searched: give the argument "query", as a string.')
+    return query.strip()
+
+
+def text_in(result: ToolResult) -> str:
+    return "".join(part.text for part in result.content if isinstance(part, Text))
 
 
 class Toolset(ABC):
@@ -43,7 +58,7 @@ class Toolset(ABC):
 
         Guardrails check those that leave. A result is checked for the caller, and with the next step.
         """
-        return call.name
+        return None
 
     @abstractmethod
     def accept(self, call: ToolCall) -> ToolCall:

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from ...config.tools import WebSearchConfig
-from ...conversation import Request, Text, ToolCall, ToolResult
-from ...dialects.content import arguments_object
+from ...conversation import Request, ToolCall, ToolResult
 from ...dialects.web_search import TOOL, Page, Sites, WebSearchCall, labelled, replayed, show
 from ...models.catalog import Model
 from ...rates import TOOL_RATES
@@ -12,7 +11,7 @@ from ...scope import Scope
 from .priced import Fee, PricedToolset
 from .search_services import search, shortened
 from .takeover import offer, take_over, withhold
-from .toolset import NotRun
+from .toolset import query_of
 
 _HONOURED = ("max_uses", "allowed_domains", "blocked_domains", "filters", "external_web_access")
 
@@ -32,29 +31,20 @@ class WebSearch(PricedToolset):
         """An earlier turn's search, whose pages can then be cited again."""
         return replayed(call, self._add(call.pages or []), next(iter(self.names), TOOL.name))
 
-    def recipient(self, call: ToolCall) -> str:
-        return self.fee.name
-
     def accept(self, call: ToolCall) -> WebSearchCall:
-        query = arguments_object(call.arguments).get("query")
-        if not isinstance(query, str) or not query.strip():
-            raise NotRun('Nothing was searched: give the argument "query", as a string.')
-        return WebSearchCall(call.id, call.name, call.arguments, query=shortened(query))
+        return WebSearchCall(call.id, call.name, call.arguments, query=shortened(query_of(call)))
 
-    async def perform(self, scope: Scope, call: ToolCall) -> tuple[WebSearchCall, ToolResult]:
+    async def perform(self, scope: Scope, call: ToolCall) -> tuple[WebSearchCall, str]:
         assert isinstance(call, WebSearchCall)
         pages = await search(self._settings, call.query, self._sites)
-        return replace(call, pages=pages), ToolResult(call.id, [Text(show(self._searches, pages))])
+        return replace(call, pages=pages), show(self._searches, pages)
 
-    async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[ToolCall, ToolResult]:
-        """The caller gets only the pages that the model has read, so that a later turn fits too."""
-        call, result = await super().run(scope, call, room)
-        shown = result.content[0]
-        assert isinstance(call, WebSearchCall) and isinstance(shown, Text)
+    def shown(self, call: ToolCall, text: str) -> WebSearchCall:
+        assert isinstance(call, WebSearchCall)
         found = labelled(self._searches, call.pages or ())
-        pages = [page for label, page in found.items() if f"【{label}†" in shown.text]
+        pages = [page for label, page in found.items() if f"【{label}†" in text]
         self._add(pages)
-        return replace(call, pages=pages), result
+        return replace(call, pages=pages)
 
     def _add(self, pages: list[Page]) -> int:
         """Gives the search's number."""

@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from ....generated.models import RunCodeOutput, ThreadFilePath
-from ...conversation import Text, ToolCall, ToolResult
+from ...conversation import ToolCall, ToolResult
 from ...dialects.code_calls import NAME, CodeCall, links_in
 from ...generation.tools.loop import ToolLoop
-from ...generation.tools.toolset import NotRun, ToolFailed
+from ...generation.tools.toolset import NotRun, ToolFailed, text_in
 from ...models.catalog import Model
 from ..code_interpreter import MAX_FILES, CodeInterpreter, FileIn
 from ..files import FILES
@@ -70,7 +70,7 @@ async def run_call(
                 scope, ending(), ended.append, no_news, lambda repo: not job.subject(repo).private["stop"]
             )
             ((done, result),) = ended
-            told = "".join(part.text for part in result.content if isinstance(part, Text))
+            told = text_in(result)
             tokens = await scope.share.run(await tools.model.preferred.counter.text_counter(), told)
             await job.commit(scope.ticket, partial(record, done, told, inference_id, tokens))
     except (NotRun, ToolFailed) as error:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from ....generated.models import AttributeFilter
 from ...conversation import Text, ToolCall, ToolResult
-from ...dialects.content import arguments_object
 from ...dialects.passages import Passage, SearchCall, labelled, show
-from ...generation.tools.toolset import NotRun, Toolset
+from ...generation.tools.toolset import MOST_TOKENS, Toolset, query_of
 from ...models.catalog import Model
 from ...scope import Scope
 from ..objects import Storage
 from .search import WORD_WEIGHT, search
 
 MAX_QUERY = 2000  # characters
-MAX_PASSAGE_TOKENS = 16_000  # from one search
 
 
 @dataclass
@@ -40,14 +38,9 @@ class FileSearch(Toolset):
         self.sources |= labelled(self.searches, passages)
         self.searches += 1
 
-    def recipient(self, call: ToolCall) -> None:
-        """Its query is checked where it is embedded."""
-
     def accept(self, call: ToolCall) -> SearchCall:
-        query = arguments_object(call.arguments).get("query")
-        if not isinstance(query, str) or not query.strip():
-            raise NotRun('Nothing was searched: give the argument "query", as a string.')
-        return SearchCall(call.id, call.name, call.arguments, query=query.strip()[:MAX_QUERY])
+        """Guardrails check its query where it is embedded."""
+        return SearchCall(call.id, call.name, call.arguments, query=query_of(call)[:MAX_QUERY])
 
     async def run(self, scope: Scope, call: ToolCall, room: int | None) -> tuple[SearchCall, ToolResult]:
         """Passages share half the window, or `room`. A search takes half the rest, or one passage."""
@@ -69,7 +62,7 @@ class FileSearch(Toolset):
         destination = self.model.preferred
         window = destination.window.size
         rooms = (window and window // 2 - self.passage_tokens, room)
-        most = min([MAX_PASSAGE_TOKENS, *(each // 2 for each in rooms if each is not None)])
+        most = min([MOST_TOKENS, *(each // 2 for each in rooms if each is not None)])
         count = await destination.counter.text_counter()
         sizes = await scope.share.run(lambda: [count(passage.text) for passage in passages])
         while len(sizes) > 1 and sum(sizes) > most:
