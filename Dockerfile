@@ -1,4 +1,7 @@
 FROM python:3.14-slim
+# For the code interpreter, which also needs the container settings in docs/code-interpreter.md.
+RUN apt-get update && apt-get install --yes --no-install-recommends bubblewrap libseccomp2 \
+    && rm -r /var/lib/apt/lists/*
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[all]"
 

@@ -76,7 +76,9 @@ class Sites:
 
     @classmethod
     def of(cls, tool: HostedTool) -> Self:
-        options: Json = tool.wire | (tool.wire.get("filters") or {})
+        if not isinstance(filters := tool.wire.get("filters") or {}, dict):
+            raise BadRequest(f"{tool.param}: filters must be an object", param=tool.param)
+        options: Json = tool.wire | filters
 
         def listed(*names: str) -> list[str]:
             sites = []

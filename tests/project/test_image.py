@@ -65,7 +65,7 @@ def test_the_steps_make_a_server_that_is_healthy_and_downloads_nothing(tmp_path,
             shutil.copytree(CHECKOUT, rest.removeprefix(". "), ignore=shutil.ignore_patterns(*ignored))
         elif name == "ENV":
             environment |= dict(pair.split("=") for pair in shlex.split(rest))
-        elif name == "RUN" and not rest.startswith("useradd"):  # which would change this machine
+        elif name == "RUN" and not rest.startswith(("useradd", "apt-get")):  # which would change this machine
             call("sh", "-c", rest)
             (image / f"lib/python{version}/site-packages/sitecustomize.py").write_text(DOWNLOAD)
         elif name in ("HEALTHCHECK", "ENTRYPOINT", "CMD"):

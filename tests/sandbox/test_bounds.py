@@ -210,6 +210,12 @@ def test_memory_is_bounded_in_one_process_and_in_all_together(host):
         host.run(code, sandbox)
 
 
+def test_the_buffers_of_sockets_count_as_memory(host):
+    pairs = "import os, socket, time; child = os.fork(); held = [socket.socketpair() for _ in range(70)]"
+    with pytest.raises(SandboxEnded, match="more than 128 MiB of memory"):
+        host.run(f"{pairs}; time.sleep(30)")
+
+
 def test_processes_are_bounded_for_each_sandbox_and_end_with_it(host):
     command = sleeper()
     code = f"""

@@ -238,6 +238,7 @@ def test_a_model_cannot_give_searxng_commands_and_a_bad_list_is_refused(customer
     assert service.queries == ["g wp fr 9 medlar!"]
     with pytest.raises(openai.BadRequestError, match="allowed_domains"):
         respond(customer, tools=[OPENAIS | {"filters": {"allowed_domains": "fruit.example"}}])
+    assert customer.ask("messages", tools=[CLAUDES | {"filters": ["fruit.example"]}]).status_code == 400
 
 
 def test_results_are_cut_to_the_window_and_so_is_the_next_turn(deploy, upstream, service):

@@ -28,6 +28,7 @@ MAX_OUTPUT = 2**16  # bytes of one call's output that are kept: its start and it
 MAX_FILES = 10_000  # in the whole sandbox; an empty one takes no disk, but the host's memory
 MAX_FILES_OUT = 32  # from one call
 MAX_OPEN_FILES = 256
+SOCKET_BYTES = 2**19  # that each end of a socket pair can leave in the kernel, where no process shows it
 WATCH_EVERY = 0.05  # seconds
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 1, 4, 22, 2
 
@@ -124,7 +125,8 @@ class Supervisor:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == self._kernel:
                 _end(f"Python exited with status {os.waitstatus_to_exitcode(ended[1])}")
-        if sum(map(_memory, Path("/proc").glob("[0-9]*"))) > self._bounds["memory"]:
+        sockets = int(Path("/proc/net/sockstat").read_bytes().split()[2])  # "sockets: used N", in this sandbox
+        if sum(map(_memory, Path("/proc").glob("[0-9]*"))) + sockets * SOCKET_BYTES > self._bounds["memory"]:
             _end(f"the code used more than {self._bounds['memory'] >> 20} MiB of memory")
         disk = os.statvfs("/")
         if disk.f_files - disk.f_ffree > MAX_FILES:
