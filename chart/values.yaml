@@ -16,6 +16,8 @@ upstreamKeysSecret: ""
 storageClaim: ""
 # An account that you have made, such as one with a role at your cloud.
 serviceAccountName: ""
+# For `[tools.code_interpreter]`. It lifts the servers' seccomp and AppArmor profiles, and unmasks /proc.
+allowSandbox: false
 
 replicas: 3
 workers: 1  # in each pod; one for each core that it has

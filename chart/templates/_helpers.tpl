@@ -32,6 +32,11 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: { drop: [ALL] }
+  {{- if .hasSandbox }}
+  procMount: Unmasked
+  seccompProfile: { type: Unconfined }
+  appArmorProfile: { type: Unconfined }
+  {{- end }}
 env:
   # By name, so that a pod without it fails, and does not keep its books in a SQLite file of its own.
   - name: TOLLWAY_DATABASE_URL

@@ -6,6 +6,9 @@
 {{- if and $inFolder (not (and .Values.storageClaim (isAbs $storage))) }}
 {{- fail "config: a folder as `[storage] url` must be an absolute path, and needs storageClaim, which is mounted there" }}
 {{- end }}
+{{- if and (dig "tools" "code_interpreter" "" $config) (not .Values.allowSandbox) }}
+{{- fail "config: `[tools.code_interpreter]` needs allowSandbox, or no server could start" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,13 +26,16 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       {{- include "tollway.pod" . | nindent 6 }}
+      {{- if .Values.allowSandbox }}
+      hostUsers: false
+      {{- end }}
       affinity: {{ toJson .Values.affinity }}
       # The pause before the signal, the drain, and the last settlements.
       terminationGracePeriodSeconds: {{ dig "server" "drain_seconds" 30 $config | add 30 }}
       containers:
         - name: tollway
           args: [serve, --host, 0.0.0.0, --workers, {{ quote .Values.workers }}]
-          {{- include "tollway.container" . | nindent 10 }}
+          {{- include "tollway.container" (dict "Values" .Values "Chart" .Chart "hasSandbox" .Values.allowSandbox) | nindent 10 }}
             - { name: TOLLWAY_CONFIG, value: /config/tollway.toml }
           envFrom:
             - secretRef: { name: {{ quote .Values.secret }} }

@@ -22,7 +22,7 @@ class MadeFile:
     id: str
     name: str  # within FOLDER, unless it is a picture
     is_picture: bool  # the code showed it, as a notebook shows a chart
-    url: str = ""  # of a picture, for a caller who asked for outputs
+    picture_url: str = ""  # for a caller who asked for outputs; no model is sent it
 
 
 @dataclass(slots=True)

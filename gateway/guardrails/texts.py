@@ -67,7 +67,18 @@ _PAYLOADS = frozenset({"data", "file_data"})
 _BY_HOLDER = _PAYLOADS | {"name", "result"}  # what these are depends on the object that has them
 _SEALED = frozenset({"signature", "thoughtSignature", "thought_signature", "encrypted_content", "data"})
 _NEVER_SENT = frozenset(
-    {"access", "notes", "refusal", "advice", "param", "dialect", "logprobs", "passages", "nonce"}
+    {
+        "access",
+        "notes",
+        "refusal",
+        "advice",
+        "param",
+        "dialect",
+        "logprobs",
+        "passages",
+        "nonce",
+        "picture_url",
+    }
 )
 _SPACE = re.compile(r"\s")
 _BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)

@@ -18,6 +18,7 @@ from tollway import __version__
 CHART = CHECKOUT / "chart"
 MODELS = '[models.m]\nroutes = [{ upstream = "u" }]\ncontext_window = 8192\n'
 CONFIG = f'{MODELS}[storage]\nurl = "s3://bucket/tollway"\n'
+SANDBOX = '[tools.code_interpreter]\nsandbox = "bubblewrap"\n'
 LEAST = {"image": {"repository": "tollway"}, "config": CONFIG}
 MOST = {
     "image": {"repository": "tollway", "tag": "1.10"},
@@ -73,6 +74,17 @@ def test_it_passes_the_lint_and_the_schemas_of_the_oldest_and_newest_kubernetes(
     assert server["terminationGracePeriodSeconds"] > drain + 15
 
 
+def test_only_the_servers_are_loosened_for_a_sandbox_and_only_if_asked():
+    objects = rendered(LEAST | {"config": CONFIG + SANDBOX, "allowSandbox": True})
+    kubernetes_validate.validate(objects["Deployment"], "1.37", strict=True)
+    server = pod(objects, "Deployment")["spec"]
+    assert (server["hostUsers"], server["containers"][0]["securityContext"]["procMount"]) == (
+        False,
+        "Unmasked",
+    )
+    assert "Unconfined" not in str([objects["Job"], rendered(LEAST)])
+
+
 def test_its_version_is_the_program_s():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == __version__
@@ -92,6 +104,7 @@ def test_a_config_arrives_as_it_was_saved():
         ({"config": "[models"}, "config: toml"),
         ({"config": MODELS}, "would be lost with their pod"),
         ({"config": MOST["config"]}, "needs storageClaim"),
+        ({"config": CONFIG + SANDBOX}, "needs allowSandbox"),
         ({"replicaCount": 2}, "replicaCount"),
     ],
 )

@@ -112,6 +112,7 @@ def test_state_lasts_through_errors_and_files_go_in_and_out(host):
     assert host.run("x = 1\n1 / 0", sandbox).startswith(
         'Traceback (most recent call last):\n  File "<call 2>"'
     )
+    assert host.run("display(x, 'a')", sandbox) == "1\n'a'"
     assert "SyntaxError" in host.run("def", sandbox)
     assert "EOFError" in host.run("input()", sandbox)
     assert host.run("import sys; sys.stdout.close(); sys.exit()", sandbox) == ""

@@ -15,6 +15,7 @@ from ...errors import BadRequest
 from ..content import refuse_fields, set_fields
 from ..fields import table
 from ..hosted_tools import whole_number
+from .code_interpreter import without_outputs
 from .history import InputReader
 from .tools import DeclaredTools
 
@@ -98,7 +99,7 @@ def read_request(
         logprobs=alternatives if alternatives or "message.output_text.logprobs" in include else None,
         output_format=_output_format(body.get("text") or {}),
         thinking=Thinking(effort) if effort else None,
-        source=dict(body),
+        source=without_outputs(body),
         original=original,
         hosted_tools=hosted,
         max_tool_calls=whole_number(body, "max_tool_calls"),

@@ -1,6 +1,7 @@
 """The gateway's own `code_interpreter_call` items and citations: writing them, and reading them back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from ...conversation import Json, Link, Text, ToolCall, ToolResult
 from ...limits.json_text import json_as_text
@@ -23,7 +24,9 @@ def code_item(call: CodeCall, item_id: str, *, ended: bool, outputs: bool) -> Js
     if ended and outputs:
         logs = call.failure or call.logs
         item["outputs"] = [{"type": "logs", "logs": logs}] if logs else []
-        item["outputs"] += [{"type": "image", "url": file.url} for file in call.files if file.is_picture]
+        item["outputs"] += [
+            {"type": "image", "url": file.picture_url} for file in call.files if file.is_picture
+        ]
     return item
 
 
@@ -35,6 +38,17 @@ def kept_item(call: CodeCall, item_id: str) -> Json:
 
 def is_own(item: Json) -> bool:
     return str(item.get("container_id")).startswith(f"{CONTAINER_PREFIX}inf_")
+
+
+def without_outputs(body: Mapping[str, Any]) -> Json:
+    """A copy of a request, less its own calls' outputs, whose pictures a guardrail would take to be sent."""
+    if not isinstance(items := body.get("input"), list):
+        return dict(body)
+    kept = [
+        item | {"outputs": None} if item.get("type") == "code_interpreter_call" and is_own(item) else item
+        for item in items
+    ]
+    return {**body, "input": kept}
 
 
 def replayed_code(item: Json, call_id: str) -> tuple[ToolCall, ToolResult]:

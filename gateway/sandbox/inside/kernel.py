@@ -17,6 +17,7 @@ from . import figures
 def serve(calls: int, done: int) -> None:
     """Reads a line of JSON for each call, and writes a byte when it has run."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")  # where pickle looks for its functions
+    vars(main)["display"] = _display  # which code for a notebook takes for granted
     pid = os.getpid()
     for number, line in enumerate(os.fdopen(calls, "rb"), 1):
         importlib.invalidate_caches()
@@ -47,11 +48,12 @@ def _run(code: str, name: str, namespace: dict[str, Any]) -> None:
         figures.show()
 
 
-def _display(value: Any) -> None:
-    if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
-        figures.new_picture().write_bytes(png)
-    elif value is not None:
-        print(repr(value))
+def _display(*values: Any) -> None:
+    for value in values:
+        if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
+            figures.new_picture().write_bytes(png)
+        elif value is not None:
+            print(repr(value))
 
 
 def _report(error: BaseException) -> None:

@@ -125,7 +125,9 @@ class Supervisor:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == self._kernel:
                 _end(f"Python exited with status {os.waitstatus_to_exitcode(ended[1])}")
-        sockets = int(Path("/proc/net/sockstat").read_bytes().split()[2])  # "sockets: used N", in this sandbox
+        sockets = int(
+            Path("/proc/net/sockstat").read_bytes().split()[2]
+        )  # "sockets: used N", in this sandbox
         if sum(map(_memory, Path("/proc").glob("[0-9]*"))) + sockets * SOCKET_BYTES > self._bounds["memory"]:
             _end(f"the code used more than {self._bounds['memory'] >> 20} MiB of memory")
         disk = os.statvfs("/")

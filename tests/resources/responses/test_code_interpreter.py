@@ -135,6 +135,17 @@ def test_the_inputs_files_are_there_under_names_of_their_own(customer, upstream)
     ]
 
 
+def test_a_guardrail_of_text_lets_a_picture_out_and_back_in(deploy, upstream):
+    # The second pattern would match any id of the gateway's own making that it was shown.
+    rule = {"kind": "patterns", "patterns": {"WORD": "forbidden", "HEX": "^[0-9a-f]{24}$"}, "action": "block"}
+    customer = deploy(with_sandbox(upstream) | {"guardrails": {"words": rule}}).customer()
+    upstream.will(python(PICTURE), Reply("Here."))
+    first = ask(customer, include=OUTPUTS)
+    assert (first.status, first.output[0].outputs[0].type) == ("completed", "image")
+    history = [item.model_dump(exclude_none=True) for item in first.output]
+    assert ask(customer, input=[*history, {"role": "user", "content": "More"}]).status == "completed"
+
+
 def test_code_that_hangs_is_stopped_and_costs_nothing(deploy, upstream):
     customer = deploy(with_sandbox(upstream, timeout=0.2)).customer()
     upstream.will(python(f"{SAVE}; import time; time.sleep(200)"), Reply("Sorry."))
