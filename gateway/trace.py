@@ -31,7 +31,7 @@ class Payer(NamedTuple):
 
 
 class Content(NamedTuple):
-    """What is exported of one call to a chat model."""
+    """What is exported of one call to a model or a tool."""
 
     attributes: dict[str, Any]
     asked: str | None  # its last message
@@ -56,6 +56,8 @@ class Trace:
         "sent",
         "span",
         "started",
+        "tool",
+        "tool_content",
     )
 
     def __init__(self, inference_id: str = "", payer: Payer | None = None) -> None:
@@ -69,6 +71,8 @@ class Trace:
         self.conversation: str | None = None  # the stored one, or the thread, that it belongs to
         self.parent: Trace | None = None  # of the request that it is a step of
         self.content: Callable[[], Content] | None = None  # only for a team whose content is exported
+        self.tool: str | None = None  # the one that it runs
+        self.tool_content: Callable[[], Content] | None = None
         self.span: Any = None  # the tracer's
         self.fields = FieldNotes()  # of the current attempt
         self.can_fail_over = False  # a healthy route is left to try after this attempt

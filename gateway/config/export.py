@@ -17,6 +17,6 @@ class LangfuseConfig(Section):
 
 class ExportConfig(Section):
     content: list[str] = []  # the teams whose prompts and answers go into their traces; "*" is every team
-    # the most that is kept of one call to a model
+    # the most that is kept of one call to a model or a tool
     max_content_bytes: Annotated[int, Field(ge=2**13, le=2**20, strict=True)] = 2**18
     langfuse: LangfuseConfig | None = None  # a project there, to send traces to

@@ -32,7 +32,7 @@ _UNREADABLE = frozenset({"data", "signature", "image_url", "file_data", "thought
 
 
 class Transcript:
-    """One call to a chat model. It only refers to what was said, until a span is known to want it."""
+    """One call to a model. It only refers to what was said, until a span is known to want it."""
 
     def __init__(self, request: Request, choices: Sequence[Choice], size: int) -> None:
         """`choices` are still being filled in."""
@@ -61,6 +61,18 @@ class Transcript:
         if any(writer.has_cut for writer in (answer, instructions, tools, prompt)):
             attributes["tollway.content_is_cut"] = True
         return Content(attributes, _summary(inputs[-1:]), _summary(outputs[:1]))
+
+
+def tool_use(call: ToolCall, texts: list[str], size: int) -> Content:
+    """The arguments get up to a quarter of the size, and the result the rest."""
+    asking = _Writer(size // 4)
+    name, arguments = asking.text(call.name), asking.text(call.arguments)
+    answering = _Writer(size - size // 4 + asking.room)
+    result = "\n".join(map(answering.text, answering.within(texts)))
+    attributes: Json = {"gen_ai.tool.name": name, "gen_ai.tool.call.arguments": arguments}
+    attributes |= {"gen_ai.tool.call.result": result} if result else {}
+    attributes |= {"tollway.content_is_cut": True} if asking.has_cut or answering.has_cut else {}
+    return Content(attributes, arguments, result)
 
 
 def finish_reason(ours: str | None) -> str:
@@ -98,9 +110,9 @@ class _Writer:
         return [self._part(part) for part in self.within(parts)]
 
     def tool(self, tool: Tool) -> Json:
-        definition = {"type": "function", "name": self._text(tool.name)}
+        definition = {"type": "function", "name": self.text(tool.name)}
         if tool.description:
-            definition["description"] = self._text(tool.description)
+            definition["description"] = self.text(tool.description)
         # A schema that is cut is none, and a viewer would drop all the tools for it.
         schema = self._value(json_as_text(tool.parameters)) if tool.parameters else None
         return definition | ({"parameters": schema} if isinstance(schema, orjson.Fragment) else {})
@@ -108,27 +120,27 @@ class _Writer:
     def _part(self, part: Part) -> Json:
         match part:
             case Reasoning():
-                return {"type": "reasoning", "content": self._text(part.text)}
+                return {"type": "reasoning", "content": self.text(part.text)}
             case ToolCall():
-                call = {"type": "tool_call", "id": self._text(part.id), "name": self._text(part.name)}
+                call = {"type": "tool_call", "id": self.text(part.id), "name": self.text(part.name)}
                 return {**call, "arguments": self._value(part.arguments)}
             case ToolResult():
-                result = {"type": "tool_call_response", "id": self._text(part.call_id)}
-                texts = [self._text(_words(each)) for each in self.within(part.content)]
+                result = {"type": "tool_call_response", "id": self.text(part.call_id)}
+                texts = [self.text(_words(each)) for each in self.within(part.content)]
                 return {**result, "response": "\n".join(texts)}
             case Opaque():
                 return self._part(_as_known(part))
-        return {"type": "text", "content": self._text(_words(part))}
+        return {"type": "text", "content": self.text(_words(part))}
 
     def _value(self, text: str) -> orjson.Fragment | str:
         """JSON as it was written, if it is valid and whole."""
-        if (kept := self._text(text)) is text:
+        if (kept := self.text(text)) is text:
             with suppress(orjson.JSONDecodeError):
                 orjson.loads(text)
                 return orjson.Fragment(text)
         return kept
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         """One that is too long loses its middle. It leaves a quarter of the room for those after it."""
         most, kept = self.room * 3 // 4, text
         length = min(len(text), most)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -15,7 +15,7 @@ from ..background import Background
 from ..billing.labels import MAX_VALUE_LENGTH
 from ..billing.money import dollars
 from ..config import Config
-from ..conversation import Choice, Request
+from ..conversation import Choice, Message, Request, Text, ToolCall
 from ..errors import StoreUnavailable, Unavailable
 from ..limits.limiter import Share
 from ..models.catalog import Catalog
@@ -24,7 +24,7 @@ from ..store.database import Store
 from ..store.rows import Entry
 from ..trace import Trace
 from ..upstreams.health import Health
-from .content import Transcript
+from .content import Transcript, tool_use
 from .destinations import Destination, destinations
 from .metrics import MetricsRecorder, overhead
 from .shared_metrics import SharedMetrics, Snapshot
@@ -48,6 +48,7 @@ class Monitor:
         self._shared = metrics_folder and SharedMetrics(metrics_folder)
         self._destinations = destinations(config.export)
         self._tracer = _tracer(self._destinations)
+        self._postponed: dict[Trace, list[tuple[Entry, float]]] = {}
         self._warn_if_unsent()
 
     def reload(self, config: Config, targets: list[Destination]) -> None:
@@ -77,15 +78,41 @@ class Monitor:
         if trace.payer and self.exports(trace.payer.team):
             trace.content = Transcript(request, choices, self.config.export.max_content_bytes)
 
-    def record(self, entry: Entry, trace: Trace) -> None:
-        now = time.monotonic()
-        self._metrics.add(entry, trace, now)
-        if self._tracer:
+    def note_texts(self, trace: Trace, texts: Iterable[str]) -> None:
+        """A call to another kind of model begins, with these, as masked."""
+        is_tools = trace.tool or (trace.parent and trace.parent.tool)  # which was given the real values
+        if trace.payer and self.exports(trace.payer.team) and not is_tools:
+            request = Request("", [Message("user", [Text(text) for text in texts if text])])
+            trace.content = Transcript(request, (), self.config.export.max_content_bytes)
+
+    def note_tool(self, trace: Trace, call: ToolCall, texts: list[str]) -> None:
+        """A tool's call and its result, as masked, of a team that is exported."""
+        trace.tool_content = partial(tool_use, call, texts, self.config.export.max_content_bytes)
+
+    @contextmanager
+    def postponing_span(self, trace: Trace) -> Iterator[None]:
+        """If the trace's ticket is settled within the block, its span is written at the block's end."""
+        self._postponed[trace] = []
+        try:
+            yield
+        finally:
+            for entry, now in self._postponed.pop(trace):
+                self._write_span(entry, trace, now)
+
+    def _write_span(self, entry: Entry, trace: Trace, now: float) -> None:
+        if trace in self._postponed:
+            self._postponed[trace].append((entry, now))
+        elif self._tracer:
             try:
                 self._tracer.record(entry, trace, now, self.config)
             except Exception:  # the ledger is waiting, and has more to do
                 log.exception("a span could not be written", extra=logs.about(entry.inference_id))
-            trace.content = None
+            trace.content = trace.tool_content = None
+
+    def record(self, entry: Entry, trace: Trace) -> None:
+        now = time.monotonic()
+        self._metrics.add(entry, trace, now)
+        self._write_span(entry, trace, now)
         if self.config.log.requests:
             logs.requests.info("request", extra={"fields": _log_fields(entry, trace, now)})
 

@@ -1,6 +1,6 @@
 """OpenTelemetry spans by the GenAI conventions, written once a request is settled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,7 +82,7 @@ class Tracer:
             request.add_event("tollway.route_fault", {"model": model, "upstream": upstream}, clock(at))
         if trace.sent is not None:
             attributes = caller | _model_call_attributes(entry, trace.sent - trace.started, config)
-            attributes |= self._content(lineage)
+            attributes |= self._content(trace.content, lineage[-1].span)
             name = f"{attributes['gen_ai.operation.name']} {entry.model}"
             inside = set_span_in_context(request)
             call = self._tracer.start_span(
@@ -91,6 +91,10 @@ class Tracer:
             if entry.error_code:
                 call.set_status(StatusCode.ERROR)
             call.end(clock(trace.answered or now))
+        if trace.tool:
+            request.update_name(f"execute_tool {trace.tool}")
+            request.set_attributes(_tool_attributes(entry, trace))
+            request.set_attributes(self._content(trace.tool_content, None if trace.parent else trace.span))
         request.set_attributes(caller | _request_attributes(entry) | _sized(trace.span.summary))
         if entry.outcome == "failed":
             request.set_status(StatusCode.ERROR)
@@ -103,13 +107,14 @@ class Tracer:
             context, kind = self._propagator.extract(trace.headers, Context()), SpanKind.SERVER
         return _RequestSpan(self._tracer.start_span(name, context, kind, start_time=at))
 
-    def _content(self, lineage: list[Trace]) -> dict[str, Any]:
-        if not (write := lineage[0].content):
+    def _content(self, write: Callable[[], Content] | None, root: _RequestSpan | None) -> dict[str, Any]:
+        if not write:
             return {}
         if self._backlog.is_full:
             return {"tollway.content_is_cut": True}
         content = write()
-        lineage[-1].span.summarize(content)
+        if root:
+            root.summarize(content)
         return _sized(content.attributes)
 
     def close(self) -> None:
@@ -161,6 +166,17 @@ def _request_attributes(entry: Entry) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
+def _tool_attributes(entry: Entry, trace: Trace) -> dict[str, Any]:
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": trace.tool}
+    return attributes | (_cost_attributes(entry) if trace.sent is None else {})  # or it would count twice
+
+
+def _cost_attributes(entry: Entry) -> dict[str, Any]:
+    """Langfuse would put its own price on a free call, if it had only the first."""
+    cost = entry.cost / PICO
+    return {"gen_ai.usage.cost": cost, "langfuse.observation.cost_details": json_as_text({"total": cost})}
+
+
 def _model_call_attributes(entry: Entry, sent_after: float, config: Config) -> dict[str, Any]:
     model, upstream = config.models.get(entry.model or ""), config.upstreams.get(entry.upstream or "")
     task = model.task if model else "chat"  # only chat models can be fine-tuned
@@ -182,14 +198,13 @@ def _model_call_attributes(entry: Entry, sent_after: float, config: Config) -> d
         "gen_ai.usage.cache_read.input_tokens": tokens(*CACHED_RATES),
         "gen_ai.usage.cache_creation.input_tokens": tokens("cache_write", "cache_write_1h"),
         "gen_ai.usage.output_tokens": tokens(*OUTPUT_RATES),
-        "gen_ai.usage.cost": entry.cost / PICO,
+        **_cost_attributes(entry),
         "gen_ai.response.finish_reasons": entry.finish_reason
         and [finish_reason(each) for each in entry.finish_reason.split(",")],
-        # Or Langfuse would count cached tokens twice, and put its own price on a free call.
+        # Or Langfuse would count cached tokens twice.
         "langfuse.observation.usage_details": json_as_text(
             {kind: count for kind, count in usage.items() if count and kind in TOKEN_RATES}
         ),
-        "langfuse.observation.cost_details": json_as_text({"total": entry.cost / PICO}),
         "tollway.upstream": entry.upstream,
         "error.type": entry.error_code,
     }

@@ -81,6 +81,8 @@ class MediaTask(Task[T]):
         rates = destination.model.rates
         self.destination, self.bills_tokens = destination, rates is not None and _has_token_rates(rates)
         self.reset()
+        said = (self.fields.get(name, "") for name in ("instructions", "prompt", "input"))
+        self.scope.deployment.monitor.note_texts(self.scope.ticket.trace, said)
         return Claim(rates, 0, units=self.most_units() | (self.most_tokens() if self.bills_tokens else {}))
 
     @asynccontextmanager

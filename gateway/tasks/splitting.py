@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import orjson
@@ -115,6 +116,8 @@ class ListTask(Task[Result], Generic[Item, Result]):
     async def gather(self, destination: Destination, batches: Iterable[list[int]]) -> list[Item]:
         """The items in the order of the inputs. A batch is a list of their places."""
         self._destination = destination
+        said = chain([self._query] if self._query else (), self.inputs)
+        self.scope.deployment.monitor.note_texts(self.scope.ticket.trace, (each.titled_text for each in said))
         sizes = [each.size for each in self.inputs]
         found: dict[int, Item] = {}
 

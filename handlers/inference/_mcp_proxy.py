@@ -17,6 +17,8 @@ from ...gateway.errors import Refusal
 from ...gateway.generation.tools.mcp_servers import McpServer, ToolError
 from ...gateway.generation.tools.priced import paid_call
 from ...gateway.generation.tools.toolset import ToolFailed
+from ...gateway.generation.tools.traced import traced
+from ...gateway.guardrails.guard import Guard
 from ...gateway.limits.json_text import json_as_text
 from ...generated.models import JsonRpcRequest
 from ..call import Call
@@ -61,10 +63,17 @@ async def respond(call: Call[JsonRpcRequest], server: McpServer) -> httpx.Respon
 
 
 async def _call(call: Call, server: McpServer, tool: str, arguments: Json) -> Json:
+    guard, asked = call.guard(None), ToolCall("call", tool, json_as_text(arguments))
+    async with traced(call, guard, server.fee.name, asked) as texts:
+        if guard:
+            arguments = arguments_object((await guard.arguments(asked, server.fee.name)).arguments)
+        result = await _checked(call, server, tool, arguments, guard)
+        texts += (each["text"] for each in result.get("content", ()) if each.get("type") == "text")
+    return result
+
+
+async def _checked(call: Call, server: McpServer, tool: str, arguments: Json, guard: Guard | None) -> Json:
     """Its own ticket pays, so a result that a guardrail blocks has been charged for."""
-    if guard := call.guard(None):
-        sent = await guard.arguments(ToolCall("call", tool, json_as_text(arguments)), server.fee.name)
-        arguments = arguments_object(sent.arguments)
     try:
         async with paid_call(call, server.fee):
             result = await server.call(tool, arguments)

@@ -17,6 +17,7 @@ from support.collector import Collector, attributes, spans
 from support.console import Visitor, operator_of, words
 from support.gateway import Customer, ThreadDeployment, config_for, eventually
 from support.guardrails import CARD, CARDS, KINDS, PLACEHOLDER, guarded_config, placeholders
+from support.tool_servers import KEY, TicketServer
 from support.upstream import Call, Reply, Tokens
 from tollway.gateway import conversation as model
 from tollway.gateway.monitoring import delivery, monitor
@@ -53,15 +54,17 @@ class Site:
     """A gateway that sends to Langfuse. Team `masked` has its input masked, and `checked` its output."""
 
     def __init__(self, upstream, data):
-        self.collector = Collector(*LANGFUSE)
+        self.collector, self.tickets = Collector(*LANGFUSE), TicketServer()
         config = guarded_config(
             upstream,
-            cards=CARDS | {"teams": ["masked"]},
+            cards=CARDS | {"teams": ["masked"], "trusted_tools": ["mcp:desk"]},
             answers=CARDS | {"teams": ["checked"], "check": ["output"]},
             stop={"kind": "patterns", "patterns": {"W": "forbidden"}, "action": "block"}
             | {"teams": ["checked"], "check": ["input", "output"]},
         )
         config["export"] = {"content": ["open", "masked", "checked"], "langfuse": {"url": self.collector.url}}
+        desk = {"url": self.tickets.url, "headers": {"authorization": f"Bearer {KEY}"}, "price": "0.002"}
+        config["mcp_servers"] = {"desk": desk}
         self.deployment = deployment = ThreadDeployment(config, data)
         for team in ("open", "masked", "checked", "private"):
             deployment.run("teams", "create", team, "--credit", "1000")
@@ -93,6 +96,7 @@ def _site(environment, _upstream, tmp_path_factory):
     yield site
     site.deployment.stop()
     site.collector.close()
+    site.tickets.stop()
 
 
 @pytest.fixture
@@ -290,6 +294,57 @@ def test_the_steps_of_a_tool_loop_are_one_trace(site, upstream):
     assert "Bin A has 7." in read(second, "input.messages")[-1]["parts"][0]["response"]
     assert len({each.trace_id for each in spans(site.collector)}) == 1
     assert {attributes(each)["session.id"] for each in spans(site.collector)} == {"s3"}
+    [tool] = [attributes(each) for each in spans(site.collector) if each.name == "execute_tool file_search"]
+    assert read(tool, "tool.call.arguments") == {"query": "bins"} and "gen_ai.input.messages" not in search
+    assert "Bin A has 7." in tool["gen_ai.tool.call.result"] and "gen_ai.usage.cost" not in tool
+
+
+@pytest.mark.parametrize("is_direct", [False, True])
+def test_a_tools_call_has_its_fee_and_its_content_as_masked(site, upstream, is_direct):
+    def tool_span(customer, text):
+        site.collector.clear()
+        if is_direct:
+            params = {"name": "note", "arguments": {"text": text}}
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            customer.http.post("/mcp/desk", json=call)
+        else:
+            upstream.will(
+                lambda seen: Reply(
+                    "", calls=[Call("desk__note", {"text": seen.body["messages"][0]["content"]})]
+                ),
+                Reply(),
+            )
+            desk = {"type": "mcp", "server_label": "desk", "server_url": site.tickets.url}
+            customer.ask("responses", text, tools=[desk | {"require_approval": "never"}])
+        site.flush()
+        [span] = [each for each in spans(site.collector) if each.name == "execute_tool mcp:desk"]
+        return attributes(span)
+
+    tool = tool_span(site.masked, CARD)
+    [hidden] = PLACEHOLDER.findall(read(tool, "tool.call.arguments")["text"])
+    assert f"Noted {hidden}" in tool["gen_ai.tool.call.result"] and tool["gen_ai.usage.cost"] == 0.002
+    assert site.tickets.calls[-1] == CARD and not site.has_sent(CARD)
+    assert ("output.value" in tool) == is_direct
+    assert tool_span(site.private, ASKED)["gen_ai.operation.name"] == "execute_tool"
+    assert not site.has_sent(ASKED)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/embeddings", {"model": "embedding", "input": [CARD, ASKED]}),
+        ("/v2/rerank", {"model": "rerank", "query": CARD, "documents": [ASKED]}),
+        ("/v2/rerank", {"model": "embedding", "query": CARD, "documents": [ASKED]}),
+        ("/v1/completions", {"model": "m", "prompt": f"{CARD}\n{ASKED}"}),
+        ("/v1/images/generations", {"model": "image", "prompt": f"{CARD}\n{ASKED}"}),
+    ],
+)
+def test_other_tasks_have_their_texts_as_masked(site, upstream, path, body):
+    site.trace(site.private.http.post(path, json=body).raise_for_status())
+    assert not site.has_sent(ASKED)
+    root, call = site.trace(site.masked.http.post(path, json=body))
+    assert root["input.value"] == f"{placeholders(upstream)[0]}\n{ASKED}"
+    assert ASKED in call["gen_ai.input.messages"] and not site.has_sent(CARD)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from ...conversation import OutputPart, Request, ToolCall, ToolChoice, ToolResult
 from ...guardrails.guard import Guard
 from ...scope import Scope
-from .toolset import NotRun, ToolFailed, Toolset
+from .toolset import NotRun, ToolFailed, Toolset, text_in
+from .traced import traced
 
 MAX_CALLS = 8  # in one step
 
@@ -82,6 +83,14 @@ class ToolLoop:
         self, scope: Scope, call: ToolCall, room: int | None, guard: Guard | None = None
     ) -> tuple[ToolCall, ToolResult]:
         """Runs an accepted call, as `Toolset.run` says. Every call goes through here."""
+        async with traced(scope, guard, self.toolset_of(call).recipient(call) or call.name, call) as texts:
+            call, result = await self._checked(scope, call, room, guard)
+            texts.append(text_in(result))
+        return call, result
+
+    async def _checked(
+        self, scope: Scope, call: ToolCall, room: int | None, guard: Guard | None
+    ) -> tuple[ToolCall, ToolResult]:
         toolset = self.toolset_of(call)
         if not (guard and (recipient := toolset.recipient(call))):
             return await toolset.run(scope, call, room)
