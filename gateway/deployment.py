@@ -26,7 +26,9 @@ from .store.blobs import Blobs, blobs_for
 from .store.changes import Changes
 from .store.database import Store
 from .store.replicas import Replicas
+from .store.rows import Entry
 from .store.shared_secrets import shared_secret
+from .trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,10 @@ class Deployment:
 
 @asynccontextmanager
 async def running(config: Config, site: Site, document: Json, judge: Judge) -> AsyncIterator[Deployment]:
+    def report(entry: Entry, trace: Trace) -> None:
+        monitor.record(entry, trace)
+        guardrails.note_settled(entry)
+
     with closing(Store(site.database, is_served=True)) as store:
         # The ledger closes first, because its last settlements may ask an upstream to count.
         async with (
@@ -102,7 +108,7 @@ async def running(config: Config, site: Site, document: Json, judge: Judge) -> A
             Catalog(config) as catalog,
             Monitor(config, catalog, site.metrics_folder) as monitor,
             Guardrails(config, judge, monitor.count_guardrail) as guardrails,
-            Ledger(store, monitor.record, config.server.credit_wait_seconds) as ledger,
+            Ledger(store, report, config.server.credit_wait_seconds) as ledger,
         ):
             await store.read(warn_of_unknown_teams, config)
             blobs = blobs_for(config.storage, site.data)

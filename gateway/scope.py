@@ -54,7 +54,7 @@ class Scope:
         if self._vault is None:
             self._vault = Vault(self.deployment.secret, team.id)
         ticket, moderate = getattr(self, "ticket", None), partial(guardrails.judge, self)
-        subject = Subject(self.key, model, self.share, self.caller, ticket, moderate)
+        subject = Subject(self.key, model, self.share, self.caller, self.deployment.ledger, ticket, moderate)
         return Guard(guardrails, rules, subject, self._vault)
 
     async def screened(self, model: Model, value: T) -> T:

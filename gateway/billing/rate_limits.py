@@ -93,14 +93,15 @@ class QuotaUse:
     resets_in: int
 
 
-def use_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> QuotaUse:
-    used, resets_at = tx.use_quota(policy.name, caller, policy.window, now)
+def use_quota(tx: Transaction, policy: Policy, caller: str, now: float, amount: int = 1) -> QuotaUse:
+    """Any amount is granted while some of the quota is left."""
+    used, resets_at = tx.use_quota(policy.name, caller, policy.window, now, amount)
     resets_in = min(policy.window, math.ceil(resets_at - now))
-    return QuotaUse(used <= policy.quota, max(0, policy.quota - used), resets_in)
+    return QuotaUse(used - amount < policy.quota, max(0, policy.quota - used), resets_in)
 
 
-def require_quota(tx: Transaction, policy: Policy, caller: str, now: float) -> None:
-    _check_granted(policy, use_quota(tx, policy, caller, now))
+def require_quota(tx: Transaction, policy: Policy, caller: str, now: float, amount: int = 1) -> None:
+    _check_granted(policy, use_quota(tx, policy, caller, now, amount))
 
 
 def _check_granted(policy: Policy, use: QuotaUse) -> None:

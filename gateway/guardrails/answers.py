@@ -1,7 +1,10 @@
 """A chat model's answer on its way back: checked, and then given its real values."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
+from typing import cast
 
 from ..conversation import (
     Answer,
@@ -43,7 +46,7 @@ class AnswerEditor:
 
     async def edit(self, batch: list[StreamEvent]) -> list[StreamEvent]:
         edited: list[StreamEvent] = []
-        for event in batch:
+        for event in _joined(batch) if self._guard.output_rules else batch:
             if isinstance(event, AnswerStart):
                 edited.append(AnswerStart(self.answer))
             elif isinstance(event, AnswerEnd):
@@ -101,6 +104,18 @@ class AnswerEditor:
         for passed, choice in zip(self.checked, written.choices, strict=False):
             passed.finish = choice.finish
         answer.ending = guard.restored(await guard.output([_own_words(each) for each in written.ending]))
+
+
+def _joined(batch: list[StreamEvent]) -> Iterator[StreamEvent]:
+    """The deltas of a part that came in one read, as one, so that they are checked once."""
+    events = (event for event in batch if not isinstance(event, Verbatim))
+    for choice, group in groupby(events, lambda each: each.choice if isinstance(each, PartDelta) else None):
+        if choice is None:
+            yield from group
+        else:
+            deltas = cast("list[PartDelta]", list(group))
+            logprobs = [each for delta in deltas for each in delta.logprobs or ()]
+            yield PartDelta(choice, deltas[0].part, "".join(each.text for each in deltas), logprobs or None)
 
 
 def _own_words(event: Json) -> Json:

@@ -1,10 +1,12 @@
 """What the kinds of guardrail have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..billing.ledger import Ledger
 from ..billing.notes import Notes
 from ..caller import Caller
 from ..config.guardrails import GuardrailConfig, Side
@@ -27,6 +29,7 @@ class Subject:
     model: Model | None  # a direct call of an MCP server has none
     share: Share
     caller: Caller
+    ledger: Ledger
     ticket: Notes | None  # a count has none
     moderate: Moderate  # asks a model of the catalog for a result on each item
 
@@ -58,9 +61,13 @@ class Failed(Exception):
 class Detector(ABC):
     """One kind of guardrail."""
 
-    batch: int | None = None  # the most items for one call
+    batch: float = math.inf  # the most items for one call
+    batch_size: float = math.inf  # and the most characters
     piece: int | None = None  # a longer text is cut into pieces, which are remembered apart
     finds_spans = True  # otherwise it judges a text whole, and a stream by all of it so far
+    is_service = True  # its work is the operator's cost
+    reads_seams = True
+    overhead = 0  # what each item costs beside its own length, in characters
 
     def __init__(self, name: str, config: GuardrailConfig) -> None:
         self.name, self.config = name, config

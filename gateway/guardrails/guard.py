@@ -1,23 +1,27 @@
 """The guardrails that bind one request, at work on its input or on a whole piece of output."""
 
 import asyncio
+import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from typing import TypeVar
+from itertools import chain
+from typing import TypeVar, cast
 
 from ..caller import Caller
 from ..config.guardrails import Side
 from ..conversation import ToolCall
 from ..errors import BadRequest, Unavailable
+from ..limits.patience import wait_out
 from ..limits.pool import take_any
 from ..logs import about
 from ..upstreams.controls import Source, extra_fields
 from ..upstreams.transport.failures import MALFORMED, NETWORK_FAILURES
-from .detector import CLEAN, Failed, Rejected, Subject, Verdict
+from .admission import admit
+from .detector import CLEAN, Detector, Failed, Rejected, Subject, Verdict
 from .rules import CALLS_A_TEAM, Guardrails, Rule
+from .seams import found_across, seams_of
 from .spans import Span, merged, reading, replaced, without
 from .texts import Item, Walk
 from .vault import Vault
@@ -26,6 +30,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 OVERLAP = 200  # characters that two pieces of a long text share, so that nothing is cut in two unseen
+PICTURE = 4000  # characters that one counts as
 _WORD_START = re.compile(r"(?<=\s)")
 
 
@@ -40,11 +45,14 @@ class GuardrailUnavailable(Unavailable):
 class Guard:
     """Each method raises Blocked or GuardrailUnavailable, or gives a copy. What it is given never changes."""
 
+    is_limited = True  # what it has services check counts against the key's limits, and the team's advance
+
     def __init__(self, guardrails: Guardrails, rules: list[Rule], subject: Subject, vault: Vault) -> None:
         self._guardrails, self.subject, self.vault = guardrails, subject, vault
         self.input_rules = [rule for rule in rules if "input" in rule.config.check]
         self.output_rules = [rule for rule in rules if "output" in rule.config.check]
         self._noted: set[tuple[str, str]] = set()
+        self._is_admitted = False
 
     @property
     def edits_answers(self) -> bool:
@@ -74,66 +82,70 @@ class Guard:
 
     async def result(self, value: T) -> T:
         """What the caller may see of a tool's result. What would be blocked as input is blocked here."""
+        self._is_admitted = True  # the call has been paid for
+        checked = await self.output(value)  # first, or its values would be taken for the caller's own
         await self.input(value)
-        return self.restored(await self.output(value))
+        return self.restored(checked)
 
     def restored(self, value: T) -> T:
         """With the real values in place of this request's placeholders."""
         if not self.vault:
             return value
-
-        def edit(kind: str, content: str, role: str) -> str:
-            return self.vault.restored(content) if kind in ("text", "name") else content
-
-        return Walk(edit, lambda reasoning: reasoning if reasoning.seal else None).over(value)
+        walk = Walk(value, lambda reasoning: reasoning if reasoning.seal else None)
+        texts = (
+            (each, self.vault.restored(each.content)) for each in walk.items if each.kind in ("text", "name")
+        )
+        return cast(T, walk.edited({item: text for item, text in texts if text is not item.content}))
 
     async def _screen(self, value: T, rules: list[Rule], side: Side) -> T:
         if not rules:
             return value
-        run, speakers = self.subject.share.run_if_heavy, dict[tuple[str, str], str]()
-
-        def collect(kind: str, content: str, role: str) -> str:
-            speakers.setdefault((kind, content), role if side == "input" else "assistant")
-            return content
-
+        run = self.subject.share.run_if_heavy
         with_tools = any("call" in rule.detector.reads(self.subject) for rule in rules)
-        same = await run(Walk(collect, self.vault.as_written, with_tools=with_tools).over, value)
-        found = items = list(map(Item._make, speakers))
+        walk = await run(Walk, value, self.vault.as_written, with_tools=with_tools)
+        items = walk.items if side == "input" else dict.fromkeys(walk.items, "assistant")
+        edits: dict[Item, str] = {}
         for rule in rules:
-            items = await self._apply(rule, items, list(speakers.values()), side)
-        edits: dict[tuple[str, str], str] = {
-            old: new.content for old, new in zip(found, items, strict=True) if old != new
-        }
-        if not edits:
-            return same
+            edits |= await self._apply(rule, items, walk.runs, edits, side)
+        return cast(T, await run(walk.edited, edits))
 
-        def edit(kind: str, content: str, role: str) -> str:
-            return edits.get((kind, content), content)
-
-        return await run(Walk(edit, self.vault.as_written).over, value)
-
-    async def _apply(self, rule: Rule, items: list[Item], speakers: list[str], side: Side) -> list[Item]:
+    async def _apply(
+        self,
+        rule: Rule,
+        found: Mapping[Item, str],
+        runs: list[list[Item]],
+        edits: Mapping[Item, str],
+        side: Side,
+    ) -> dict[Item, str]:
+        """One rule's edits to the items that were found, on top of earlier rules' `edits`."""
         kinds, run = rule.detector.reads(self.subject), self.subject.share.run_if_heavy
         if side == "input" and rule.config.unreadable == "block":
-            for kind, content in items:
+            for kind, content in found:
                 if kind == "unreadable" or (kind == "image" and kind not in kinds):
                     what = content if kind == "unreadable" else "a picture"
                     raise self.blocked(rule, side, f"it cannot read {what}")
-        read = {item: speaker for item, speaker in zip(items, speakers, strict=True) if item.kind in kinds}
-        verdicts = await self.verdicts(rule, read, side)
+        current = {item: Item(item.kind, text) for item, text in edits.items()}
+        items = {current.get(item, item): speaker for item, speaker in found.items()} if edits else found
+        read = {item: speaker for item, speaker in items.items() if item.kind in kinds}
+        parts = ([current.get(part, part) for part in each if part in found] for each in runs)
+        seams = await run(lambda: [*chain(*map(seams_of, parts))]) if rule.detector.reads_seams else []
+        verdicts = await self.verdicts(rule, read | {seam.item: read[seam.first] for seam in seams}, side)
+        verdicts |= await run(found_across, seams, verdicts)
+        verdicts = {item: verdict for item, verdict in verdicts.items() if item in read}
         edited = await run(self._edited, rule, items, verdicts, side)
         if edited is None:
             raise self.blocked(rule, side)
-        if edited != items:
+        if edited:
             self.note(rule, "masked")
-        return edited
+        changed = {item: text for item, text in edited.items() if item in found and item not in edits}
+        return changed | {item: edited[now] for item, now in current.items() if now in edited}
 
     def _edited(
-        self, rule: Rule, items: list[Item], verdicts: Mapping[Item, Verdict], side: Side
-    ) -> list[Item] | None:
-        """None if the rule blocks them."""
+        self, rule: Rule, items: Iterable[Item], verdicts: Mapping[Item, Verdict], side: Side
+    ) -> dict[Item, str] | None:
+        """Those that change. None if the rule blocks them."""
         vault, masks = self.vault, rule.detector.finds_spans and not rule.config.blocks
-        substitute = vault.hide if side == "input" else vault.placeholder
+        substitute = vault.hide if side == "input" else vault.withhold
         edited: dict[Item, str] = {}
         for item, verdict in verdicts.items():
             spans = self.outside_placeholders(reading(item.content), verdict.spans) if verdict.spans else []
@@ -149,7 +161,7 @@ class Guard:
                 text = edited.get(item, item.content)
                 if spans := vault.values_in(read := reading(text)):
                     edited[item] = replaced(text, self.outside_placeholders(read, merged(spans)), substitute)
-        return [Item(item.kind, edited[item]) if item in edited else item for item in items]
+        return {item: text for item, text in edited.items() if text != item.content}
 
     def outside_placeholders(self, text: str, spans: Sequence[Span]) -> list[Span]:
         """A detector may take a placeholder for a name, or its digits for a number."""
@@ -160,42 +172,90 @@ class Guard:
     async def verdicts(self, rule: Rule, items: Mapping[Item, str], side: Side) -> dict[Item, Verdict]:
         """Those that found something. Only what is not remembered is asked about."""
         memory, team_id, size = self._guardrails.memory, self.subject.key.team.id, rule.detector.piece
-        context = f"{rule.id} {side} {rule.detector.context(self.subject)}"
+        context = f"{team_id} {rule.id} {side} {rule.detector.context(self.subject)}"
 
-        def cut() -> tuple[list[tuple[Item, int, Item]], list[bytes]]:
-            places = [(item, *piece) for item in items for piece in _pieces(item, size)]
-            return places, memory.digests(context, [piece for _, _, piece in places])
+        def cut() -> tuple[dict[Item, list[tuple[int, Item]]], Mapping[Item, str], dict[Item, bytes]]:
+            pieces = {item: list(_pieces(item, size)) for item in items} if size else {}
+            speakers = {each: items[item] for item in pieces for _, each in pieces[item]} if size else items
+            return pieces, speakers, memory.digests(context, speakers)
 
-        places, digests = await self.subject.share.run_if_heavy(cut)
-        known: dict[Item, Verdict] = {}
-        new: dict[Item, tuple[str, bytes]] = {}
-        for (item, _, piece), digest in zip(places, digests, strict=True):
-            if (verdict := memory.recall(team_id, digest, piece)) is None:
-                new[piece] = items[item], digest
-            elif verdict is not CLEAN:
-                known[piece] = verdict
-        waiting = iter(new)
+        pieces, speakers, digests = await self.subject.share.run_if_heavy(cut)
+        known, new = memory.recall(team_id, digests)
+        asking = self._guardrails.asking
+        if others := {asking[digest] for digest in new.values() if digest in asking}:
+            await asyncio.wait(others)
+            known, new = memory.recall(team_id, digests)
+        if new:
+            asking |= dict.fromkeys(new.values(), done := asyncio.Future[None]())
+            try:
+                with self.judging(rule, side):
+                    await self._judge(rule, new, speakers, side, known)
+            finally:
+                done.set_result(None)
+                for digest in new.values():
+                    asking.pop(digest, None)
+        if not (size and known):
+            return known
+        found = {item: [(at, known[each]) for at, each in pieces[item] if each in known] for item in pieces}
+        return {item: _joined(each) for item, each in found.items() if each}
+
+    async def _judge(
+        self,
+        rule: Rule,
+        new: dict[Item, bytes],
+        speakers: Mapping[Item, str],
+        side: Side,
+        found: dict[Item, Verdict],
+    ) -> None:
+        """Adds to `found` as verdicts come, since those count even if a later call fails open."""
+        memory, team_id, detector = self._guardrails.memory, self.subject.key.team.id, rule.detector
+        # A service's refusal is of the items together, and is remembered so, with its reason as the text.
+        first, together = next(iter(new)), hashlib.sha256(b"".join(new.values())).digest()
+        if refusal := memory.recall(team_id, {first: together})[0].get(first):
+            raise Rejected(refusal.rewritten)
+        batches = list(_batches(new, detector))
+        waiting, is_metered = iter(batches), detector.is_service and side == "input"
+        unspent = await self._admit(rule, _cost(new, detector)) if is_metered else 0
 
         async def work() -> None:
-            while batch := {each: new[each][0] for each in islice(waiting, rule.detector.batch)}:
-                for piece, verdict in zip(batch, await self.ask(rule, batch, side), strict=True):
-                    memory.keep(team_id, new[piece][1], piece, verdict)
-                    known[piece] = verdict
+            nonlocal unspent
+            for batch in waiting:
+                verdicts = await self._ask(rule, {each: speakers[each] for each in batch}, side)
+                unspent -= _cost(batch, detector) if unspent else 0
+                for item, verdict in zip(batch, verdicts, strict=True):
+                    verdict = CLEAN if verdict == CLEAN else found.setdefault(item, verdict)
+                    memory.keep(team_id, new[item], item, verdict)
 
-        if new:
-            workers = min(CALLS_A_TEAM // 2, -(-len(new) // (rule.detector.batch or len(new))))
-            with self.judging(rule, side):
-                await _all_of([asyncio.ensure_future(work()) for _ in range(workers)])
-        found: dict[Item, list[tuple[int, Verdict]]] = {}
-        for item, start, piece in places:
-            if (verdict := known.get(piece, CLEAN)) is not CLEAN:
-                found.setdefault(item, []).append((start, verdict))
-        return {item: _joined(each) for item, each in found.items()}
+        try:
+            await _all_of([work() for _ in batches[: CALLS_A_TEAM // 2]])
+        except Rejected as rejected:
+            memory.keep(team_id, together, first, Verdict(rewritten=str(rejected), is_flagged=True))
+            raise
+        except Failed as failure:
+            if unspent and not failure.is_inputs_doing:  # or retries in an outage would shut the team out
+                rule.advance.add(team_id, unspent)
+            raise
 
-    async def ask(self, rule: Rule, items: Mapping[Item, str], side: Side) -> Sequence[Verdict]:
-        """One call to the detector, within `judging`."""
+    async def _admit(self, rule: Rule, cost: int) -> int:
+        """Gives what it has taken of the team's advance."""
+        subject, key = self.subject, self.subject.key
+
+        async def attempt() -> None:
+            if not self._is_admitted:
+                await subject.ledger.store.write_within(
+                    key.scopes, admit, subject, cost if self.is_limited else None
+                )
+                self._is_admitted = True
+            if self.is_limited:
+                rule.advance.take(key.team.id, cost)
+
+        await wait_out(attempt, subject.caller.pause)
+        return cost if self.is_limited else 0
+
+    async def _ask(self, rule: Rule, items: Mapping[Item, str], side: Side) -> Sequence[Verdict]:
+        """One call to the detector."""
         subject, team_id = self.subject, self.subject.key.team.id
-        if rule.config.kind == "patterns":  # it has the team's threads, and a time limit of its own
+        if not rule.detector.is_service:  # it has the team's threads, and a time limit of its own
             return await rule.detector.judge(subject, items, side)
         if side == "input":
             subject.caller.check()
@@ -226,7 +286,7 @@ class Guard:
                 log.warning("guardrail %s gave no verdict: %s", rule.name, failure, extra=request)
             if not is_open:
                 message = f"guardrail {rule.name!r} could not check the {side}"
-                raise GuardrailUnavailable(message, final=rule.config.kind == "patterns") from None
+                raise GuardrailUnavailable(message, final=not rule.detector.is_service) from None
 
     def blocked(self, rule: Rule, side: Side, reason: str = "") -> Blocked:
         self.note(rule, "blocked")
@@ -246,9 +306,9 @@ class Guard:
         return True
 
 
-def _pieces(item: Item, size: int | None) -> Iterator[tuple[int, Item]]:
+def _pieces(item: Item, size: int) -> Iterator[tuple[int, Item]]:
     """Each with its place in the text's reading. A text that grows keeps its first pieces."""
-    if size is None or item.kind != "text":
+    if item.kind != "text":
         yield 0, item
         return
     text, start = reading(item.content), 0
@@ -261,6 +321,21 @@ def _pieces(item: Item, size: int | None) -> Iterator[tuple[int, Item]]:
     yield start, Item("text", text[start:])
 
 
+def _batches(items: Iterable[Item], detector: Detector) -> Iterator[list[Item]]:
+    batch, size = list[Item](), 0
+    for item in items:
+        if batch and (len(batch) == detector.batch or size + len(item.content) > detector.batch_size):
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += len(item.content)
+    yield batch
+
+
+def _cost(items: Iterable[Item], detector: Detector) -> int:
+    return sum(detector.overhead + (PICTURE if kind == "image" else len(text)) for kind, text in items)
+
+
 def _joined(pieces: list[tuple[int, Verdict]]) -> Verdict:
     if pieces[-1][0] == 0:
         return pieces[0][1]
@@ -268,8 +343,11 @@ def _joined(pieces: list[tuple[int, Verdict]]) -> Verdict:
     return Verdict(merged(spans), is_flagged=any(each.is_flagged for _, each in pieces))
 
 
-async def _all_of(tasks: list[asyncio.Task[None]]) -> None:
+async def _all_of(works: list[Coroutine[None, None, None]]) -> None:
     """Raises the first failure, and ends the rest."""
+    if len(works) == 1:
+        return await works[0]
+    tasks = list(map(asyncio.ensure_future, works))
     try:
         await asyncio.gather(*tasks)
     finally:

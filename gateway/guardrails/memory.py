@@ -4,10 +4,10 @@ import hashlib
 import secrets
 import time
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .detector import CLEAN, Verdict
-from .spans import Span
 from .texts import Item
 
 MAX_BYTES = 32 * 2**20
@@ -18,9 +18,7 @@ _ENTRY_BYTES, _SPAN_BYTES = 300, 150
 class _Entry(NamedTuple):
     until: float
     size: int
-    spans: tuple[Span, ...]
-    is_flagged: bool
-    holdback: int
+    verdict: Verdict  # without its text
     rewritten: bytes | None  # enciphered with the text that it stands for
 
 
@@ -33,23 +31,28 @@ class Memory:
         self._sizes: defaultdict[int, int] = defaultdict(int)
         self._size = 0
 
-    def digests(self, context: str, items: list[Item]) -> list[bytes]:
+    def digests(self, context: str, items: Iterable[Item]) -> dict[Item, bytes]:
         """For `recall` and `keep`. `context` is all else that the verdicts depend on."""
-        start, digests = hashlib.sha256(self._key + hashlib.sha256(context.encode()).digest()), []
-        for kind, content in items:
-            (digest := start.copy()).update(f"{kind} {content}".encode())
-            digests.append(digest.digest())
+        start, digests = hashlib.sha256(self._key + hashlib.sha256(context.encode()).digest()), {}
+        for item in items:
+            (digest := start.copy()).update(" ".join(item).encode())
+            digests[item] = digest.digest()
         return digests
 
-    def recall(self, team_id: int, digest: bytes, item: Item) -> Verdict | None:
-        entries = self._entries[team_id]
-        if (entry := entries.get(digest)) is None or entry.until < time.monotonic():
-            return None
-        entries.move_to_end(digest)
-        if not (entry.spans or entry.is_flagged or entry.holdback) and entry.rewritten is None:
-            return CLEAN
-        rewritten = None if entry.rewritten is None else _ciphered(entry.rewritten, item).decode()
-        return Verdict(entry.spans, rewritten, entry.is_flagged, entry.holdback)
+    def recall(
+        self, team_id: int, digests: dict[Item, bytes]
+    ) -> tuple[dict[Item, Verdict], dict[Item, bytes]]:
+        """The verdicts that found something, and the items that have none."""
+        entries, now, found, new = self._entries[team_id], time.monotonic(), {}, {}
+        for item, digest in digests.items():
+            if (entry := entries.get(digest)) is None or entry.until < now:
+                new[item] = digest
+                continue
+            entries.move_to_end(digest)
+            if (verdict := entry.verdict) is not CLEAN:
+                rewritten = None if entry.rewritten is None else _ciphered(entry.rewritten, item).decode()
+                found[item] = verdict._replace(rewritten=rewritten)
+        return found, new
 
     def keep(self, team_id: int, digest: bytes, item: Item, verdict: Verdict) -> None:
         rewritten = None if verdict.rewritten is None else _ciphered(verdict.rewritten.encode(), item)
@@ -57,10 +60,8 @@ class Memory:
         entries = self._entries[team_id]
         if old := entries.pop(digest, None):
             self._count(team_id, -old.size)
-        until = time.monotonic() + SECONDS
-        entries[digest] = _Entry(
-            until, size, tuple(verdict.spans), verdict.is_flagged, verdict.holdback, rewritten
-        )
+        bare = verdict if rewritten is None else verdict._replace(rewritten=None)
+        entries[digest] = _Entry(time.monotonic() + SECONDS, size, bare, rewritten)
         self._count(team_id, size)
         while self._size > MAX_BYTES:
             largest = max(self._sizes, key=self._sizes.__getitem__)

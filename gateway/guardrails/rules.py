@@ -1,5 +1,6 @@
 """One worker's guardrails, and which of them bind a request."""
 
+import asyncio
 import logging
 import secrets
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from ..config import Config
 from ..limits.pool import Pool
 from ..models.catalog import Model
 from ..models.tuned import TunedModel
-from ..store.rows import Team
+from ..store.rows import Entry, Team
 from ..store.transaction import Transaction
+from .admission import Advance
 from .detector import Detector, Judge
 from .memory import Memory
 from .patterns import Patterns
@@ -19,6 +21,7 @@ from .services import GenericApi, Moderation, Presidio
 log = logging.getLogger(__name__)
 
 CALLS, CALLS_A_TEAM = 64, 8  # that a worker has under way for one guardrail
+CHAT_OVERHEAD = 2000  # characters: a chat model is sent its instructions, and answers, for each text
 
 # In the order in which they run, so that a vendor or a provider gets what the first two have masked.
 _KINDS: dict[str, type[Detector]] = {
@@ -36,9 +39,10 @@ class Rule:
         self.name, self.config = name, config.guardrails[name]
         self.detector = _KINDS[self.config.kind](name, self.config)
         self.id = secrets.token_hex(8)  # under which its verdicts are remembered
-        self.calls = Pool(CALLS, most=CALLS_A_TEAM)
+        self.calls, self.advance = Pool(CALLS, most=CALLS_A_TEAM), Advance()
         if isinstance(self.detector, Moderation) and (judge := config.models.get(self.config.model or "")):
             self.detector.sees = "vision" in (judge.supports or ())
+            self.detector.overhead = CHAT_OVERHEAD if judge.task == "chat" else 0
 
     def binds(self, team: Team, model: Model | None) -> bool:
         """A request may end at any of its model's fallbacks. A fine-tune goes with its base."""
@@ -75,6 +79,7 @@ class Guardrails:
     def __init__(self, config: Config, judge: Judge, count: Callable[[str, str], None]) -> None:
         self.rules, self.memory = rules_of(config), Memory()
         self.judge, self.count = judge, count
+        self.asking: dict[bytes, asyncio.Future[None]] = {}  # the digests whose verdicts are on their way
         self._retired: list[Rule] = []  # running requests may still use their connections
 
     def adopt(self, rules: list[Rule]) -> None:
@@ -82,9 +87,13 @@ class Guardrails:
         old = {rule.name: rule for rule in self.rules}
         for rule in rules:
             if (kept := old.get(rule.name)) and kept.config == rule.config:
-                rule.id, rule.calls = kept.id, kept.calls
+                rule.id, rule.calls, rule.advance = kept.id, kept.calls, kept.advance
         self._retired += self.rules
         self.rules = rules
+
+    def note_settled(self, entry: Entry) -> None:
+        for rule in self.rules:
+            rule.advance.note_settled(entry)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,8 +1,10 @@
 """The guardrails that ask someone: Presidio, a service with LiteLLM's generic API, or a moderation model."""
 
 import re
+import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from itertools import starmap
 from typing import Any
 
 import httpx
@@ -13,6 +15,7 @@ from ..conversation import Json
 from ..errors import BadRequest, Refusal
 from ..identity.credentials import Secret
 from ..upstreams.transport.connections import Connections, trusting
+from ..upstreams.transport.failures import MALFORMED, NETWORK_FAILURES
 from ..upstreams.transport.proxies import choose_proxy
 from .detector import CLEAN, Detector, Failed, Rejected, Subject, Verdict
 from .spans import Span, merged
@@ -20,6 +23,7 @@ from .texts import Item
 
 ANSWER_ALLOWANCE = 4 * 2**20  # bytes by which an answer may pass twice the size of its question
 MAX_REASON = 500
+LISTS_AGAIN = 600  # seconds
 
 
 class _Service(Detector):
@@ -61,23 +65,40 @@ class _Service(Detector):
 
 
 class Presidio(_Service):
-    """One text for each call: its neighbours would change what is found, and so the prompt's prefix."""
+    """Texts are never joined, since neighbours would change what is found, and so the prompt's prefix."""
 
-    path, batch, piece = "/analyze", 1, 8000
+    path, batch, batch_size, piece = "/analyze", 64, 8000, 8000
+    _lists_at = 0.0  # when to try a list of texts again
 
     async def judge(self, subject: Subject, items: Mapping[Item, str], side: Side) -> list[Verdict]:
-        [item], config = items, self.config
-        if not any(map(str.isalnum, text := item.content)):
-            return [CLEAN]
+        texts = [item.content for item in items if any(map(str.isalnum, item.content))]
+        verdicts = dict(zip(texts, await self._verdicts(subject, texts), strict=True))
+        return [verdicts.get(item.content, CLEAN) for item in items]
+
+    async def _verdicts(self, subject: Subject, texts: list[str]) -> list[Verdict]:
+        """Releases from before 2026 fail on a list."""
+        if as_list := len(texts) > 1 and time.monotonic() >= self._lists_at:
+            with suppress(Failed, *NETWORK_FAILURES, *MALFORMED):
+                return list(starmap(_entities, zip(texts, await self._analyze(subject, texts), strict=True)))
+        verdicts = [_entities(text, await self._analyze(subject, text)) for text in texts]
+        if as_list:
+            self._lists_at = time.monotonic() + LISTS_AGAIN
+        return verdicts
+
+    async def _analyze(self, subject: Subject, text: str | list[str]) -> Any:
+        config = self.config
         body = {**config.params, "text": text, "language": config.language}
         body |= {"score_threshold": config.score_threshold}
-        found = await self.ask(subject, body | ({"entities": config.entities} if config.entities else {}))
-        if not isinstance(found, list):
-            raise TypeError
-        spans = [Span(int(each["start"]), int(each["end"]), _label(each["entity_type"])) for each in found]
-        if not all(0 <= span.start <= span.end <= len(text) for span in spans):
-            raise ValueError
-        return [Verdict(merged(spans))]
+        return await self.ask(subject, body | ({"entities": config.entities} if config.entities else {}))
+
+
+def _entities(text: str, found: Any) -> Verdict:
+    if not isinstance(found, list):
+        raise TypeError
+    spans = [Span(int(each["start"]), int(each["end"]), _label(each["entity_type"])) for each in found]
+    if not all(0 <= span.start <= span.end <= len(text) for span in spans):
+        raise ValueError
+    return Verdict(merged(spans)) if spans else CLEAN
 
 
 def _label(entity: str) -> str:
@@ -88,6 +109,7 @@ class GenericApi(_Service):
     """LiteLLM's generic guardrail API. The service decides whether to block or to rewrite."""
 
     path, finds_spans = "/beta/litellm_basic_guardrail_api", False
+    reads_seams = False  # what it wrote for one could not be shared out between the parts
 
     def reads(self, subject: Subject) -> Collection[str]:
         return ("text", "image", "call", "tool")

@@ -47,7 +47,7 @@ class Stage(ABC):
                 raise self.guard.blocked(self.rule, "output")
             self.has_changed = True
             self.guard.note(self.rule, "masked")
-        return spliced(text, spans, self.guard.vault.placeholder)
+        return spliced(text, spans, self.guard.vault.withhold)
 
 
 class _ByMatch(Stage):

@@ -5,15 +5,28 @@ Every string counts unless it is known to be something else, so a field that is 
 
 import base64
 import re
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import groupby, repeat
 from operator import is_
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import orjson
 
-from ..conversation import Json, Media, Message, RawPrompts, Reasoning, Request, Tool, ToolCall, media_in
+from ..conversation import (
+    Json,
+    Media,
+    Message,
+    RawPrompts,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    media_in,
+)
 from ..dialects import seals
 from ..dialects.content import file_from_base64, media_url
 from ..dialects.embedding import Input
@@ -36,8 +49,6 @@ class Item(NamedTuple):
     kind: Literal["text", "name", "image", "call", "tool", "unreadable"]
     content: str  # of a picture, its address or data URL; of what is unreadable, what it is
 
-
-Edit = Callable[[str, str, str], str]  # from an item's kind, its content and its speaker, to its new content
 
 _NAMES = frozenset(
     {
@@ -84,71 +95,105 @@ _SPACE = re.compile(r"\s")
 _BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
 _DATA_URL = re.compile(r"data:([^;,\s]{0,100})[^,\s]{0,200};base64,")
 _LONGEST_NAME = 256  # a longer run of base64 is a signature, in which any pattern would match by chance
+_SCALARS = frozenset({type(None), bool, int, float})
+_as_item = partial(tuple.__new__, Item)  # without a call of Python's for each
 _MEDIA_NAMES = {"image": "a picture", "audio": "a sound", "video": "a video"}
 
 
 class Walk:
-    """Gives a value with its items edited. What does not change is shared, and nothing is changed in place.
+    """Finds a value's items, and gives copies of it with some of them edited. What does not change is shared.
 
     `as_written` gives the text of sealed reasoning that is known to be a model's own, which goes unchecked.
     """
 
     def __init__(
-        self, edit: Edit, as_written: Callable[[Reasoning], Reasoning | None], *, with_tools: bool = False
+        self, value: Any, as_written: Callable[[Reasoning], Reasoning | None], *, with_tools: bool = False
     ) -> None:
-        self._edit, self._as_written, self._with_tools = edit, as_written, with_tools
+        self._root, self._as_written, self._with_tools = value, as_written, with_tools
         self._role = "user"
-        self._done: dict[int, tuple[object, Any]] = {}  # so that what was one object stays one
-        self._keys: dict[str, str] = {}
+        self._speakers: dict[tuple[str, str], str] = {}
+        self._edits: Mapping[Any, str] = {}
+        self._keys: set[str] = set()
+        self._met: list[str | int] = []  # each item's content, and the id of each container that is met again
+        self._stale: list[int] = []  # the places in it of what is edited
+        # By id: each container, its copy, and its stretch of `_met`. What was one object stays one.
+        self._done: dict[int, tuple[object, Any, int, int]] = {}
         self._read_files: set[str] = set()  # the data of documents that go as their text
-
-    def over(self, value: T) -> T:
         if isinstance(value, Request):
             self._read_files = {each.data for each in media_in(value) if each.data and _is_read(each)}
-        edited: T = self._value(value, "")
-        return edited
+        self.runs: list[list[Item]] = []  # text parts that follow one another
+        self._value(value, "")
+        self._speakers |= {("name", key): "user" for key in self._keys}
+        self.items: dict[Item, str] = dict(
+            zip(map(_as_item, self._speakers), self._speakers.values(), strict=True)
+        )
+
+    def edited(self, edits: Mapping[Item, str]) -> Any:
+        """It may be called once. Only the containers that hold an edited item are walked again."""
+        self._edits, contents = edits, {item.content for item in edits}
+        for at, met in enumerate(self._met) if edits else ():
+            if met in contents or (type(met) is int and self._is_stale(*self._done[met][2:])):
+                self._stale.append(at)
+        return self._value(self._root, "")
+
+    def _is_stale(self, start: int, end: int) -> bool:
+        return bisect_left(self._stale, start) < bisect_left(self._stale, end)
+
+    def _item(self, kind: str, content: str) -> str:
+        self._met.append(content)
+        if self._edits:
+            return self._edits.get((kind, content), content)
+        self._speakers.setdefault((kind, content), self._role)
+        return content
 
     def _value(self, value: Any, key: str) -> Any:
         if isinstance(value, str):
             return self._string(value, key)
-        if value is None or isinstance(value, (int, float)):
+        if (kind := type(value)) in _SCALARS:
             return value
-        if done := self._done.get(id(value)):
+        if (done := self._done.get(place := id(value))) and not self._is_stale(done[2], done[3]):
+            self._met.append(place)
             return done[1]
+        start = len(self._met)
         edited: Any
         if isinstance(value, dict):
             edited = self._object(value, key)
         elif isinstance(value, (list, tuple)):
-            each = [self._value(item, key) for item in value]
-            edited = value if all(map(is_, each, value)) else type(value)(each)
+            each = list(map(self._value, value, repeat(key)))
+            edited = value if all(map(is_, each, value)) else kind(each)
+            if len(value) > 1 and key in ("parts", "content"):
+                self._note_runs(value)
         else:
             edited = self._modelled(value)
-        self._done[id(value)] = value, edited
+        self._done[place] = value, edited, start, len(self._met)
         return edited
+
+    def _note_runs(self, parts: Sequence[object]) -> None:
+        for kind, group in groupby(parts, type):
+            if kind is Text and len(run := cast("list[Text]", list(group))) > 1:
+                self.runs.append([Item("text", each.text) for each in run if each.text])
 
     def _string(self, text: str, key: str) -> str:
         if not text:
             return text
-        if text.startswith("data:") and (head := _DATA_URL.match(text)):
+        if text[0] == "d" and (head := _DATA_URL.match(text)):
             given = text[head.end() :]
-            data, label = (
-                self._payload(Media("file", head[1], given)),
-                self._edit("name", head[0], self._role),
-            )
+            data, label = self._payload(Media("file", head[1], given)), self._item("name", head[0])
             return text if data is given and label == head[0] else label + data
         if key in _SEALED and (reasoning := seals.unpack(text)):
             edited = self._reasoning(reasoning)
             return text if edited is reasoning else seals.pack(edited)
-        if _is_name(key) and not _SPACE.search(text):
+        is_name = key in _NAMES or (key.endswith(_NAME_ENDINGS) and key != "user_id")
+        if is_name and (text.isidentifier() or not _SPACE.search(text)):
             is_signature = len(text) > _LONGEST_NAME and key != "name" and _BASE64.fullmatch(text)
-            return text if is_signature else self._edit("name", text, self._role)
-        return self._edit("text", text, self._role)
+            return text if is_signature else self._item("name", text)
+        return self._item("text", text)
 
     def _object(self, given: Json, key: str) -> Json:
-        edited, is_same = {}, True
+        self._keys.update(given)
+        self._met += given
+        changes = {}
         for name, value in given.items():
-            if (new_name := self._keys.get(name)) is None:
-                new_name = self._keys[name] = self._edit("name", name, self._role)
             if key in _SCHEMA_MAPS:  # its keys are the user's, and say nothing of their values
                 new = self._value(value, "")
             elif isinstance(value, str):
@@ -159,9 +204,12 @@ class Walk:
                 new = self._data(value)
             else:
                 new = self._value(value, name)
-            edited[new_name] = new
-            is_same = is_same and new is value and new_name == name
-        return given if is_same else edited
+            if new is not value:
+                changes[name] = new
+        edited, edits = given | changes if changes else given, self._edits
+        if edits and any(("name", name) in edits for name in given):
+            return {edits.get(("name", name), name): value for name, value in edited.items()}
+        return edited
 
     def _field(self, holder: Json, key: str, name: str, text: str) -> str:
         if name == "name" and "role" in holder:  # a speaker's
@@ -186,7 +234,7 @@ class Walk:
             text = json_as_text(value)
         except orjson.JSONEncodeError as error:
             raise BadRequest(f"a value in the request is too large or too deeply nested: {error}") from None
-        edited = self._edit("text", text, self._role)
+        edited = self._item("text", text)
         try:
             return value if edited is text else loads(edited.encode(), is_tools=True)
         except ValueError:  # a service has rewritten it as prose
@@ -198,10 +246,10 @@ class Walk:
         if data in self._read_files:
             return ""
         if len(data) <= _LONGEST_NAME or not _BASE64.fullmatch(data):  # text, put where data belongs
-            data = self._edit("name" if _BASE64.fullmatch(data) else "text", data, self._role)
+            data = self._item("name" if _BASE64.fullmatch(data) else "text", data)
         if is_text(media):
             text = decoded(media)
-            edited = self._edit("text", text, self._role)
+            edited = self._item("text", text)
             return data if edited is text else base64.b64encode(edited.encode()).decode()
         self._unread(media)
         return data
@@ -209,9 +257,9 @@ class Walk:
     def _unread(self, media: Media) -> None:
         kind = (media.media_type or "").partition("/")[0] if media.kind == "file" else media.kind
         if kind == "image":
-            self._edit("image", media_url(media), self._role)
+            self._item("image", media_url(media))
         else:
-            self._edit("unreadable", _MEDIA_NAMES.get(kind, "a file that is not text"), self._role)
+            self._item("unreadable", _MEDIA_NAMES.get(kind, "a file that is not text"))
 
     def _modelled(self, value: Any) -> Any:
         if isinstance(value, Message):
@@ -221,13 +269,13 @@ class Walk:
         if isinstance(value, Media):
             return self._media(value)
         if isinstance(value, Upload):
-            self._edit("unreadable", "a picture or a sound", self._role)
+            self._item("unreadable", "a picture or a sound")
         elif (isinstance(value, RawPrompts) and not value.texts) or (
             isinstance(value, Input) and value.tokens
         ):
-            self._edit("unreadable", "token ids", self._role)
+            self._item("unreadable", "token ids")
         elif self._with_tools and isinstance(value, Tool | ToolCall):
-            self._edit("tool" if isinstance(value, Tool) else "call", _in_openais_form(value), self._role)
+            self._item("tool" if isinstance(value, Tool) else "call", _in_openais_form(value))
         return self._fields(value)
 
     def _fields(self, value: T, *skipped: str) -> T:
@@ -240,7 +288,7 @@ class Walk:
 
     def _message(self, message: Message) -> Message:
         self._role = message.role
-        parts, name = self._value(message.parts, ""), self._value(message.name, "")
+        parts, name = self._value(message.parts, "parts"), self._value(message.name, "")
         wire = self._value(message.wire, "")
         self._role = "user"
         if parts is message.parts and name is message.name and wire is message.wire:
@@ -276,10 +324,6 @@ class Walk:
 def _names_in(kind: type) -> list[str]:
     own = fields(kind) if is_dataclass(kind) else ()
     return [each.name for each in own if each.init and each.name not in _NEVER_SENT]
-
-
-def _is_name(key: str) -> bool:
-    return key in _NAMES or (key.endswith(_NAME_ENDINGS) and key != "user_id")
 
 
 def _is_data(key: str, name: str, value: object) -> bool:

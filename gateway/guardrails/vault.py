@@ -34,6 +34,7 @@ class Vault:
         self._by_ending: dict[str, tuple[str, str]] = {}  # each placeholder, and its value
         self._placeholders: dict[tuple[str, str], str] = {}
         self._labels: dict[str, str] = {}  # by value
+        self._withheld: dict[str, str] = {}  # the placeholders of values that the caller may not see
 
     def __bool__(self) -> bool:
         return bool(self._by_ending)
@@ -43,17 +44,26 @@ class Vault:
             if len(self._placeholders) >= MAX_VALUES:
                 message = f"the request has more than {MAX_VALUES} values to mask; send less at once"
                 raise BadRequest(message, code="too_much_to_mask")
-            placeholder = self._placeholders[label, value] = self.placeholder(label, value)
-            self._by_ending[placeholder[len(label) :]] = placeholder, value
+            withheld = self._withheld.get(value)
+            placeholder = self._placeholders[label, value] = withheld or self._placeholder(label, " ", value)
+            self._by_ending[placeholder[-_DIGITS - 1 :]] = placeholder, withheld or value
             if len(value) >= SHORTEST_SOUGHT:
                 self._labels.setdefault(value, label)
             for stale in ("_sorted", "_finder"):
                 self.__dict__.pop(stale, None)
         return placeholder
 
-    def placeholder(self, label: str, value: str) -> str:
-        """Unlike `hide`, it does not keep the value, so it is never restored."""
-        return f"{label}_{self._digest(f'{label} {value}'.encode())[:_DIGITS]}"
+    def withhold(self, label: str, value: str) -> str:
+        """For an answer or a tool's result. It is restored only if the request had the value already.
+
+        Otherwise it differs from what `hide` gives, or a caller could send guesses and see which comes back.
+        """
+        if own := self._placeholders.get((self._labels.get(value, label), value)):
+            return own
+        return self._withheld.setdefault(value, self._placeholder(label, ":", value))
+
+    def _placeholder(self, label: str, sign: str, value: str) -> str:
+        return f"{label}_{self._digest(f'{label}{sign}{value}'.encode())[:_DIGITS]}"
 
     def values_in(self, text: str) -> list[Span]:
         """Where known values stand as whole words. A detector may miss a name that an answer has repeated."""
@@ -84,7 +94,7 @@ class Vault:
 
     def settled(self, text: str) -> int:
         """How much of a growing text is sure not to end within a placeholder."""
-        for capital in _CAPITAL.finditer(text, max(0, len(text) - _LONGEST)):
+        for capital in _CAPITAL.finditer(text, max(0, len(text) - _LONGEST)) if self._by_ending else ():
             start = text[capital.start() :]
             at = bisect_left(self._sorted, start)
             if at < len(self._sorted) and self._sorted[at] != start and self._sorted[at].startswith(start):

@@ -318,15 +318,17 @@ class Transaction:
             for row in self.run(statement, team_id, after, after + _SPAN)
         ]
 
-    def use_quota(self, policy: str, caller: str, window: int, now: float) -> tuple[int, float]:
-        """Counts one request. Gives the number in the caller's current window, and when that ends."""
+    def use_quota(
+        self, policy: str, caller: str, window: int, now: float, amount: int = 1
+    ) -> tuple[int, float]:
+        """Gives the total in the caller's current window, and when that ends."""
         statement = "delete from quotas where policy = ? and caller = ? and (resets_at <= ? or resets_at > ?)"
         self.run(statement, policy, caller, now, now + window + MAX_SKEW)
         quota = self.one(
-            """insert into quotas (policy, caller, resets_at, used) values (?, ?, ?, 1)
+            """insert into quotas (policy, caller, resets_at, used) values (?, ?, ?, ?)
             on conflict (policy, caller) do update
-            set used = quotas.used + 1 returning used, resets_at""",
-            *(policy, caller, now + window),
+            set used = quotas.used + excluded.used returning used, resets_at""",
+            *(policy, caller, now + window, amount),
         )
         return quota.used, quota.resets_at
 

@@ -4,11 +4,11 @@ import json
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from presidio_analyzer import AnalyzerEngine, AnalyzerRequest
+from presidio_analyzer import AnalyzerEngine, AnalyzerRequest, BatchAnalyzerEngine
 from presidio_analyzer.nlp_engine import SpacyNlpEngine
 
 ENGINE = AnalyzerEngine(nlp_engine=SpacyNlpEngine([{"lang_code": "en", "model_name": "en_core_web_sm"}]))
-OPTIONS = ("text", "language", "entities", "score_threshold", "allow_list", "ad_hoc_recognizers")
+OPTIONS = ("language", "entities", "score_threshold", "allow_list", "ad_hoc_recognizers")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -21,7 +21,11 @@ class Handler(BaseHTTPRequestHandler):
         if self.path != "/analyze" or not (asked.text and asked.language):
             self.send_error(500)
             return
-        found = ENGINE.analyze(**{name: getattr(asked, name) for name in OPTIONS})
+        options = {name: getattr(asked, name) for name in OPTIONS}
+        if isinstance(asked.text, list):
+            found = BatchAnalyzerEngine(ENGINE).analyze_iterator(asked.text, **options)
+        else:
+            found = ENGINE.analyze(asked.text, **options)
         self.do_GET()
         self.wfile.write(json.dumps(found, default=lambda each: each.to_dict()).encode())
 

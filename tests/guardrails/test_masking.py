@@ -136,6 +136,37 @@ def test_json_is_read_through_its_escapes_and_stays_json(masked, upstream):
     }
 
 
+@pytest.mark.parametrize(("dialect", "model"), [("chat", "m"), ("chat", "gemini"), ("messages", "messages")])
+def test_a_value_that_is_split_between_parts_is_masked(masked, upstream, dialect, model):
+    upstream.default, padding = echo(), "word " * 100
+    for texts in (
+        ["Pay 4929-11", "11-2222-3333 now"],
+        [f"{padding}4929-1111-", "", "2222-", f"3333 {padding}"],
+        ['{"a": "\\n', "4929-1111-2", '222-3333"}'],
+    ):
+        answer = masked.ask(dialect, [{"type": "text", "text": each} for each in texts], model=model)
+        assert CARD in answer.text.replace(" and ", "")
+        assert "4929-" not in sent(upstream) and "-3333" not in sent(upstream)
+
+
+def test_a_value_that_ends_with_its_part_leaves_the_next_alone(guarded, upstream):
+    parts = [{"type": "text", "text": text} for text in ("To ann@example.com", "Thanks")]
+    guarded(mail={"kind": "patterns", "patterns": {"MAIL": r"\w+@[\w.]+"}}).ask(text=parts, model="chat")
+    assert [each["text"] for each in upstream.body["messages"][0]["content"]] == [
+        f"To {placeholders(upstream)[0]}",
+        "Thanks",
+    ]
+
+
+def test_a_placeholder_from_an_answer_cannot_be_read_out_with_guesses(guarded, upstream):
+    customer = guarded(cards=CARDS | {"check": ["input", "output"]})
+    upstream.will(Reply(CARD))
+    [hidden] = PLACEHOLDER.findall(customer.ask().text)
+    upstream.will(Reply(hidden))
+    answer = customer.ask(text=f"Say {hidden}. 4929-1111-2222-3332 {CARD} 4929-1111-2222-3334").text
+    assert hidden in answer and CARD not in answer
+
+
 def test_a_placeholder_is_the_same_for_one_team_only(masked, upstream):
     other = masked.deployment.customer()
     seen = [customer.ask(text=CARD) and placeholders(upstream)[0] for customer in (masked, masked, other)]

@@ -61,7 +61,7 @@ def test_it_binds_its_teams_and_its_models_however_they_are_reached(deploy, upst
         for model in ("chat", "talk", "gemini", "m")
     ]
     assert statuses == [400, 400, 400, 200]
-    monkeypatch.delattr(texts.Walk, "over")  # a team that is not bound has nothing walked
+    monkeypatch.delattr(texts.Walk, "_value")  # a team that is not bound has nothing walked
     assert other.ask(text=CARD, model="chat").status_code == 200
 
 
@@ -159,7 +159,14 @@ def test_the_ready_patterns_mask_secrets_and_leave_code_alone(guarded, upstream)
     customer.ask(text="\\n".join(each + " " for each in secrets))
     assert len(placeholders(upstream)) == len(secrets) and "Ab3Ab3Ab3" not in sent(upstream)
     assert "postgres://app:URL_PASSWORD_" in sent(upstream)
+    detector = patterns.Patterns("p", GuardrailConfig(kind="patterns", presets=["secrets"]))
+    for secret in secrets:  # no part of one leaves a stream
+        [span] = detector.settled(secret, 0, is_whole=True)[1]
+        assert all(
+            detector.settled(secret[:end], 0, is_whole=False)[0] <= span.start for end in range(span.end)
+        )
     code = "task-management-and-scheduling-framework-v2-beta sk-learn http://host:8080/a@b git@host:a/b.git"
+    code += " amqp://user:password@host pg://app:${DB_PASS}@db pg://app:{pw}@db pg://app:<password>@db"
     customer.ask(text=code)
     assert upstream.body["messages"][0]["content"] == code
 

@@ -29,11 +29,26 @@ def test_a_name_is_masked_wherever_it_is_repeated(guarded, service, upstream):
     assert texts[:2] == [f"😀 I am {name}", f"Hello {name}."] and json.loads(texts[2]) == {"to": f"x\n{name}"}
 
 
+@pytest.mark.parametrize(("takes_lists", "calls"), [(True, [1, 1]), (False, [4, 3])])
+def test_short_texts_go_to_presidio_in_one_call_if_it_takes_that(
+    guarded, service, upstream, takes_lists, calls
+):
+    def answer(path, body):
+        return presidio(path, body) if takes_lists or isinstance(body["text"], str) else (500, {})
+
+    analyzer = service(answer)
+    customer = guarded(pii={"kind": "presidio", "url": analyzer.url})
+    for turn, expected in enumerate(calls):
+        analyzer.bodies.clear()
+        customer.ask(messages=turns(f"I am Ann{turn}", f"Well {turn}", "…", "?", f"No, I am Bob{turn}"))
+        assert (len(analyzer.bodies), len(set(placeholders(upstream)))) == (expected, 2)
+
+
 def test_a_long_text_is_checked_in_pieces_and_no_name_is_cut(guarded, service, upstream):
     analyzer = service(presidio)
     text = " ".join(f"I am Name{number} Last." for number in range(1500))
     guarded(pii={"kind": "presidio", "url": analyzer.url}).ask(text=text)
-    assert len(analyzer.bodies) > 3 and max(len(each["text"]) for each in analyzer.bodies) <= 8000
+    assert len(analyzer.bodies) > 3 and max(len("".join(each["text"])) for each in analyzer.bodies) <= 8000
     assert len(set(placeholders(upstream))) == 1500 and "Last" not in sent(upstream)
 
 
@@ -161,6 +176,11 @@ def test_a_moderation_model_blocks_at_no_cost_to_the_team(deploy, upstream):
     assert deployment.customer().openai.moderations.create(input="punch").results[0].flagged
     upstream.default = Reply(status=500)
     assert customer.ask(text="New").json()["error"]["code"] == "guardrail_unavailable"
+
+
+def test_a_moderation_model_reads_across_parts(guarded):
+    parts = [{"type": "text", "text": text} for text in ("A pu", "nch")]
+    assert guarded(tone={"kind": "moderation", "model": "moderation"}).ask(text=parts).status_code == 400
 
 
 def test_a_chat_model_can_be_the_judge(guarded, upstream):

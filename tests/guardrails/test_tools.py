@@ -1,8 +1,11 @@
 """A tool that the gateway runs, and whose arguments leave it."""
 
+from contextlib import ExitStack
+
 import pytest
 
-from support.guardrails import CARD, CARDS, PLACEHOLDER, sent
+from support.guardrails import CARD, CARDS, PLACEHOLDER, guarded_config, sent
+from support.tool_servers import KEY, TicketServer
 from support.upstream import Call, Reply
 from tollway.gateway.conversation import Text, ToolResult
 from tollway.gateway.resources.vector_stores.tool import FileSearch
@@ -40,6 +43,25 @@ def test_its_arguments_are_masked_unless_it_is_trusted(look_up, upstream, truste
     assert response["output"][0]["queries"] == [CARD]
     assert len(upstream.requests) == 2 and CARD not in sent(upstream)
     assert len(PLACEHOLDER.findall(upstream.body["messages"][-1]["content"])) == 2
+
+
+def test_a_results_value_is_kept_from_the_caller_though_the_model_repeats_it(deploy, upstream):
+    with ExitStack() as stack:
+        stack.callback((server := TicketServer()).stop)
+        rule = {"kind": "patterns", "patterns": {"CODE": r"ZX-\d+"}, "check": ["input", "output"]}
+        config = guarded_config(upstream, codes=rule)
+        config["mcp_servers"] = {"desk": {"url": server.url, "headers": {"authorization": f"Bearer {KEY}"}}}
+        upstream.will(
+            Reply("", calls=[Call("desk__note", {"text": "code", "secret": True})]),
+            lambda seen: Reply(" or ".join(PLACEHOLDER.findall(str(seen.body)))),
+        )
+        tool = {"type": "mcp", "server_label": "desk", "server_url": server.url, "require_approval": "never"}
+        answer = deploy(config).customer().ask("responses", "Is it ZX-1?", tools=[tool])
+    *_, call, message = answer.json()["output"]
+    [hidden] = PLACEHOLDER.findall(call["output"])
+    assert message["content"][0]["text"] == f"ZX-1 or {hidden}" and "ZX-99" not in answer.text + sent(
+        upstream
+    )
 
 
 def test_arguments_that_are_blocked_never_leave(look_up):

@@ -90,8 +90,12 @@ def presidio(path, body):
         return 404, {"error": "not found"}
     if not (body.get("text") and body.get("language")):
         return 500, {"error": "No text provided"}
-    found = re.finditer(r"(?<=I am )[A-Z]\w+( [A-Z]\w+)?", body["text"])
-    return 200, [{"entity_type": "PERSON", "start": m.start(), "end": m.end(), "score": 0.85} for m in found]
+    return 200, list(map(_names, body["text"])) if isinstance(body["text"], list) else _names(body["text"])
+
+
+def _names(text):
+    found = re.finditer(r"(?<=I am )[A-Z]\w+( [A-Z]\w+)?", text)
+    return [{"entity_type": "PERSON", "start": m.start(), "end": m.end(), "score": 0.85} for m in found]
 
 
 def vendor(path, body):

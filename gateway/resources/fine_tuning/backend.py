@@ -127,7 +127,10 @@ class Training:
         while some := await asyncio.to_thread(lambda: list(islice(examples, EXAMPLES_AT_ONCE))):
             scope = Scope(job.deployment, Share(job.deployment.limiter, job.team_id), self.caller)
             scope.key, scope.share.is_heavy = job.scope.key, True
-            await asyncio.to_thread(write_examples, await scope.screened(base.model, some), target, measure)
+            if guard := scope.guard(base.model):
+                guard.is_limited = False  # a file is far larger than a request, and is paid for much later
+                some = await guard.input(some)
+            await asyncio.to_thread(write_examples, some, target, measure)
         if not measure.examples:
             raise BadRequest("the file holds no example")
         return measure
