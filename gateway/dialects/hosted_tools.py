@@ -9,6 +9,7 @@ from ..conversation import HostedTool, ToolCall
 
 USUAL_CALLS = 10  # of a tool for which the request sets no limit
 TOKENS_OF_A_CALL = 20_000  # held for its result
+TOOLS_ARE_OFF = "the provider's own tools are turned off for this team"
 
 
 @dataclass(slots=True)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from ..conversation import HostedTool, Json, Message, Opaque, Request
 from ..dialects.fields import pruned
+from ..dialects.hosted_tools import TOOLS_ARE_OFF
 from ..dialects.protocols import FIELDS
 from ..errors import Unsupported
 from ..field_names import is_known
 from ..rates import TOOL_RATES
 from .controls import DEFEATS_A_HOLD
 
-TOOLS_ARE_OFF = "the provider's own tools are turned off for this team"
 # Azure's, which name indexes and agents that it reaches as the operator. Only `extra_fields` passes them.
 _UNSAFE = DEFEATS_A_HOLD | {"data_sources", "agent", "agent_reference"}
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from support.gateway import PROMPT, ThreadDeployment, events
+from support.gateway import PROMPT, ThreadDeployment, events, eventually
 from support.upstream import Reply, Tokens, responses
 from support.webhooks import SECRET, Hook
 
@@ -301,6 +301,17 @@ def test_what_reaches_into_the_account_or_has_no_price_is_refused(team, upstream
     assert upstream.requests == []
 
 
+def test_a_background_response_keeps_the_providers_tools_and_settings(team, upstream):
+    searched = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+    upstream.default = lambda seen: from_gpt([searched], seen.body.get("stream"))
+    fields = {"tools": [{"type": "web_search"}], "text": {"verbosity": "low"}}
+    body = {"model": "gpt", "input": "Hi", "background": True, "store": True, "stream": True, **fields}
+    answer = team.http.post("/v1/responses", json=body)
+    assert [item["type"] for item in events(answer)[-2]["response"]["output"]] == ["web_search_call"]
+    assert fields.items() <= upstream.body.items()
+    eventually(lambda: sum(Decimal(each["cost"]) for each in team.log()) == Decimal("0.0131"))
+
+
 def said(*parts):
     return [{"role": "user", "content": list(parts)}]
 
@@ -514,6 +525,8 @@ def test_an_unknown_field_that_is_known_to_be_unsafe_is_never_sent(team, upstrea
 def test_an_operator_turns_a_teams_tools_off(deployment, team, upstream):
     deployment.run("teams", "limit", team.team, "--provider-tools", "off")
     assert "turned off" in refused(team.ask("messages", model="claude", tools=[SEARCH]))
+    skills = {"skills": [{"type": "anthropic", "skill_id": "pptx"}]}
+    assert "turned off" in refused(team.ask("messages", model="claude", container=skills))
     codex = team.ask(
         "responses", model="gpt", tools=[{"type": "web_search"}, {"type": "custom", "name": "patch"}]
     )

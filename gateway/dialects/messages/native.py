@@ -9,7 +9,7 @@ from ...conversation import Fragment, Json, Media, Request, Verbatim
 from ...errors import Unsupported
 from ..codec import ModelAbilities, Target
 from ..fields import without
-from ..hosted_tools import USUAL_CALLS, whole_number
+from ..hosted_tools import TOOLS_ARE_OFF, USUAL_CALLS, whole_number
 from ..native import NativeCodec, own_turns
 from ..provider_ids import is_signed
 from .blocks import unsupported
@@ -144,6 +144,8 @@ class NativeMessages(NativeCodec, MessagesUpstream):
             body |= write_choice(request)
 
     def _container(self, container: Any) -> Any:
+        if not self.request.access.has_tools:
+            raise unsupported("container", TOOLS_ARE_OFF)
         if not isinstance(container, dict):
             return self.ids.checked(container, "container")
         skills = container.get("skills") or []

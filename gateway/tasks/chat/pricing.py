@@ -7,12 +7,11 @@ import orjson
 
 from ...billing.money import PICO, RateCard, picodollars
 from ...config.prices import STANDARD
-from ...dialects.hosted_tools import most_calls
+from ...dialects.hosted_tools import TOOLS_ARE_OFF, most_calls
 from ...dialects.service_tiers import AskedTier
 from ...errors import Unsupported
 from ...models.catalog import Destination
 from ...rates import OUTPUT_RATES, REPORTED_COST, TOOL_RATES
-from ...upstreams.provider_features import TOOLS_ARE_OFF
 from ...upstreams.route import Prompt
 from ...usage import Usage
 
