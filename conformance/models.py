@@ -97,7 +97,7 @@ def choose(models: dict[str, Model], options: Options) -> dict[str, Model]:
             listed = ", ".join(models) or "nothing"
             raise Inconclusive(f"the deployment does not list {wanted!r}; it lists {listed}")
     if "chat" not in chosen and not (options.profile == "openai" and "embedding" in chosen):
-        raise Inconclusive("/v1/models lists no chat model")
+        raise Inconclusive("/v1/models lists no chat model; a gateway may leave out one that is down")
     return chosen
 
 

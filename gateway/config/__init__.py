@@ -379,10 +379,17 @@ def load_config(path: Path) -> Config:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SetupError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path}: not valid TOML: {error}") from None
+        raise SetupError(f"{path}: not valid TOML: {error}{unseen_cause(text)}") from None
+
+
+def unseen_cause(text: str) -> str:
+    """For a syntax error that nothing on the screen explains."""
+    before, found, _ = text.partition("\xa0")
+    line = before.count("\n") + 1
+    return f"; line {line} has a no-break space, as text copied from a page may" if found else ""

@@ -113,6 +113,7 @@ def test_a_good_file_lists_its_models_and_contacts_nothing(check, upstream):
         ('[guardrails.g]\nkind = "patterns"\npresets = ["jwt"]\nteams = ["*"]', 'teams: "*" is no team'),
         ('[mcp_servers.s]\nurl = "http://a"\nteams = ["*"]', 'teams: "*" is no team'),
         ('[export]\ncontent = "*"', "export.content: should be a list, in square brackets"),
+        ("[export]\ncontent =\xa0[]", "line 2 has a no-break space"),
         ("[tools]\nweb_search = true", "tools.web_search: should be a table"),
         ('[langfuse]\nurl = "http://a"', "langfuse: unknown key; it belongs in [export]"),
         ("[models.m]\ntemperature = 1", "it belongs in [models.NAME.defaults]"),

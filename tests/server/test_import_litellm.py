@@ -170,6 +170,8 @@ def test_no_secret_is_printed(convert):
     ("source", "cause"),
     [
         ("model_list:\n  - api_key: hush: x", "not valid YAML at line 2"),
+        ("model_list:\n\t- hush", "indent with spaces"),
+        ("a:\n  b: 1\n  c:\xa0hush\n  d: 2", "line 3 has a no-break space"),
         ("- hush", "not a LiteLLM config"),
         ("model_list: hush", "model_list: should be a list"),
         ("include: [gone.yaml]", "gone.yaml: No such file"),
@@ -189,7 +191,8 @@ def test_the_headers_that_name_an_end_user_are_carried_over(convert):
     roles = {"X-Customer": "customer", "X-Staff": "internal_user"}
     mappings = [{"header_name": name, "litellm_user_role": role} for name, role in roles.items()]
     general = {"user_header_name": "X-OpenWebUI-User-Id", "user_header_mappings": mappings}
-    config, _ = convert(yaml.safe_load(MORE) | {"general_settings": general})
+    config, printed = convert(yaml.safe_load(MORE) | {"general_settings": general})
+    assert "only a customer's header" in printed
     assert config["server"] == {"user_headers": ["X-Customer", "X-OpenWebUI-User-Id"]}
 
 

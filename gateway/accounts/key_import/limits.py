@@ -27,7 +27,7 @@ _HARMLESS = re.compile(
 _KNOWN = re.compile(
     r"((key|token|user|sso_user|team|project|org|organization|model)_)?(id|name|alias|email|role|type)"
     r"|\w+_(at|by)|(\w+_)?spend|token|expires|models|metadata|description|last_active|rotation_\w+"
-    r"|access_group(s|_ids)|admins|members\w*|teams"
+    r"|access_group(s|_ids)|admins|members\w*|teams|(note|comment|remark)s?"
 )
 # Metadata is free, so there only these count, and names that speak of a protection.
 _KEEPS_FROM_LOGGERS = (

@@ -11,10 +11,12 @@ from .report import Report
 from .source import REFERENCE, LeftOut, Settings, environment_of
 
 
-def _user_headers(general: Settings) -> list[str]:
+def _user_headers(general: Settings, notes: list[str]) -> list[str]:
     """Those that name the end user, whom LiteLLM calls a customer."""
     mappings = [each for each in general.sequence("user_header_mappings") if isinstance(each, dict)]
     names = [each.get("header_name") for each in mappings if each.get("litellm_user_role") == "customer"]
+    if len(names) < len(mappings):
+        notes.append("general_settings.user_header_mappings: only a customer's header is carried over")
     return [str(name) for name in (*names, general.text("user_header_name")) if name]
 
 
@@ -69,7 +71,7 @@ class Conversion:
             "routing": self._routing(),
         }
         general = root.section("general_settings")
-        if headers := _user_headers(general):
+        if headers := _user_headers(general, self.notes):
             self.document["server"] = {"user_headers": headers}
         self.document["log"] = _log(general)
         self.document["export"] = export_of(source, self._library, self.report)

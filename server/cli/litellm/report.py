@@ -57,7 +57,7 @@ _HARMLESS = re.compile(
             r"api_(key|type|version)|azure_(ad_token|scope)|enable_azure_ad_token_refresh|ssl_(verify|certificate)",
             r"aws_(access_key_id|secret_access_key|session_\w+|role_name|web_identity_token|external_id)",
             r"(additional_)?drop_params|modify_params|merge_reasoning_content_in_choices|cache_control_\w+",
-            r"max_(\w+_)?tokens|max_\w+_per_(prompt|query)|\w*cost\w*_batches|num_(ctx|predict)|keep_alive",
+            r"max_(\w+_)?tokens|max_\w+_per_(prompt|query)|\w*cost\w*_batches|num_(ctx|predict)|keep_alive|options",
             r"temperature|top_[pk]|\w+_penalty|seed|stop|stream(_options)?|reasoning_effort|thinking|verbosity",
             r"parallel_tool_calls|response_format|encoding_format|dimensions|input_type|voice|service_tier",
         )

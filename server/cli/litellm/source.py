@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from ....gateway.config import unseen_cause
 from ....gateway.errors import SetupError
 
 REFERENCE = "os.environ/"
@@ -57,7 +58,7 @@ def _read_one(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SetupError(f"{path}: larger than {MAX_BYTES // 2**20} MB")
-        document = yaml.safe_load(path.read_bytes())
+        document = yaml.safe_load(data := path.read_bytes())
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
     except yaml.reader.ReaderError:
@@ -66,7 +67,9 @@ def _read_one(path: Path) -> dict[str, Any]:
         # The library's message quotes the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise SetupError(f"{path}: not valid YAML{place}") from None
+        cause = "; indent with spaces, not tabs" if "'\\t'" in str(getattr(error, "problem", "")) else ""
+        cause = cause or unseen_cause(data.decode(errors="replace"))
+        raise SetupError(f"{path}: not valid YAML{place}{cause}") from None
     if not isinstance(document, dict):
         raise SetupError(f"{path}: not a LiteLLM config, which is a mapping with a model_list")
     return document

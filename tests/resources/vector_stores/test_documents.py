@@ -394,6 +394,11 @@ def test_a_scatter_charts_dates_and_figures_are_given_as_a_series():
     assert spelled_out({"chart.xml": chart.encode()}) == {"chart.xml": series.encode()}
 
 
+def test_a_sign_on_a_slide_is_spelled_out():
+    run = '<a:r xmlns:a="a"><a:rPr><a:sym typeface="Symbol"/></a:rPr><a:t>5 \uf06dg</a:t></a:r>'
+    assert "5 μg" in spelled_out({"slide.xml": run.encode()})["slide.xml"].decode()
+
+
 def test_a_page_keeps_its_powers_and_filled_form_and_tells_of_its_pictures():
     form = '<input type=checkbox checked>Agree<input value="Ana"><input type=hidden value="s3">'
     document = read(

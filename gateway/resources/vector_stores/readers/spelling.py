@@ -83,6 +83,10 @@ def _write_signs(root: Any) -> None:
     for sign in list(root.iter("{*}sym")):
         if code := _attribute(sign, "char"):
             _replace(sign, _in_font(_attribute(sign, "font"), chr(int(code, 16))))
+        else:  # on a slide, it names the font of the run's private codes
+            font = _attribute(sign, "typeface")
+            for text in sign.getparent().itersiblings("{*}t"):
+                text.text = "".join(_in_font(font, e) if ord(e) >> 8 == 0xF0 else e for e in text.text or "")
     for hyphen in list(root.iter("{*}noBreakHyphen")):
         _replace(hyphen, "-")
 
