@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from os import SEEK_END
 from typing import IO
@@ -72,7 +72,10 @@ class Exchange:
         if operation.page_form:
             await BodyReader(call, operation, self._receive).read_page_form(operation.page_form)
         access.check_csrf(call, operation)
-        if operation.is_paid:
+        with closing(call.share):  # only after the ticket is settled, since until then the body is in memory
+            if not operation.is_paid:
+                await self._handle(operation, handler)
+                return
             async with Ticket(call.deployment.ledger, call.key, operation.id, call.caller) as call.ticket:
                 call.ticket.trace.headers = call.headers
                 if call.deployment.config.log.client_addresses:
@@ -85,8 +88,6 @@ class Exchange:
                 except Refusal:
                     await call.note_refused_model()
                     raise
-        else:
-            await self._handle(operation, handler)
 
     async def refuse(self, refusal: Refusal, dialect: str) -> None:
         call = self.call
@@ -103,7 +104,6 @@ class Exchange:
             await access.check_role(call, operation)
         deprecations.check(operation.deprecated_parameters, call.parameters, call.notices)
         with ExitStack() as cleanup:
-            cleanup.callback(call.share.close)
             if operation.body or operation.form or operation.takes_bytes:
                 await BodyReader(call, operation, self._receive).read(cleanup)
             if operation.deprecated_fields:
