@@ -10,6 +10,12 @@ from .logs import log_failure
 OUTAGE_PAUSE = 1
 
 
+def on_the_beat(seconds: float) -> float:
+    """About so long, ending when other such pauses do: to wake up costs an idle worker more than to work."""
+    now, beat = asyncio.get_running_loop().time(), min(seconds, 1)
+    return round((now + seconds) / beat) * beat - now
+
+
 class Background:
     """A set of such tasks. Closing it cancels those that repeat, and waits for the others."""
 
@@ -26,10 +32,13 @@ class Background:
     def repeat(
         self, name: str, step: Callable[[], Awaitable[object]], pause: float, *, at_once: bool = False
     ) -> None:
+        """With no pause, the step must do its own waiting."""
+
         async def loop() -> None:
             wait = 0 if at_once else pause
             while True:
-                await asyncio.sleep(wait)
+                if wait:
+                    await asyncio.sleep(on_the_beat(wait))
                 try:
                     wait = pause
                     await step()

@@ -33,12 +33,12 @@ class Courier:
 
     async def deliver(self, receivers: Mapping[str, Receiver]) -> None:
         """Starts on what is due. What is for a receiver that this worker lacks is left until it expires."""
-        due = await self._store.read(outbox.due_receivers, clock.now())
+        due = dict(await self._store.poll(outbox.due_receivers(now := clock.now())))
         self._rounds = {each: task for each, task in self._rounds.items() if not task.done()}
         for each in (due.keys() & receivers.keys()) - self._rounds.keys():
             receiver = receivers[each]
             self._rounds[each] = self._background.start(f"sending to {receiver.name}", self._round(receiver))
-        if any(due.values()):
+        if any(expires_at <= now for expires_at in due.values()):
             expired = await self._store.write_within(SCOPE, outbox.take_expired, clock.now())
             for each, message_id, attempts in expired:
                 name = receivers[each].name if each in receivers else "a receiver that is not in the config"

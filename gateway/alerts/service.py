@@ -27,7 +27,7 @@ async def alerting(deployment: Deployment) -> AsyncIterator[None]:
             await routes.report(store, deployment.catalog)
 
     async def hand_out() -> None:
-        while await store.read(alerts.any_pending):
+        while await store.poll(alerts.any_pending()):
             await store.write_within(
                 courier.SCOPE, audience.hand_out, deployment.config, deployment.public_url
             )

@@ -109,6 +109,8 @@ class Admission:
     async def _wait_out(self, blocked: Blocked, waited: float) -> bool:
         """True if it is worth trying again."""
         ledger, entry = self._ledger, self._settlement.entry
+        if blocked.contested:
+            await ledger.count_contested()
         if blocked.needed and self._waits and waited < ledger.credit_wait:
             waiter = Waiter(entry.key_id, self._subjects, blocked.needed)
             return await ledger.queue.wait(entry.team_id, waiter, ledger.credit_wait - waited, self._caller)

@@ -14,7 +14,7 @@ from .. import clock
 from ..background import Background
 from ..errors import CallerLeft, DiskFull, Refusal, StoreUnavailable
 from ..logs import log_failure
-from ..store import changes, jobs
+from ..store import changes, controls, jobs
 from ..store.backend import Query
 from ..store.database import Store
 from ..store.ledger_batch import rows_for_budgets, rows_for_settlement
@@ -34,6 +34,7 @@ HEARTBEAT = 4
 PRESUMED_DEAD = 20
 SWEEP_EVERY = 60  # seconds, while nothing is due but to forget old rows
 POLL_INTERVAL = 0.1
+CONTESTS_EVERY = 0.5  # seconds between looks for contests by other workers
 _WORKERS = -2  # a scope that is no team's, so that a heartbeat holds up no request
 SETTLE_TIMEOUT = 8  # with the last attempt's own wait, a caller has its 503 within 10 seconds
 
@@ -156,6 +157,7 @@ class Ledger:
             await self._sweep()
         self.background.repeat("the ledger's heartbeat", self._beat, HEARTBEAT)
         self.background.repeat("the ledger's upkeep", self._catch_up, POLL_INTERVAL)
+        self.background.repeat("looking for contested holds", self.count_contested, CONTESTS_EVERY)
         self.background.repeat("looking for stopped keys", self.stops.poll, stops.POLL_EVERY)
         return self
 
@@ -211,8 +213,11 @@ class Ledger:
     async def _catch_up(self) -> None:
         await self._pay_owed()
         await self.queue.wake_all_teams()  # for top-ups, and for holds that other workers have freed
+
+    async def count_contested(self) -> None:
+        """Starts counting the prompts of this worker's loose holds that are in another request's way."""
         if self.loose:
-            for inference_id in await self.store.read(Transaction.contested_holds, self.id):
+            for (inference_id,) in await self.store.poll(controls.contested_holds(self.id)):
                 if loose := self.loose.pop(inference_id, None):
                     self.background.start(f"counting {inference_id}", self._tighten(inference_id, *loose))
 

@@ -3,6 +3,7 @@
 from ..caller import Caller
 from ..store import controls
 from ..store.database import Store
+from ..store.transaction import key_from
 from .standing import refusal_if_stopped
 
 POLL_EVERY = 0.5
@@ -19,8 +20,8 @@ class StopWatcher:
         if not self.running:
             return
         running = dict(self.running)  # one that starts during the read may belong to a team resumed since
-        keys = await self._store.read(controls.stopped_among, {key_id for key_id, _ in running.values()})
-        stopped = {key.id: key for key in keys}
+        rows = await self._store.poll(controls.stopped_among({key_id for key_id, _ in running.values()}))
+        stopped = {key.id: key for key in map(key_from, rows)}
         for key_id, caller in running.values() if stopped else ():
             if key_id in stopped and (refusal := refusal_if_stopped(stopped[key_id])):
                 caller.stop(refusal)

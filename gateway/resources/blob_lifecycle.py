@@ -51,5 +51,5 @@ async def remove_blobs(deployment: Deployment, names: Sequence[str]) -> None:
 
 
 async def remove_due_blobs(deployment: Deployment) -> None:
-    if names := await deployment.store.read(objects.blobs_to_delete, clock.now()):
-        await remove_blobs(deployment, names)
+    if due := await deployment.store.poll(objects.blobs_to_delete(clock.now())):
+        await remove_blobs(deployment, [row.name for row in due])

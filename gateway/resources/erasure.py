@@ -54,9 +54,9 @@ def _has_expired(team_id: int, tx: Transaction) -> bool:
 async def erase_ended_teams(deployment: Deployment) -> None:
     """Removes what expired trials and deleted teams stored, and then closes those trials."""
     store = deployment.store
-    for team_id in await store.read(trials.to_erase, clock.now()):
-        await erase_team_data(deployment, team_id, partial(_has_expired, team_id))
     if await store.read(Transaction.expired_trials, clock.now()):
+        for team_id in await store.read(trials.to_erase, clock.now()):
+            await erase_team_data(deployment, team_id, partial(_has_expired, team_id))
         await store.write(trials.close_expired, clock.now())
     for team_id in await store.read(controls.deleted_teams_with_data):
         await erase_team_data(deployment, team_id)

@@ -21,7 +21,7 @@ from ..store.backend import Backend
 from ..store.objects import Private, Stored
 from ..store.rows import NO_LABELS, Labels
 from ..store.transaction import Transaction
-from .blob_lifecycle import new_blob, remove_blobs, remove_due_blobs
+from .blob_lifecycle import new_blob, remove_blobs
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -366,8 +366,7 @@ class Storage:
 
 
 async def remove_expired(deployment: Deployment, kinds: Kinds) -> None:
-    """Handles what has expired, a transaction for each, and then the blobs that no object refers to."""
-    while due := await deployment.store.read(objects.expired, clock.now()):
+    """Handles what has expired, in a transaction for each."""
+    while due := await deployment.store.poll(objects.expired(clock.now())):
         for team_id, *key in due:
             await Storage.of_team(deployment, team_id, kinds).write(methodcaller("expire", *key))
-    await remove_due_blobs(deployment)

@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any, Self
 
 from .. import clock
-from ..background import Background
+from ..background import Background, on_the_beat
 from ..deployment import Deployment
 from ..errors import CallerLeft, StoreUnavailable
 from ..logs import log_failure
 from ..store import jobs
 from ..store.transaction import Transaction
 from . import credit_waits
+from .blob_lifecycle import remove_due_blobs
 from .jobs import LEASE, Job, LeaseLost, Postpone, Runner
 from .objects import JOBS_CHANGED, Kinds, remove_expired
 from .routes import Routes
@@ -43,6 +44,7 @@ class JobScheduler:
         repeat("taking jobs", self._take_and_wait, 0)
         repeat("renewing leases", self._renew_leases, RENEW_EVERY)
         repeat("removing expired objects", lambda: remove_expired(self._deployment, self._kinds), POLL_EVERY)
+        repeat("removing unused blobs", lambda: remove_due_blobs(self._deployment), POLL_EVERY)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -53,7 +55,7 @@ class JobScheduler:
     async def _take_and_wait(self) -> None:
         changed = self._deployment.changes.next(JOBS_CHANGED)
         await self._take_due_jobs()
-        await asyncio.wait([changed], timeout=POLL_EVERY)
+        await asyncio.wait([changed], timeout=on_the_beat(POLL_EVERY))
 
     async def _wake_for_credit(self) -> None:
         if await credit_waits.wake_those_that_fit(self._deployment.store):
@@ -61,7 +63,7 @@ class JobScheduler:
 
     async def _take_due_jobs(self) -> None:
         store, now = self._deployment.store, clock.now()
-        for name in await store.read(jobs.kinds_due, self._runners, now):
+        for (name,) in await store.poll(jobs.kinds_due(self._runners, now)):
             runner = self._runners[name]
             while most := runner.places_for_a_team(running := self._running_by_team(name)):
                 if not (waiting := await store.read(jobs.next_due, name, running, most, clock.now())):

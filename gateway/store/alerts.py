@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..config.alerts import AlertType
+from .backend import Query
 from .transaction import Transaction
 
 
@@ -38,8 +39,8 @@ def note(tx: Transaction, alert: Alert, subject: str, crossing: str) -> None:
     )
 
 
-def any_pending(tx: Transaction) -> bool:
-    return tx.one("select 1 from alerts where pending is not null limit 1") is not None
+def any_pending() -> Query:
+    return "select 1 from alerts where pending is not null limit 1", ()
 
 
 def take_pending(tx: Transaction, limit: int) -> list[Alert]:

@@ -66,6 +66,9 @@ class Backend(Protocol):
         A query takes its values in one `in (?)` or `values (?, ?)`, and each of its rows begins with them.
         """
 
+    def read_each(self, connection: Connection, queries: Sequence[Query]) -> dict[Query, list[Any]]:
+        """Queries of any form, in one round trip."""
+
     def lock_wait(self, connection: Connection) -> float:
         """Seconds for which the last `begin_write` waited for other writers, if the database tells."""
 

@@ -11,11 +11,12 @@ from collections.abc import Collection, Iterable
 from weakref import WeakSet, WeakValueDictionary
 
 from .. import clock
+from ..background import on_the_beat
 from .database import Store
 from .transaction import Transaction
 
 # Seconds between queries: while another worker's stream is flowing to a reader here, and otherwise.
-BUSY_POLL, QUIET_POLL = 0.02, 0.2
+BUSY_POLL, QUIET_POLL = 0.02, 0.25
 BUSY_FOR = 1
 KEPT_FOR = 120
 # A note's mark, and the least that a note can have which is not yet to be seen. No clock is trusted.
@@ -71,14 +72,14 @@ class Changes:
             statement = f"""select object_id, worker_id, mark, unseen
                 from (select {_UNSEEN[store.backend.dialect]} as unseen) as horizon
                 left join job_changes on mark >= ? and worker_id != ?"""
-            rows = await store.read(lambda tx: tx.run(statement, self._unseen_from, self._id).fetchall())
+            rows = await store.poll((statement, (self._unseen_from, self._id)))
             notes = {row[:3] for row in rows if row.object_id}
             awaited = [object_id for object_id, _, _ in notes - self._seen if object_id in self._awaited]
             self._unseen_from, self._seen = rows[0].unseen, notes
             if awaited:
                 self.announce(awaited)
                 self._busy_until = time.monotonic() + BUSY_FOR
-        await asyncio.sleep(BUSY_POLL if time.monotonic() < self._busy_until else QUIET_POLL)
+        await asyncio.sleep(on_the_beat(BUSY_POLL if time.monotonic() < self._busy_until else QUIET_POLL))
 
 
 def forget_old(tx: Transaction, now: float) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import orjson
 
+from .backend import Query
 from .rows import Key, Team, person_scope
 from .transaction import SELECT_KEYS, TEAM_COLUMNS, Transaction, key_from, team_from
 
@@ -115,11 +116,15 @@ def live_keys_with_models(tx: Transaction, team: Team, now: float) -> list[Key]:
     return [key_from(row) for row in tx.run(statement, team.id, now)]
 
 
-def stopped_among(tx: Transaction, key_ids: Collection[int]) -> list[Key]:
-    """Those that are revoked, whose owner has left, or whose team is suspended."""
+def stopped_among(key_ids: Collection[int]) -> Query:
+    """The keys that are revoked, whose owner has left, or whose team is suspended."""
     statement = f"""{SELECT_KEYS} where k.id in ({", ".join("?" * len(key_ids))})
         and (k.revoked_at is not null or k.owner_left = 1 or t.suspended_at is not null)"""
-    return [key_from(row) for row in tx.run(statement, *key_ids)]
+    return statement, tuple(key_ids)
+
+
+def contested_holds(worker_id: str) -> Query:
+    return "select inference_id from holds where worker_id = ? and contested = 1", (worker_id,)
 
 
 def teams_to_renew(tx: Transaction, now: float) -> list[Team]:

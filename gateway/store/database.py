@@ -79,6 +79,9 @@ class Store:
         self._look_ups = LookUps(
             lambda queries: self.read(lambda tx: self.backend.read_ahead(tx.connection, queries))
         )
+        self._polls = LookUps(
+            lambda queries: self.read(lambda tx: self.backend.read_each(tx.connection, queries))
+        )
         self._health = Health()
         self._writer = self._upkeep = self._accounts = Writer(self.backend, self._health)
         if self.backend.dialect != "sqlite":  # or teams would stay locked for the upkeep's round trips
@@ -130,6 +133,10 @@ class Store:
                 asyncio.get_running_loop().call_soon(self._found.clear)
             self._found[query] = self._connections.use(lambda tx: tx.run(statement, *values).fetchall())
         return self._found[query]
+
+    async def poll(self, query: Query) -> list[Any]:
+        """The rows of a query that a worker repeats. Those that are asked on one beat share a read."""
+        return await self._polls.rows(query)
 
     async def scan(self, share: Share, work: Callable[[Transaction], T]) -> T:
         """For a read that takes time: in one of its team's turns, in a thread, on one snapshot."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .backend import Query
 from .rows import NO_LABELS, Labels
 from .transaction import Transaction
 
@@ -95,10 +96,10 @@ def is_due(tx: Transaction, kind: str, now: float) -> bool:
     return _longest_waiting(tx, kind, now, ()) is not None
 
 
-def kinds_due(tx: Transaction, kinds: Collection[str], now: float) -> list[str]:
+def kinds_due(kinds: Collection[str], now: float) -> Query:
     statement = f"""select column1 from (values {", ".join(["(?)"] * len(kinds))}) as kinds
         where exists (select 1 from jobs where kind = column1 and due_at <= ?)"""
-    return [kind for (kind,) in tx.run(statement, *kinds, now)]
+    return statement, (*kinds, now)
 
 
 def _longest_waiting(tx: Transaction, kind: str, now: float, but_for: Collection[int]) -> Waiting | None:
@@ -148,13 +149,13 @@ def release(tx: Transaction, lease: Lease, due_at: float, failures: int, needed:
     tx.run(statement, due_at, failures, needed and min(needed, _MOST_NEEDED), lease.token)
 
 
-def payers_short_of_credit(tx: Transaction) -> list[tuple[int, str | None, int]]:
+def payers_short_of_credit() -> Query:
     """Each key whose jobs wait for credit, and their least need; by end user, if those have budgets."""
     statement = """select key_id, case when user_budget is not null then end_user end as payer, min(smallest)
         from (select key_id, end_user, min(needed) as smallest from jobs where needed is not null
             group by key_id, end_user) as waiting
         join keys on keys.id = key_id group by key_id, payer order by min(smallest)"""
-    return tx.run(statement).fetchall()
+    return statement, ()
 
 
 def short_of_credit(tx: Transaction, key_id: int, end_user: str | None) -> list[tuple[Waiting, int]]:

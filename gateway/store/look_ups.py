@@ -1,4 +1,4 @@
-"""Look-ups that every request makes, such as of its key: those that come together share one read."""
+"""Frequent look-ups, such as of keys or of due work: those that come together share one read."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -8,6 +8,7 @@ import orjson
 from typing_extensions import TypeVar
 
 from ..limits.json_text import loads
+from .backend import Query
 from .transaction import Transaction
 
 
@@ -214,10 +215,9 @@ def remove(tx: Transaction, stored: Stored[Any, Any]) -> int:
     return row.size if row else 0
 
 
-def expired(tx: Transaction, now: float) -> list[tuple[int, str, str, str]]:
+def expired(now: float) -> Query:
     """The keys of some objects that have expired."""
-    statement = "select team_id, kind, parent, id from objects where expires_at <= ? limit ?"
-    return [(row.team_id, row.kind, row.parent, row.id) for row in tx.run(statement, now, _AT_A_TIME)]
+    return "select team_id, kind, parent, id from objects where expires_at <= ? limit ?", (now, _AT_A_TIME)
 
 
 def schedule_blob_deletion(tx: Transaction, name: str, at: float) -> None:
@@ -233,10 +233,8 @@ def cancel_blob_deletion(tx: Transaction, *names: str) -> None:
         tx.run("delete from doomed_blobs where name = ?", name)
 
 
-def blobs_to_delete(tx: Transaction, now: float) -> list[str]:
-    return [
-        row.name for row in tx.run("select name from doomed_blobs where at <= ? limit ?", now, _AT_A_TIME)
-    ]
+def blobs_to_delete(now: float) -> Query:
+    return "select name from doomed_blobs where at <= ? limit ?", (now, _AT_A_TIME)
 
 
 def expedite_blob_deletion(tx: Transaction, name: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from .. import clock
+from .backend import Query
 from .transaction import Transaction
 
 MAIL = "mail"  # the receiver of all mail
@@ -42,10 +43,9 @@ def add_mail(tx: Transaction, to: str, subject: str, text: str, expires_at: floa
     add(tx, MAIL, new_id(), orjson.dumps({"to": to, "subject": subject, "text": text}).decode(), expires_at)
 
 
-def due_receivers(tx: Transaction, now: float) -> dict[str, bool]:
-    """Those that have a message due, each with whether one has expired."""
-    statement = "select receiver, min(expires_at) as first from outbox where due_at <= ? group by receiver"
-    return {row.receiver: row.first <= now for row in tx.run(statement, now)}
+def due_receivers(now: float) -> Query:
+    """Those that have a message due, each with the time at which the first expires."""
+    return "select receiver, min(expires_at) as first from outbox where due_at <= ? group by receiver", (now,)
 
 
 def lease(tx: Transaction, receiver: str, now: float, until: float) -> Message | None:

@@ -99,6 +99,12 @@ class _Connection:
                     found[statement, row[: len(rows[0])]].append(row)
         return found
 
+    def read_each(self, queries: Sequence[Query]) -> dict[Query, list[Any]]:
+        for query in queries:
+            self.defer(*query)
+        cursor = self._send_deferred()
+        return {query: cursor.set_result(at).fetchall() for at, query in enumerate(queries, -len(queries))}
+
     def execute(self, statement: str, values: Sequence[Any] = (), /) -> Rows:
         if not values:
             self.defer(statement)
@@ -249,6 +255,9 @@ class Postgres:
 
     def read_ahead(self, connection: Connection, queries: Iterable[Query]) -> dict[Query, list[Any]]:
         return cast(_Connection, connection).read_all(queries)
+
+    def read_each(self, connection: Connection, queries: Sequence[Query]) -> dict[Query, list[Any]]:
+        return cast(_Connection, connection).read_each(queries)
 
     def lock_wait(self, connection: Connection) -> float:
         return cast(_Connection, connection).lock_wait

@@ -1,7 +1,7 @@
 """SQLite: one file, shared by the workers of one machine."""
 
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -91,6 +91,9 @@ class SQLite:
 
     def read_ahead(self, connection: Connection, queries: Iterable[Query]) -> dict[Query, list[Any]]:
         return {}
+
+    def read_each(self, connection: Connection, queries: Sequence[Query]) -> dict[Query, list[Any]]:
+        return {query: connection.execute(*query).fetchall() for query in queries}
 
     def lock_wait(self, connection: Connection) -> float:
         return 0

@@ -272,14 +272,6 @@ class Transaction:
             self.run("update holds set contested = 1 where team_id = ? and loose = 1", team_id).rowcount > 0
         )
 
-    def contested_holds(self, worker_id: str) -> list[str]:
-        return [
-            row.inference_id
-            for row in self.run(
-                "select inference_id from holds where worker_id = ? and contested = 1", worker_id
-            )
-        ]
-
     def mark_alive(self, worker_id: str, now: float) -> None:
         self.run(
             """insert into workers (id, seen_at) values (?, ?)

@@ -8,12 +8,13 @@ from typing import cast
 
 from starlette.types import Message, Send
 
+from ...gateway.background import on_the_beat
 from ...gateway.caller import Caller
 from ...gateway.errors import Refusal
 from ...gateway.limits.deadline import Deadline
 from ...handlers.call import Stream
 
-KEEP_ALIVE_AFTER = 14  # seconds of silence; the contract allows 15
+KEEP_ALIVE_AFTER = 13  # seconds of silence, and up to one more; the contract allows 15
 SEND_TIMEOUT = 120
 STOP_TIMEOUT = 1  # seconds for a client to take the news that it has been stopped
 
@@ -100,7 +101,8 @@ class StreamSender:
                         await self._write(stream.keep_alive)
             else:
                 longest = min(KEEP_ALIVE_AFTER, SEND_TIMEOUT)
-                await asyncio.wait([caller.gone], timeout=longest - silence % longest)
+                left = longest - silence % longest + min(longest, 1) / 2  # so that the beat is not early
+                await asyncio.wait([caller.gone], timeout=on_the_beat(left))
         if self._is_sending:
             self._is_sending = False
             self._sending.expire()
