@@ -76,12 +76,12 @@ class BatchWorker:
             due = await self._job.deployment.store.read(
                 batches.unanswered, self._batch["id"], page[0].number, page[-1].number
             )
-            for line in page:
-                if line.number in due:
-                    await slots.acquire()
-                    if await self._should_stop():
-                        return
-                    running.create_task(self._answer(line)).add_done_callback(lambda _: slots.release())
+            for place, line in enumerate(line for line in page if line.number in due):
+                has_waited = slots.locked() or not place  # or the last look still holds
+                await slots.acquire()
+                if has_waited and await self._should_stop():
+                    return
+                running.create_task(self._answer(line)).add_done_callback(lambda _: slots.release())
 
     async def _should_stop(self) -> bool:
         try:
