@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from ..gateway.billing import dates, usage
 from ..gateway.store import management
@@ -19,7 +18,6 @@ COLOURS = 6  # models that the chart of spend tells apart, "the rest" included
 RANKED = 10
 NO_MODEL = "(no model)"
 
-Name = TypeVar("Name", int, str)
 Ranking = list[tuple[str, Sums]]
 
 
@@ -50,21 +48,17 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length:
         by_model[model or NO_MODEL].add(sums)
     models = _ranked(by_model.items())
 
-    paid = usage.totals(tx, team, days, ["key_id" if team else "team_id"], key_ids=owned)
-    ranked = _ranked((payer_id, sums) for (payer_id,), sums in paid.items())
-    ids = [payer_id for payer_id, _ in ranked[:RANKED]]
-    if team:
-        names = {key.id: key_label(key) for key in management.key_names(tx, ids).values()}
-    else:
-        names = management.team_names(tx, ids)
-    payers = [(names.get(payer_id, ""), sums) for payer_id, sums in ranked]
+    total = Sums.of(parts.values())
+    paid = usage.report(tx, team, days, ["key_id" if team else "team_id"], key_ids=owned)
+    first, count = usage.first_lines(tx, paid, RANKED)
+    payers = [(key_label(payer) if team else payer, sums) for (payer,), sums in first]
+    by_payer = [{"key": payer.id} if team else {"team": payer} for (payer,), _ in first]
 
     priced = [(name, sums) for name, sums in models if sums.cost]
     spend = {name: [0] * length for name, _ in _shortened(priced, COLOURS)}
-    total, by_day = Sums(), [Sums() for _ in days]
+    by_day = [Sums() for _ in days]
     for (day, model), sums in parts.items():
         index = day - days[0]
-        total.add(sums)
         by_day[index].add(sums)
         if sums.cost:
             spend.get(model, spend[next(reversed(spend))])[index] += sums.cost
@@ -76,8 +70,7 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length:
 
     filters: dict[str, dict[str, dict[str, object]]] = {
         "Model": {name: {"model": NONE if name == NO_MODEL else name} for name, _ in models},
-        "Key": {name: {"key": key_id} for key_id, name in names.items()},
-        "Team": {name: {"team": name} for name in names.values()},
+        "Key" if team else "Team": {name: found for (name, _), found in zip(payers, by_payer, strict=True)},
     }
     labels = [f"{date.day} {date:%b}" for date in map(dates.date_of, days)]
     return Month(
@@ -86,18 +79,21 @@ def read_month(tx: Transaction, team: Team | None, owner_id: int | None, length:
         stacked(labels, spend, figures.exact_usd),
         stacked(labels, tokens, figures.brief),
         _shortened(models, RANKED),
-        _shortened(payers, RANKED),
+        payers if count <= RANKED else _with_rest(payers[:-1], count, total),
         days,
         filters,
     )
 
 
-def _ranked(groups: Iterable[tuple[Name, Sums]]) -> list[tuple[Name, Sums]]:
+def _ranked(groups: Iterable[tuple[str, Sums]]) -> Ranking:
     return sorted(groups, key=lambda group: (-group[1].cost, -group[1].tokens, group[0]))
 
 
 def _shortened(ranking: Ranking, length: int) -> Ranking:
     if len(ranking) <= length:
         return ranking
-    rest = Sums.of([sums for _, sums in ranking[length - 1 :]])
-    return [*ranking[: length - 1], (f"{len(ranking) - length + 1} others", rest)]
+    return _with_rest(ranking[: length - 1], len(ranking), Sums.of([sums for _, sums in ranking]))
+
+
+def _with_rest(first: Ranking, count: int, total: Sums) -> Ranking:
+    return [*first, (f"{count - len(first)} others", Sums.of([total, *(-sums for _, sums in first)]))]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from ..gateway.billing.dates import date_of
-from ..gateway.billing.label_sums import OTHER
-from ..gateway.billing.statements import Group, Statement
+from ..gateway.billing.statements import Statement
 from ..gateway.store.log import NONE
-from ..gateway.store.usage import Sums
+from ..gateway.store.usage import OTHER, Group, Sums
 from .month import key_label
 
 SHOWN = 200
@@ -36,11 +35,11 @@ def _line(statement: Statement, group: Group, sums: Sums) -> Line:
     for grouping, value in zip(statement.by, group, strict=True):
         name = str(value or NONE)
         if grouping == "key":
-            name, rows["key"] = key_label(statement.keys[int(value)]), value
+            name, rows["key"] = key_label(value), value.id
         elif grouping == "day":
-            name = rows["from"] = rows["to"] = date_of(int(value)).isoformat()
+            name = rows["from"] = rows["to"] = date_of(value).isoformat()
         elif grouping == "team":
-            name = rows["team"] = statement.team_names[int(value)]
+            rows["team"] = name
         elif value == OTHER or grouping == "tag" or (grouping.startswith("tag:") and not value):
             has_filter = False
         else:

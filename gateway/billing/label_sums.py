@@ -10,9 +10,8 @@ from functools import cache, partial
 
 from ..store import usage
 from ..store.transaction import Transaction
-from ..store.usage import BY_LABEL, LABELLED, Part, Subject, Sums
+from ..store.usage import BY_LABEL, LABELLED, OTHER, Part, Subject, Sums
 
-OTHER = "(other)"
 USER = ""  # the end user's label, which no tag has for a name
 
 MAX_USER_SUMS = 20_000

@@ -1,46 +1,74 @@
 """Usage by day, key, model and label. It is summed after the fact, so that no request waits for it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
-from operator import itemgetter
+from typing import TypeVar
 
-from ..store import usage
+from ..store import usage, usage_lines
 from ..store.database import Store
 from ..store.management import Page
 from ..store.rows import Team
 from ..store.transaction import Transaction
-from ..store.usage import BY_LABEL, DAILY, LABELLED, ROLLUPS, SUMS, Group, Only, Part, Subject, Sums, Table
+from ..store.usage import (
+    BY_LABEL,
+    DAILY,
+    LABELLED,
+    OTHER,
+    ROLLUPS,
+    SUMS,
+    Group,
+    Only,
+    Part,
+    Subject,
+    Sums,
+    Table,
+)
+from ..store.usage_lines import Line, Report, Selection
 from . import label_sums, rollups
-from .label_sums import OTHER, USER
+from .label_sums import USER
 
 SUM_EVERY = 5
-EVERY_TAG = "*"  # in place of a label
 _AT_A_TIME = 200
 SCOPE = -1  # no team's, so summing shuts out only another worker's summing and pruning
 _NOBODY = Subject(0, 0, 0, "")
 
+Key = TypeVar("Key", bound=Group)
 
-def _merged(parts: Iterable[Part]) -> dict[Subject, Sums]:
-    merged = defaultdict[Subject, Sums](Sums)
+
+def _merged(parts: Iterable[tuple[Key, Sums]]) -> dict[Key, Sums]:
+    merged = defaultdict[Key, Sums](Sums)
     for subject, sums in parts:
         merged[subject].add(sums)
     return merged
 
 
-def _unsummed(tx: Transaction, team: Team | None, days: range) -> Iterator[Part]:
+def _unsummed(tx: Transaction, team_id: int | None, days: range) -> Iterator[Part]:
     for subject, sums in usage.unsummed(tx):
-        if subject.day in days and (team is None or subject.team_id == team.id):
+        if subject.day in days and team_id in (None, subject.team_id):
             yield subject, sums
 
 
-def _summed(
-    tx: Transaction, table: Table, only: Only, days: range, by: Sequence[str], figures: Collection[str] = SUMS
-) -> Iterator[tuple[Group, Sums]]:
+def _selected(table: Table, only: Only, days: range, by: Sequence[str]) -> list[Selection]:
     filtered = {"team_id": only.team_id, "key_id": only.key_ids, "day": only.on_days_without}
     fields = {*by, *(name for name, value in filtered.items() if value is not None)}
-    for source in rollups.sources(table, fields, days):
-        yield from usage.summed(tx, source, only, by, figures)
+    return [(source, only) for source in rollups.sources(table, fields, days)]
+
+
+def _unsummed_by(tx: Transaction, only: Only, days: range, by: Sequence[str]) -> dict[Group, Sums]:
+    return _merged(
+        (tuple(getattr(subject, name) for name in by), sums)
+        for subject, sums in _unsummed(tx, only.team_id, days)
+        if only.key_ids is None or subject.key_id in only.key_ids
+    )
+
+
+def _summed(
+    tx: Transaction, only: Only, days: range, by: Sequence[str], figures: Collection[str]
+) -> Iterator[tuple[Group, Sums]]:
+    for selection in _selected(DAILY, only, days, by):
+        yield from usage.summed(tx, *selection, by, figures)
 
 
 def totals(
@@ -54,60 +82,50 @@ def totals(
 ) -> dict[Group, Sums]:
     """By any of `team_id`, `day`, `key_id` and `model`. Exact in a snapshot, unsummed rows included.
 
-    Only the columns that `figures` names can be relied on.
+    Only the columns that `figures` names can be relied on. A group for which they are all 0 is left out.
     """
-    unsummed = (
-        (tuple(getattr(subject, name) for name in by), sums)
-        for subject, sums in _unsummed(tx, team, days)
-        if key_ids is None or subject.key_id in key_ids
-    )
-    only, found = Only(team.id if team else None, key_ids), dict[Group, Sums]()
-    for group, sums in chain(_summed(tx, DAILY, only, days, by, figures), unsummed):
-        if (earlier := found.setdefault(group, sums)) is not sums:
-            earlier.add(sums)
-    return found
+    only, nothing = Only(team.id if team else None, key_ids), Sums()
+    found = _merged(chain(_summed(tx, only, days, by, figures), _unsummed_by(tx, only, days, by).items()))
+    return {group: sums for group, sums in found.items() if sums != nothing}
 
 
-def dearest(
-    tx: Transaction, team: Team | None, days: range, by: Sequence[str], most: int
-) -> tuple[dict[Group, Sums], int]:
-    """The totals that cost most, and how many there are in all. `by` has `key_id`, and no `day`."""
-    sources = rollups.sources(DAILY, {*by, "team_id"}, days)
-    groups, count = usage.dearest(tx, sources, team.id if team else None, days, by, most)
-    found = totals(tx, team, days, by, key_ids={group[by.index("key_id")] for group in groups})
-    return {group: found[group] for group in groups}, count
+def report(
+    tx: Transaction,
+    team: Team | None,
+    days: range,
+    by: Sequence[str],
+    *,
+    key_ids: Collection[int] | None = None,
+    tag: str | None = None,
+) -> Report:
+    """What `lines` need. `by` may also have `end_user`, and `tags`: whole sets, or only the one named."""
+    only = Only(team.id if team else None, key_ids)
+    labelled = []
+    if "tags" in by and ("end_user" in by or not tag):
+        labelled = _selected(LABELLED, only, days, by)
+    elif tag:  # on its other days, it may be among the names that found no room
+        for each in (only._replace(label=tag), only._replace(label=OTHER, on_days_without=tag)):
+            labelled += _selected(BY_LABEL, each, days, by)
+    elif "end_user" in by:
+        labelled = _selected(BY_LABEL, only._replace(label=USER), days, by)
+    plain = _selected(DAILY, only, days, [name for name in by if name in DAILY.subject])
+    return Report(by, SUMS, plain, _unsummed_by(tx, only, days, by), labelled, tag)
 
 
-def labelled_parts(
-    tx: Transaction, team: Team | None, days: range, by: Sequence[str], labels: Collection[str]
-) -> Iterator[Part]:
-    """To be added up: a subject may come more than once. `by` also has `end_user`, `tags` or both.
-
-    Of a subject, only those fields can be relied on, and of its tags only those of `labels`.
-    """
-
-    def parts(table: Table, only: Only, fields: Sequence[str]) -> Iterator[Part]:
-        names = [*fields, *Subject._fields]  # a group's values, and then blanks
-        arranged = itemgetter(*map(names.index, Subject._fields))
-        for group, sums in _summed(tx, table, only, days, fields):
-            yield Subject._make(arranged(group + _NOBODY)), sums
-
-    only = Only(team.id if team else None)
-    yield from parts(DAILY, only, [name for name in by if name in DAILY.subject])
-    yield from _unsummed(tx, team, days)
-    if len(labels) > 1 or EVERY_TAG in labels:
-        labelled = parts(LABELLED, only, by)
-    else:
-        [label] = labels
-        labelled = parts(BY_LABEL, only._replace(label=label), by)
-        if label != USER:  # on its other days, it may be among the names that found no room
-            labelled = chain(labelled, parts(BY_LABEL, only._replace(label=OTHER, on_days_without=label), by))
-    counted_twice = defaultdict[Group, Sums](Sums)
-    for subject, sums in labelled:
-        counted_twice[subject[: len(DAILY.subject)]].add(sums)
-        yield subject, sums
-    for unlabelled, sums in counted_twice.items():
-        yield Subject(*unlabelled), -sums
+def first_lines(tx: Transaction, whole: Report, most: int) -> tuple[list[Line], int]:
+    """And how many there are in all. Keys are many, so the dearest are first found by their cost alone."""
+    by = whole.by
+    if "key_id" not in by or "day" in by or whole.labelled or not whole.plain:
+        return usage_lines.first_lines(tx, whole, most)
+    dearest, count = usage_lines.dearest_keys(tx, whole.plain, by, most + 1)
+    if count <= most or math.isclose(dearest[-1][1], dearest[-2][1], rel_tol=1e-6, abs_tol=1e6):
+        return usage_lines.first_lines(tx, whole, most)  # their tokens may decide
+    key_ids = {key_id for key_id, _ in dearest} | {group[by.index("key_id")] for group in whole.added}
+    few = whole._replace(plain=[(source, only._replace(key_ids=key_ids)) for source, only in whole.plain])
+    lines, with_added = usage_lines.first_lines(tx, few, most)
+    if whole.added:  # which may have begun new lines
+        count += with_added - usage_lines.first_lines(tx, few._replace(added={}), 1)[1]
+    return lines, count
 
 
 def first_charged(tx: Transaction, days: range) -> dict[int, int]:
@@ -123,8 +141,8 @@ def first_charged(tx: Transaction, days: range) -> dict[int, int]:
 def daily(tx: Transaction, team: Team | None, days: range, size: int, after: Subject | None) -> Page[Part]:
     """By day, team, key and model."""
     after = max(after or _NOBODY, _NOBODY._replace(day=days.start), key=usage.place)
-    found = usage.daily_after(tx, team.id if team else None, days, after, size + 1)
-    for subject, sums in _unsummed(tx, team, days):
+    found = usage.daily_after(tx, team_id := team.id if team else None, days, after, size + 1)
+    for subject, sums in _unsummed(tx, team_id, days):
         if usage.place(subject) > usage.place(after):
             found.setdefault(subject.unlabelled, Sums()).add(sums)
     ordered = sorted(found.items(), key=lambda part: usage.place(part[0]))

@@ -1,9 +1,9 @@
 """Revenue, providers' costs, write-offs and margin of some days; and the same as JSON and CSV."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from operator import itemgetter
+from itertools import starmap
 from typing import Any, cast
 
 from ...generated.models import AdminRevenue, AdminRevenueLine
@@ -11,7 +11,7 @@ from ..billing import usage
 from ..billing.dates import date_of
 from ..billing.money import dollars
 from ..errors import BadRequest
-from ..store import balances, log, management
+from ..store import balances, usage_lines
 from ..store.rows import Team
 from ..store.transaction import Transaction
 from ..store.usage import DAILY, DAY, Sums
@@ -58,7 +58,8 @@ class Report:
     days: range
     by: tuple[str, ...]
     total: Figures
-    lines: list[tuple[Group, Figures]]  # by day if they have one, and then highest revenue first
+    lines: Iterable[tuple[Group, Figures]]  # by day if they have one, and then highest revenue first
+    more_lines: int  # past those that are shown
 
 
 def groupings(text: str | None) -> tuple[str, ...]:
@@ -68,38 +69,36 @@ def groupings(text: str | None) -> tuple[str, ...]:
     return by
 
 
-def read_report(tx: Transaction, team: Team | None, days: range, by: tuple[str, ...]) -> Report:
-    """`tx` must be a snapshot. As in a statement, a refund belongs to its own day."""
-    fields = ["team_id" if name == "team" else name for name in by]
-    totals = usage.totals(tx, team, days, fields, figures=DAILY.sums)
-    total = Figures(Sums.of(totals.values()))
-    groups = defaultdict(Figures, {group: Figures(sums) for group, sums in totals.items()})
+def read_report(
+    tx: Transaction, team: Team | None, days: range, by: tuple[str, ...], shown: int | None = None
+) -> Report:
+    """`tx` must be a snapshot. As in a statement, a refund belongs to its own day.
+
+    With `shown`, it has only the first lines, and counts the others. Without, they are streamed from `tx`.
+    """
+    total = Figures(Sums.of(usage.totals(tx, team, days, (), figures=DAILY.sums).values()))
+    report = usage.report(tx, team, days, ["team_id" if name == "team" else name for name in by])
+    added, refunded = defaultdict(Sums, report.added), defaultdict[tuple[object, ...], Figures](Figures)
     for refund in balances.refunds_between(tx, team, float(days.start * DAY), float(days.stop * DAY)):
-        request = next(iter(log.request(tx, refund.inference_id)), None)
-        model = (request and request.model) or ""  # there is none once the request is pruned
-        values = {"team": refund.team_id, "model": model, "day": int(refund.at // DAY)}
-        for figures in (total, groups[tuple(values[name] for name in by)]):
+        values = refund._asdict() | {"day": int(refund.at // DAY)}
+        added[tuple(values[name] for name in report.by)].cost -= int(refund.amount)  # to sort by revenue
+        for figures in (total, refunded[tuple(values[name] for name in by)]):
             figures.refunds += int(refund.amount)
-            if request and request.provider_cost is not None:
-                figures.costed_refunds += int(refund.amount)
+            figures.costed_refunds += 0 if refund.provider_cost is None else int(refund.amount)
 
-    columns = [_named(tx, name, [group[place] for group in groups]) for place, name in enumerate(by)]
-    lines = sorted(zip(zip(*columns, strict=True), groups.values(), strict=True), key=itemgetter(0))
-    lines.sort(key=lambda line: line[1].revenue, reverse=True)
-    if "day" in by:
-        lines.sort(key=lambda line: line[0][by.index("day")])
-    return Report(team, days, by, total, lines)
+    def line(group: tuple[Any, ...], sums: Sums) -> tuple[Group, Figures]:
+        figures = refunded.pop(group, None) or Figures()
+        figures.sums, sums.cost = sums, sums.cost + figures.refunds
+        names = (
+            date_of(each).isoformat() if name == "day" else each for name, each in zip(by, group, strict=True)
+        )
+        return tuple(names), figures
 
-
-def _named(tx: Transaction, grouping: str, values: list[Any]) -> list[str]:
-    if grouping == "model":
-        return values
-    distinct = set(values)
-    if grouping == "team":
-        names = management.team_names(tx, distinct)
-    else:
-        names = {day: date_of(day).isoformat() for day in distinct}
-    return [names[value] for value in values]
+    report = report._replace(figures=DAILY.sums, added=added)
+    if shown is None:
+        return Report(team, days, by, total, starmap(line, usage_lines.lines(tx, report)), 0)
+    first, count = usage.first_lines(tx, report, shown)
+    return Report(team, days, by, total, list(starmap(line, first)), count - len(first))
 
 
 def lines(report: Report) -> Iterator[AdminRevenueLine]:

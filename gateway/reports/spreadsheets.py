@@ -2,10 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # without it, Excel does not assume UTF-8
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
+LINES_AT_A_TIME = 2000
+
+Line = TypeVar("Line")
 
 
 class Amount(str):
@@ -17,6 +22,17 @@ def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
     # Quoted, so that a spreadsheet that splits at semicolons finds no cell within a cell.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue().encode(errors="replace")
+
+
+def csv_chunks(rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
+    """A whole file, of any length."""
+    yield BYTE_ORDER_MARK
+    yield from map(as_csv, in_groups(rows))
+
+
+def in_groups(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    rest = iter(lines)
+    return iter(lambda: list(islice(rest, LINES_AT_A_TIME)), [])
 
 
 def _escape_formula(cell: object) -> object:

@@ -6,8 +6,8 @@ from typing import cast
 from ...generated.models import AdminStatement, AdminStatementLine
 from ..billing.dates import date_of
 from ..billing.money import dollars
-from ..billing.statements import Group, Statement
-from ..store.usage import Sums
+from ..billing.statements import Statement
+from ..store.usage import Group, Sums
 from . import records
 
 
@@ -48,12 +48,9 @@ def _of_group(statement: Statement, group: Group) -> dict[str, object]:
     record: dict[str, object] = {}
     for grouping, value in zip(statement.by, group, strict=True):
         if grouping == "key":
-            key = statement.keys[int(value)]
-            record |= {"key": key.hint, "key_id": key.id, "key_name": key.name}
+            record |= {"key": value.hint, "key_id": value.id, "key_name": value.name}
         elif grouping == "day":
-            record["day"] = date_of(int(value)).isoformat()
-        elif grouping == "team":
-            record["team"] = statement.team_names[int(value)]
+            record["day"] = date_of(value).isoformat()
         else:
             record[grouping.partition(":")[0]] = value or None
     return record

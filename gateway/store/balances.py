@@ -18,9 +18,12 @@ def credits_since(tx: Transaction, team: Team | None, start: float) -> Iterator[
 
 
 def refunds_between(tx: Transaction, team: Team | None, start: float, end: float) -> list[Any]:
-    only, values = ("team_id = ? and", [team.id]) if team else ("", [])
-    statement = f"""select team_id, at, amount, inference_id from top_ups
-        where {only} inference_id is not null and at >= ? and at < ? and amount != '0'"""
+    """Once a request is pruned, its model is empty and its provider's cost unknown."""
+    only, values = ("u.team_id = ? and", [team.id]) if team else ("", [])
+    statement = f"""select u.team_id, t.name as team, u.at, u.amount, coalesce(r.model, '') as model,
+        r.provider_cost from top_ups u join teams t on t.id = u.team_id
+        left join requests r on r.inference_id = u.inference_id
+        where {only} u.inference_id is not null and u.at >= ? and u.at < ? and u.amount != '0'"""
     return tx.run(statement, *values, start, end).fetchall()
 
 

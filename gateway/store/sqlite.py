@@ -26,6 +26,18 @@ def _named_row(cursor: sqlite3.Cursor, values: tuple[Any, ...]) -> Any:
     return tuple.__new__(_row_type_of(cursor.description), values)
 
 
+class _ExactSum:
+    """An aggregate of whole numbers of any size, as text."""
+
+    total = 0
+
+    def step(self, number: str) -> None:
+        self.total += int(number)
+
+    def finalize(self) -> str:
+        return str(self.total)
+
+
 def _applied(connection: sqlite3.Connection) -> list[str]:
     if not connection.execute("pragma table_info(_sqlite_migrations)").fetchall():
         return []
@@ -64,6 +76,8 @@ class SQLite:
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, self._timeout, isolation_level=None, check_same_thread=False)
         connection.row_factory = _named_row
+        connection.create_aggregate("exact_sum", 1, cast(Any, _ExactSum))
+        connection.create_function("exact_negative", 1, lambda number: str(-int(number)))
         connection.execute("pragma synchronous = full")
         connection.execute("pragma secure_delete = on")  # what a caller deletes is overwritten
         connection.execute(f"pragma journal_size_limit = {_LOG_SIZE}")

@@ -5,11 +5,11 @@ by their combination, and `label_usage` once more for the end user and for each 
 `usage_rollups` has coarser copies of the first and the last.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -18,6 +18,7 @@ from . import management
 from .transaction import Transaction
 
 DAY = 86400
+OTHER = "(other)"  # stands for the labels that found no room
 MODEL_DAYS = 1  # the level of the rollup by day and model, which is of all teams together
 _SUBJECTS_AT_A_TIME = 4000  # SQLite takes 32,766 values in a statement
 _LOGGED = "team_id, at, key_id, model, end_user, tags, outcome, usage, cost, write_off, provider_cost"
@@ -81,10 +82,10 @@ class Sums:
         return Sums(*(sum(map(attrgetter(each.name), parts)) for each in fields(Sums)))
 
     def __neg__(self) -> "Sums":
-        return Sums(*(-each for each in _figures(self)))
+        return Sums(*(-each for each in figures_of(self)))
 
 
-_figures = attrgetter(*(each.name for each in fields(Sums)))
+figures_of = attrgetter(*(each.name for each in fields(Sums)))
 
 
 class Table(NamedTuple):
@@ -116,6 +117,15 @@ class Source(NamedTuple):
     table: Table
     level: int | None
     days: range
+    sign: int = 1  # -1 if they are to be taken off another source's
+
+
+class Arithmetic(NamedTuple):
+    """The SQL that reads a figure, negates one, and adds them up."""
+
+    number: str = "cast({} as numeric)"
+    negative: str = "-cast({} as numeric)"
+    total: str = "sum({})"
 
 
 class Only(NamedTuple):
@@ -181,7 +191,7 @@ def add(tx: Transaction, table: Table, parts: dict[Subject, Sums]) -> None:
         for subject, earlier in map(table.part, tx.run(statement, *values).fetchall()):
             parts[subject].add(earlier)
     rows = [
-        (*subject[:width], *map(str, _figures(sums)[: len(table.sums)])) for subject, sums in parts.items()
+        (*subject[:width], *map(str, figures_of(sums)[: len(table.sums)])) for subject, sums in parts.items()
     ]
     insert = f"insert into {table.name} ({table.columns}) values {_marks(width + len(table.sums))}"
     tx.connection.executemany(insert, rows)
@@ -211,78 +221,65 @@ def stored(tx: Transaction, table: Table, subjects: Collection[Subject]) -> set[
 def summed(
     tx: Transaction, source: Source, only: Only, by: Sequence[str], figures: Collection[str]
 ) -> Iterator[tuple[Group, Sums]]:
-    """Added up by the database, in the order of `by`. Figures that are not named are 0."""
-    total, read = "coalesce(sum(cast({} as numeric)), 0)", cast(Callable[[Any], int], int)
-    if tx.dialect == "sqlite" and _may_overflow(tx, source.days):
-        total, read = "coalesce(group_concat({}), 0)", lambda listed: sum(map(int, str(listed).split(",")))
+    """Added up by the database. Figures that are not named are 0."""
+    numbers = arithmetic_for(tx, [source])
+    total = numbers.total.format(numbers.number if source.sign > 0 else numbers.negative)
     names = DAILY.sums[: max(map(DAILY.sums.index, figures)) + 1]
-    totals = (f"{total.format(name) if name in figures else 0} as {name}" for name in names)
-    where, values = _where(tx, source, only)
-    grouping = "group by {0} order by {0}".format(", ".join(by)) if by else ""
-    statement = f"select {', '.join((*by, *totals))} from {source.table.name} as sums {where} {grouping}"
+    totals = (f"coalesce({total.format(name) if name in figures else 0}, 0) as {name}" for name in names)
+    rows, values = rows_of(tx, source, only)
+    grouping = f"group by {', '.join(by)}" if by else ""
     width = len(by)
-    for row in tx.stream(statement, *values):
-        yield row[:width], Sums(*map(read, row[width:]))
+    for row in tx.stream(f"select {', '.join((*by, *totals))} from {rows} {grouping}", *values):
+        yield row[:width], Sums(*map(int, row[width:]))
 
 
-def _may_overflow(tx: Transaction, days: range) -> bool:
-    """No figure is negative, so no sum of these days is larger than the whole deployment's."""
-    where, values = _where(tx, Source(ROLLUPS, MODEL_DAYS, days), Only())
-    largest = ", ".join(f"total({name})" for name in ROLLUPS.sums)
-    return bool(tx.one(f"select max({largest}) as found from usage_rollups {where}", *values).found > 2**62)
+def arithmetic_for(tx: Transaction, sources: Collection[Source], added: Collection[Sums] = ()) -> Arithmetic:
+    """SQLite's own ends at 64 bits. No sum of some days is larger than the whole deployment's."""
+    if tx.dialect != "sqlite":
+        return Arithmetic()
+    largest = sum(max(map(abs, figures_of(sums))) for sums in added)
+    totals = ", ".join(f"total({name})" for name in ROLLUPS.sums)
+    for source in sources:
+        days = range(source.days.start, source.days.stop + 31)  # a month is under its first day
+        rows, values = rows_of(tx, Source(ROLLUPS, MODEL_DAYS, days), Only())
+        largest += tx.one(f"select max({totals}) as found from {rows}", *values).found
+    return Arithmetic() if largest < 2**61 else Arithmetic("{}", "exact_negative({})", "exact_sum({})")
 
 
-def _where(tx: Transaction, source: Source, only: Only) -> tuple[str, list[object]]:
+def rows_of(tx: Transaction, source: Source, only: Only, *, by_key: bool = False) -> tuple[str, list[object]]:
+    """What follows `from`, and its values. `by_key` reads key by key, which is quick only for the cost."""
     team_id = 0 if source.level == MODEL_DAYS else only.team_id
     keys, listed = management.among(tx, only.key_ids or ())
+    days = source.days
     conditions = {
         "level = ?": source.level,
         "team_id = ?": team_id,
-        "day >= ?": source.days.start,
-        "day < ?": source.days.stop,
-        "label = ?": only.label,
+        **({"day = ?": days.start} if len(days) == 1 else {"day >= ?": days.start, "day < ?": days.stop}),
+        "label = ?": only.label or "" if source.table is ROLLUPS else only.label,
         f"key_id in {keys}": None if only.key_ids is None else listed,
         """not exists (select 1 from label_usage
             where team_id = sums.team_id and day = sums.day and label = ?)""": only.on_days_without,
     }
+    # Key by key or team by team, an index leads to these days without reading the others.
+    hint = ""
+    if source.table is DAILY and tx.dialect == "sqlite" and (by_key or only.key_ids is not None):
+        hint = "indexed by daily_usage_by_key"
+        if only.key_ids is None:
+            conditions[f"key_id in (select id from keys where team_id {'=' if team_id else '>'} ?)"] = (
+                team_id or 0
+            )
+    elif team_id is None and only.key_ids is None:
+        conditions["team_id in (select id from teams where id > ?)"] = 0
+    elif team_id is None:
+        conditions[f"team_id in (select team_id from keys where id in {keys})"] = listed
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    if team_id is None:  # team by team, the primary key leads to these days without reading the others
-        of_keys = f"team_id in (select team_id from keys where id in {keys})"
-        given |= (
-            {"team_id in (select id from teams where id > ?)": 0}
-            if only.key_ids is None
-            else {of_keys: listed}
-        )
-    return f"where {' and '.join(given)}", list(given.values())
-
-
-def dearest(
-    tx: Transaction, sources: Iterable[Source], team_id: int | None, days: range, by: Sequence[str], most: int
-) -> tuple[list[Group], int]:
-    """The groups that cost most, and how many there are in all. `by` has no `day`."""
-    fields = ", ".join(by)
-    # With `+ 0`, no index but that of the unsummed rows can be chosen.
-    of_team = "" if team_id is None else f"and team_id + 0 = {team_id:d}"
-    unsummed = f"""select team_id, key_id, coalesce(model, '') as model, cost from requests
-        where summed = 0 and outcome != 'lost' and at + 0 >= ? and at + 0 < ? {of_team}"""
-    arms = [f"select {fields}, cost from ({unsummed}) as unsummed"]
-    values: list[object] = [float(days.start * DAY), float(days.stop * DAY)]
-    for source in sources:
-        where, own = _where(tx, source, Only(team_id))
-        arms.append(f"select {fields}, cost from {source.table.name} {where}")
-        values += own
-    statement = f"""with costs as materialized (select {fields}, sum(cast(cost as double precision)) as cost
-        from ({" union all ".join(arms)}) as parts group by {fields})
-        select {fields}, (select count(*) from costs) as found from costs
-        order by cost desc, {fields} limit ?"""
-    rows = tx.run(statement, *values, most).fetchall()
-    return [row[:-1] for row in rows], rows[0].found if rows else 0
+    return f"{source.table.name} as sums {hint} where {' and '.join(given)}", list(given.values())
 
 
 def first_charged(tx: Transaction, source: Source) -> dict[int, int]:
     """The first of the days on which each team was charged."""
-    where, values = _where(tx, source, Only())
-    statement = f"select team_id, min(day) as day from {source.table.name} {where} and cost != '0' group by 1"
+    rows, values = rows_of(tx, source, Only())
+    statement = f"select team_id, min(day) as day from {rows} and cost != '0' group by 1"
     return dict(tx.run(statement, *values).fetchall())
 
 

@@ -1,47 +1,48 @@
 """Long answers, written and sent a few lines at a time."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
-from itertools import islice
-from typing import TypeVar
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from typing import IO
 
 from ...gateway.limits.json_text import dump_answer
-from ...gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
-from ..call import Call, Stream, StreamedJson
+from ...gateway.reports.spreadsheets import csv_chunks, in_groups
+from ...gateway.store import disk
+from ...gateway.store.transaction import Transaction
+from ..call import Call, Stream
 
-LINES_AT_A_TIME = 2000
-
-Line = TypeVar("Line")
-Record = TypeVar("Record", bound=Mapping[str, object])
-
-
-async def in_groups(call: Call, lines: Iterator[Line]) -> AsyncGenerator[list[Line]]:
-    """The lines are made in a thread."""
-    while group := await call.share.run(lambda: list(islice(lines, LINES_AT_A_TIME))):
-        yield group
+_CHUNK = 256 * 1024
+JSON_END = b"]}"
 
 
-def json_answer(call: Call, record: Record, groups: AsyncIterator[list[Line]]) -> StreamedJson[Record]:
-    """The record, with the lines of the groups as its `data`."""
+async def spooled(call: Call, write: Callable[[Transaction], Iterable[bytes]]) -> AsyncGenerator[bytes]:
+    """All from one snapshot. It goes by way of a file, so that a slow client does not keep that open."""
 
-    async def chunks() -> AsyncGenerator[bytes]:
-        rest = {name: value for name, value in record.items() if name != "data"}
-        start, comma = dump_answer(rest | {"data": []}).removesuffix(b"]}"), b""
-        async for group in groups:
-            yield start + comma + (await call.share.run(dump_answer, group))[1:-1]
-            start, comma = b"", b","
-        yield start + b"]}"
+    def spool(tx: Transaction, file: IO[bytes]) -> None:
+        for chunk in write(tx):
+            file.write(chunk)
+        file.seek(0)
 
-    return StreamedJson("application/json", chunks())
+    with disk.temporary_file() as file:
+        await call.scan(lambda tx: spool(tx, file))
+        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+            yield chunk
 
 
-def csv_file(call: Call, name: str, rows: Iterator[Iterable[object]]) -> Stream:
+def json_start(record: Mapping[str, object]) -> bytes:
+    """All but the record's `data`, whose lines follow."""
+    rest = {name: value for name, value in record.items() if name != "data"}
+    return dump_answer(rest | {"data": []}).removesuffix(JSON_END)
+
+
+def json_chunks(record: Mapping[str, object], lines: Iterable[object]) -> Iterator[bytes]:
+    """The record, with the lines as its `data`."""
+    yield json_start(record)
+    for number, group in enumerate(in_groups(lines)):
+        yield b"," * bool(number) + dump_answer(group)[1:-1]
+    yield JSON_END
+
+
+def csv_file(call: Call, name: str, rows: Callable[[Transaction], Iterable[Iterable[object]]]) -> Stream:
     """The first row is the header."""
-
-    async def chunks() -> AsyncGenerator[bytes]:
-        start = BYTE_ORDER_MARK
-        async for group in in_groups(call, rows):
-            yield start + await call.share.run(as_csv, group)
-            start = b""
-
     call.reply_headers["content-disposition"] = f'attachment; filename="{name}.csv"'
-    return Stream("text/csv; charset=utf-8", chunks())
+    return Stream("text/csv; charset=utf-8", spooled(call, lambda tx: csv_chunks(rows(tx))))

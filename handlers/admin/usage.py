@@ -1,18 +1,19 @@
 """The request log, the sums of usage, statements and revenue, for an operator."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 
 from ...gateway.accounts import accounts
-from ...gateway.billing import dates
+from ...gateway.billing import dates, statements
+from ...gateway.limits.json_text import dump_answer
 from ...gateway.reports import daily_usage, explanations, records, revenue, statement_records
 from ...gateway.reports.log_filters import read_filter
 from ...gateway.store import log
 from ...gateway.store.transaction import Transaction
 from ...generated import operations as op
-from ...generated.models import AdminLog, AdminLogRow, AdminRevenue, AdminStatement, AdminUsage, AdminUsageRow
+from ...generated.models import AdminLog, AdminLogRow, AdminRevenue, AdminStatement, AdminUsage
 from ..call import Call, StreamedJson, handles
 from ..console._pages import revenue_in_view, statement_in_view, team_in_view
-from ._exports import in_groups, json_answer
+from ._exports import JSON_END, json_chunks, json_start, spooled
 
 PAGE_SIZE = 20
 USAGE_AT_A_TIME = 2500
@@ -47,15 +48,24 @@ async def get_logged_request(call: Call[None, op.GetLoggedRequestParameters]) ->
 
 @handles(op.get_statement)
 async def get_statement(call: Call[None, op.GetStatementParameters]) -> StreamedJson[AdminStatement]:
-    statement = await statement_in_view(call)
-    record = await call.share.run(statement_records.without_lines, statement)
-    return json_answer(call, record, in_groups(call, statement_records.lines(statement)))
+    asked = await statement_in_view(call)
+
+    def write(tx: Transaction) -> Iterator[bytes]:
+        statement = statements.read_statement(tx, *asked)
+        return json_chunks(statement_records.without_lines(statement), statement_records.lines(statement))
+
+    return StreamedJson("application/json", spooled(call, write))
 
 
 @handles(op.get_revenue)
 async def get_revenue(call: Call[None, op.GetRevenueParameters]) -> StreamedJson[AdminRevenue]:
-    report = await revenue_in_view(call)
-    return json_answer(call, revenue.without_lines(report), in_groups(call, revenue.lines(report)))
+    asked = await revenue_in_view(call)
+
+    def write(tx: Transaction) -> Iterator[bytes]:
+        report = revenue.read_report(tx, *asked)
+        return json_chunks(revenue.without_lines(report), revenue.lines(report))
+
+    return StreamedJson("application/json", spooled(call, write))
 
 
 @handles(op.get_daily_usage)
@@ -69,14 +79,14 @@ async def get_daily_usage(
     async def page(after: str | None) -> AdminUsage:
         return await call.scan(lambda tx: daily_usage.read_page(tx, team, days, size, after))
 
-    async def groups(found: AdminUsage) -> AsyncGenerator[list[AdminUsageRow]]:
-        while found["data"]:
-            yield found["data"]
+    async def chunks(found: AdminUsage) -> AsyncGenerator[bytes]:
+        start = json_start(AdminUsage(data=[], has_more=False, next=None))
+        while True:
+            yield start + (await call.share.run(dump_answer, found["data"]))[1:-1]
             if not found["has_more"]:
                 break
-            found = await page(found["next"])
+            found, start = await page(found["next"]), b","
+        yield JSON_END
 
     first = await page(query.get("after"))
-    if "limit" in query:
-        return first
-    return json_answer(call, AdminUsage(data=[], has_more=False, next=None), groups(first))
+    return first if "limit" in query else StreamedJson("application/json", chunks(first))

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from ...gateway.accounts import accounts, key_search, roles, sessions
 from ...gateway.accounts.payments import CENT
 from ...gateway.billing import dates, statements
-from ...gateway.billing.statements import Statement
 from ...gateway.errors import Forbidden, NotFound, Refusal
 from ...gateway.reports import revenue
 from ...gateway.store import balances
@@ -18,6 +17,8 @@ from ..call import Call, Content, Redirect
 
 HTML = "text/html; charset=utf-8"
 MAX_CHOICES = 500  # in a filter's list
+
+Asked = tuple[Team | None, range, tuple[str, ...]]  # whose report, of which days, and by what
 
 
 class TeamFilter(TypedDict):
@@ -154,17 +155,11 @@ def days_in_view(call: Call[object, op.ShowRevenueParameters]) -> range:
     return dates.of_statement(given.get("month"), given.get("from"), given.get("to"))
 
 
-async def revenue_in_view(call: Call[object, op.GetRevenueParameters]) -> revenue.Report:
-    team, days = await team_in_view(call), days_in_view(call)
-    by = revenue.groupings(call.parameters.get("by"))
-    return await call.scan(lambda tx: revenue.read_report(tx, team, days, by))
+async def revenue_in_view(call: Call[object, op.GetRevenueParameters]) -> Asked:
+    return await team_in_view(call), days_in_view(call), revenue.groupings(call.parameters.get("by"))
 
 
-async def statement_in_view(
-    call: Call[object, op.GetStatementParameters], shown: int | None = None
-) -> Statement:
+async def statement_in_view(call: Call[object, op.GetStatementParameters]) -> Asked:
     if owner_in_view(call) is not None:
         raise Forbidden("a statement is of a whole team, and a person's key shows only their own use")
-    team, days = await team_in_view(call), days_in_view(call)
-    by = statements.groupings(call.parameters.get("by"))
-    return await call.scan(lambda tx: statements.read_statement(tx, team, days, by, shown))
+    return await team_in_view(call), days_in_view(call), statements.groupings(call.parameters.get("by"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ...gateway.reports.spreadsheets import BYTE_ORDER_MARK, as_csv
+from ...gateway.reports.spreadsheets import csv_chunks
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
 
@@ -42,4 +42,5 @@ def _print_aligned(rows: list[tuple[str, ...]]) -> None:
 
 
 def show_csv(rows: Iterable[Iterable[object]]) -> None:
-    click.echo(BYTE_ORDER_MARK + as_csv(rows), nl=False)
+    for chunk in csv_chunks(rows):
+        click.echo(chunk, nl=False)

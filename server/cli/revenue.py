@@ -36,14 +36,20 @@ def command(
         report = revenue.read_report(
             tx, None if team is None else accounts.find_team(tx, team), days, groupings
         )
-    if as_csv:
-        show_csv(revenue.rows(report))
-    elif as_json:
-        show(revenue.lines(report), as_json)
-    else:
-        click.echo(f"{team or 'All teams'}, {dates.date_of(days[0])} to {dates.date_of(days[-1])} (UTC)\n")
-        total = {**dict.fromkeys(groupings, ""), groupings[0]: "Total", **revenue.of_figures(report.total)}
-        show([*revenue.lines(report), total], as_json)
+        if as_csv:
+            show_csv(revenue.rows(report))
+        elif as_json:
+            show(revenue.lines(report), as_json)
+        else:
+            click.echo(
+                f"{team or 'All teams'}, {dates.date_of(days[0])} to {dates.date_of(days[-1])} (UTC)\n"
+            )
+            total = {
+                **dict.fromkeys(groupings, ""),
+                groupings[0]: "Total",
+                **revenue.of_figures(report.total),
+            }
+            show([*revenue.lines(report), total], as_json)
 
 
 @click.command()

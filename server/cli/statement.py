@@ -54,18 +54,18 @@ def statement(
         found = statements.read_statement(
             tx, None if team is None else accounts.find_team(tx, team), days, groupings
         )
-    if as_csv:
-        show_csv(statement_records.rows(found))
-    elif as_json:
-        show(statement_records.lines(found), as_json)
-    else:
-        _print(found)
+        if as_csv:
+            show_csv(statement_records.rows(found))
+        elif as_json:
+            show(statement_records.lines(found), as_json)
+        else:
+            _print(found)
 
 
 def _print(found: Statement) -> None:
     whose = found.team.name if found.team else "All teams"
     click.echo(f"{whose}, {dates.date_of(found.days[0])} to {dates.date_of(found.days[-1])} (UTC)\n")
-    if found.lines:
+    if found.total.requests:
         show(statement_records.lines(found), as_json=False)
         click.echo()
     for label, amount in statements.balance_sheet(found):

@@ -55,7 +55,8 @@ def vars_of(entry):
 @pytest.mark.parametrize("is_upgraded", [False, True])
 def test_every_grouping_of_any_days_adds_up_to_the_log(serve, scale, is_upgraded):
     teams, month = log_months(gateway := serve(), scale), dates.month_around(dates.today() - 45)
-    spans = [month, month[1:], month[:-1], range(month.start - 3, month.stop + 3), dates.ALL_DAYS]
+    spans = [month, month[1:], month[3:-3], month[:9], range(month.start - 3, month.stop + 3), dates.ALL_DAYS]
+    spans.append(dates.last_days(70))
     with gateway.deployment.transaction() as tx:
         if is_upgraded:
             roll_up_again(tx)
@@ -65,10 +66,14 @@ def test_every_grouping_of_any_days_adds_up_to_the_log(serve, scale, is_upgraded
                     found = {group: sums.cost for group, sums in usage.totals(tx, team, days, by).items()}
                     assert found == logged(tx, team, days, by), (days, team, by)
                 for by in [("key",), ("model", "key")]:
-                    whole, first = (statements.read_statement(tx, team, days, by, each) for each in (None, 2))
-                    assert (first.lines, first.more_lines) == (whole.lines[:2], len(whole.lines) - 2)
+                    whole = list(statements.read_statement(tx, team, days, by).lines)
+                    first = statements.read_statement(tx, team, days, by, 2)
+                    assert (first.lines, first.more_lines) == (whole[:2], len(whole) - 2)
+                    assert [sums.cost for _, sums in whole] == sorted(
+                        logged(tx, team, days, ("key_id", *by[:-1])).values(), reverse=True
+                    )
                 for by in [("user",), ("user", "model")]:
-                    lines = statements.read_statement(tx, team, days, by).lines
+                    lines = list(statements.read_statement(tx, team, days, by).lines)
                     assert {group: sums.cost for group, sums in lines} == logged(tx, team, days, by)
 
 
@@ -102,6 +107,6 @@ def test_a_long_export_is_one_file(serve, monkeypatch):
     query = {"from": dates.date_of(dates.today() - 99).isoformat(), "by": "day,team"}
     paths = ("/admin/statement", "/admin/revenue", "/console/statement.csv", "/console/revenue.csv")
     at_once = [admin.get(path, params=query).raise_for_status().content for path in paths]
-    monkeypatch.setattr("tollway.handlers.admin._exports.LINES_AT_A_TIME", 7)
+    monkeypatch.setattr("tollway.gateway.reports.spreadsheets.LINES_AT_A_TIME", 7)
     assert [admin.get(path, params=query).content for path in paths] == at_once
     assert at_once[2].count(b"\n") > 100

@@ -13,7 +13,7 @@ import pytest
 
 from support.console import Visitor, log_request, operator_of, roll_up_again, words
 from tollway.gateway import clock
-from tollway.gateway.billing import dates, label_sums, retention, statements, usage
+from tollway.gateway.billing import dates, label_sums, retention, usage
 from tollway.gateway.billing.labels import tag_named
 from tollway.gateway.store.migrations import m013_label_usage as m013
 from tollway.gateway.store.usage import any_unsummed
@@ -142,8 +142,6 @@ def test_very_many_users_are_folded_and_still_add_up(gateway, monkeypatch):
 
     monkeypatch.setattr("tollway.console.statement.SHOWN", 2)
     assert "5 more, in the download 5 " in words(gateway.http.get("/console/statement?by=user"))
-    monkeypatch.setattr(statements, "MAX_LINES", 3)
-    assert costs(lines(gateway, "--by", "user"), "user") == {"u0": 2, "(other)": 19}
 
 
 def sum_everything(tx):
@@ -254,20 +252,17 @@ def test_a_name_that_found_no_room_is_other_and_not_absent(gateway, small_limits
     assert costs(lines(gateway, "--by", "tag:n0"), "tag") == {None: 16, "n0=x": 2}
 
 
-@pytest.mark.parametrize(
-    ("by", "folded"), [("user,tag:project", "project=z"), ("tag", "project=z,trace=(other)")]
-)
-def test_a_long_statement_gives_up_only_the_labels_with_many_values(gateway, monkeypatch, by, folded):
-    monkeypatch.setattr(statements, "MAX_LINES", 20)
-    monkeypatch.setattr(statements, "MANY_VALUES", 10)
+@pytest.mark.both_stores
+@pytest.mark.parametrize("is_summed", [False, True])
+def test_one_tag_is_told_from_those_that_look_like_it(gateway, is_summed):
     with gateway.deployment.transaction() as tx:
-        for number in range(40):
-            spend(
-                tx, gateway, 1, end_user=f"u{number:02}", tags=f"project={'az'[number // 30]},trace={number}"
-            )
-        sum_everything(tx)
-    rows = lines(gateway, "--by", by)
-    assert len(rows) <= 22 and costs(rows, "tag")[folded] == 10
+        for tags in ["a=p,p=1", "p=1,z", "p", "p=", "pp=2,xp=3", "a=p=4", "p=é'%?", "p=(other)", None]:
+            spend(tx, gateway, 1, end_user="ann", tags=tags)
+        if is_summed:
+            sum_everything(tx)
+    for by in ("tag:p", "user,tag:p"):
+        expected = {"p=1": 2, "p": 1, "p=": 1, "p=é'%?": 1, "(other)": 1, None: 3}
+        assert costs(lines(gateway, "--by", by), "tag") == expected
 
 
 @pytest.mark.both_stores

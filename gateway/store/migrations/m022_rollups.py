@@ -24,6 +24,7 @@ _LEVELS = (  # the table, the fields that are kept, and whether it is by month
     ("daily_usage", ("team_id",), False),
     ("label_usage", ("team_id", "label", "end_user", "tags"), True),
     ("daily_usage", ("team_id", "key_id", "model"), True),
+    ("daily_usage", ("team_id", "model"), False),
 )
 
 
@@ -44,9 +45,13 @@ def _fill(total: str, month: str) -> tuple[str, ...]:
 # SQLite's sums end at 64 bits, so the last twelve digits are added apart from the others.
 _LOW = "sum(cast(substr({0}, -12) as integer))"
 _HIGH = f"sum(cast(substr({{0}}, 1, max(0, length({{0}}) - 12)) as integer)) + {_LOW} / {10**12}"
-SQLITE = _fill(
-    f"coalesce(nullif(ltrim(printf('%d%012d', {_HIGH}, {_LOW} % {10**12}), '0'), ''), '0')",
-    "day + 1 - strftime('%d', day * 86400, 'unixepoch')",
+SQLITE = (
+    *_fill(
+        f"coalesce(nullif(ltrim(printf('%d%012d', {_HIGH}, {_LOW} % {10**12}), '0'), ''), '0')",
+        "day + 1 - strftime('%d', day * 86400, 'unixepoch')",
+    ),
+    # SQLite can group only by sorting, unless an index has the order.
+    "create index if not exists daily_usage_by_key on daily_usage (key_id, day, model, requests, cost)",
 )
 POSTGRES = (
     *_fill(
