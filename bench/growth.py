@@ -53,7 +53,7 @@ PAGES = (
     *(f"/console/requests?team={SMALL_TEAM}&{query}" for query in ("model=large", "outcome=errors")),
     *(f"/console/events?{query}" for query in ("", OWN, "action=config", "key=1", "user=1", HALF)),
     *(f"/console/people{query}" for query in ("", f"?{OWN}", "?find=unused", "/1")),
-    *(f"/console/{page}" for page in ("keys/1", "billing", f"billing?{OWN}", "routes", "playground")),
+    *(f"/console/{page}" for page in ("keys/1", "billing", f"billing?{OWN}", "routes")),
     *(f"/admin/teams/{SHOP}{part}" for part in ("", "/top-ups", "/payments", "/keys", "/keys?find=unused")),
     *(f"/admin/{rows}?limit=100" for rows in ("teams", "keys", "users", "events", "requests", "balances")),
     *(f"/admin/{rows}?find=unused" for rows in ("keys", "users")),

@@ -11,6 +11,7 @@ from ..store.rows import NO_LABELS, Labels
 MAX_USER_LENGTH = 256
 MAX_TAGS = 8
 MAX_VALUE_LENGTH = 64
+MAX_TAG_BYTES = 1400  # of all; with the end user they must fit a row of PostgreSQL's indexes, 2,704 bytes
 _LOOKED_AT = 32  # entries of `metadata`, which may have any number
 _TAG = re.compile(rf"[\w.:/ -]{{1,64}}(=[^,]{{0,{MAX_VALUE_LENGTH}}})?")
 _USER_FIELDS = ("user", "safety_identifier")
@@ -32,11 +33,11 @@ def from_headers(headers: Mapping[str, str], user_headers: Iterable[str]) -> Lab
     if not (user or own or foreign):
         return NO_LABELS
     tags = _listed(_decoded(own or ""))
-    if len(tags) > MAX_TAGS or not all(map(_is_tag, tags)):
+    if len(tags) > MAX_TAGS or not all(map(_is_tag, tags)) or _is_too_long(tags):
         raise BadRequest(
             f"X-Tags takes up to {MAX_TAGS} tags between commas, such as `nightly, project=search`; a name "
             "has up to 64 letters, digits, spaces and `_.:/-`, "
-            f"and a value up to {MAX_VALUE_LENGTH} characters",
+            f"and a value up to {MAX_VALUE_LENGTH} characters; all have up to {MAX_TAG_BYTES} bytes",
             code="invalid_tags",
         )
     return Labels(
@@ -100,7 +101,14 @@ def _joined(tags: Iterable[str]) -> str | None:
     by_name: dict[str, str] = {}
     for tag in filter(_is_tag, tags):
         by_name.setdefault(tag.partition("=")[0], tag)
-    return ",".join(sorted(islice(by_name.values(), MAX_TAGS))) or None
+    tags = list(islice(by_name.values(), MAX_TAGS))
+    while _is_too_long(tags):
+        tags.pop()
+    return ",".join(sorted(tags)) or None
+
+
+def _is_too_long(tags: list[str]) -> bool:
+    return len(",".join(tags).encode()) > MAX_TAG_BYTES
 
 
 def _user(given: object) -> str | None:

@@ -1,7 +1,6 @@
 """Statements: the balance before and after some days, and the credits and charges between."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from ..store import balances, usage_lines
 from ..store.management import TopUp
 from ..store.rows import Team
 from ..store.transaction import Transaction
-from ..store.usage import DAY, Sums
+from ..store.usage import Sums
 from ..store.usage_lines import Line
 from . import dates, usage
 
@@ -63,21 +62,15 @@ def read_statement(
     """
     team = team and tx.team_named(team.name)
     closing = team.balance if team else balances.in_all(tx)
-    closing += sum(sums.cost for sums in usage.totals(tx, team, dates.ALL_DAYS[days.stop :], ()).values())
-    credited, credits = Counter[str](), list[TopUp]()
-    for credit in balances.credits_since(tx, team, float(days.start * DAY)):
-        if credit.at >= days.stop * DAY:
-            closing -= credit.amount
-            continue
-        credited[credit.kind] += credit.amount
-        if len(credits) < MAX_CREDITS:
-            credits.append(credit)
-
+    later = dates.ALL_DAYS[days.stop :]
+    closing += Sums.of(usage.totals(tx, team, later, ()).values()).cost
+    closing -= sum(balances.credited(tx, team, later).values())
+    credited, credits = balances.credited(tx, team, days), balances.first_credits(tx, team, days, MAX_CREDITS)
     total = Sums.of(usage.totals(tx, team, days, ()).values())
-    opening = closing - credited.total() + total.cost
+    opening = closing - sum(credited.values()) + total.cost
     tag = next((name[4:] for name in by if name.startswith("tag:")), None)
     report = usage.report(tx, team, days, [_FIELDS[name.partition(":")[0]] for name in by], tag=tag)
-    statement = partial(Statement, team, days, by, opening, closing, dict(credited), credits, total)
+    statement = partial(Statement, team, days, by, opening, closing, credited, credits, total)
     if shown is None:
         return statement(usage_lines.lines(tx, report), 0)
     lines, count = usage.first_lines(tx, report, shown)

@@ -79,7 +79,7 @@ def read_report(
     total = Figures(Sums.of(usage.totals(tx, team, days, (), figures=DAILY.sums).values()))
     report = usage.report(tx, team, days, ["team_id" if name == "team" else name for name in by])
     added, refunded = defaultdict(Sums, report.added), defaultdict[tuple[object, ...], Figures](Figures)
-    for refund in balances.refunds_between(tx, team, float(days.start * DAY), float(days.stop * DAY)):
+    for refund in balances.refunds(tx, team, days):
         values = refund._asdict() | {"day": int(refund.at // DAY)}
         added[tuple(values[name] for name in report.by)].cost -= int(refund.amount)  # to sort by revenue
         for figures in (total, refunded[tuple(values[name] for name in by)]):

@@ -6,25 +6,38 @@ from typing import Any
 from .management import SELECT_TOP_UPS, TopUp, top_up_from
 from .rows import Team
 from .transaction import TEAM_COLUMNS, Transaction, team_from
+from .usage import DAY
 
 _CUSTOMERS = "from teams t where t.deleted_at is null and t.id not in (select team_id from trial_terms)"
 
 
-def credits_since(tx: Transaction, team: Team | None, start: float) -> Iterator[TopUp]:
-    """Oldest first."""
+def first_credits(tx: Transaction, team: Team | None, days: range, most: int) -> list[TopUp]:
+    where, values = _credits_of(team, days)
+    return list(map(top_up_from, tx.run(f"{SELECT_TOP_UPS} {where} order by u.id limit ?", *values, most)))
+
+
+def credited(tx: Transaction, team: Team | None, days: range) -> dict[str, int]:
+    """By kind, in the order in which each first came."""
+    where, values = _credits_of(team, days)
+    total = "exact_sum(amount)" if tx.dialect == "sqlite" else "sum(cast(amount as numeric))"
+    statement = f"select kind, {total} as amount from top_ups u {where} group by kind order by min(id)"
+    return {row.kind: int(row.amount) for row in tx.run(statement, *values)}
+
+
+def _credits_of(team: Team | None, days: range) -> tuple[str, list[float]]:
     only, values = ("u.team_id = ? and", [team.id]) if team else ("", [])
-    statement = f"{SELECT_TOP_UPS} where {only} u.at >= ? and u.amount != '0' order by u.id"
-    return map(top_up_from, tx.stream(statement, *values, start))
+    where = f"where {only} u.at >= ? and u.at < ? and u.amount != '0'"
+    return where, [*values, float(days.start * DAY), float(days.stop * DAY)]
 
 
-def refunds_between(tx: Transaction, team: Team | None, start: float, end: float) -> list[Any]:
+def refunds(tx: Transaction, team: Team | None, days: range) -> list[Any]:
     """Once a request is pruned, its model is empty and its provider's cost unknown."""
-    only, values = ("u.team_id = ? and", [team.id]) if team else ("", [])
+    where, values = _credits_of(team, days)
     statement = f"""select u.team_id, t.name as team, u.at, u.amount, coalesce(r.model, '') as model,
         r.provider_cost from top_ups u join teams t on t.id = u.team_id
         left join requests r on r.inference_id = u.inference_id
-        where {only} u.inference_id is not null and u.at >= ? and u.at < ? and u.amount != '0'"""
-    return tx.run(statement, *values, start, end).fetchall()
+        {where} and u.inference_id is not null"""
+    return tx.run(statement, *values).fetchall()
 
 
 def in_all(tx: Transaction) -> int:

@@ -58,7 +58,7 @@ def oldest_first(tx: Transaction, wanted: LogFilter, last: int | None) -> Iterat
 
 def endings(tx: Transaction, wanted: LogFilter, newest: int) -> Counter[tuple[str, str | None]]:
     """How many of the newest rows have each outcome and error code."""
-    source, values = _source(tx, wanted, _conditions(tx, wanted), newest)
+    source, values = _source(tx, wanted, _conditions(tx, wanted), newest, "id, at, outcome, error_code")
     statement = f"select outcome, error_code, count(*) as total from {source} group by outcome, error_code"
     return Counter({(row.outcome, row.error_code): row.total for row in tx.run(statement, *values)})
 
@@ -146,7 +146,7 @@ def _newest_first(wanted: LogFilter) -> str:
 
 
 def _source(
-    tx: Transaction, wanted: LogFilter, conditions: Conditions, newest: int | None
+    tx: Transaction, wanted: LogFilter, conditions: Conditions, newest: int | None, columns: str = "*"
 ) -> tuple[str, list[object]]:
     """A subquery of the rows. Each of its arms reads one index in order, and stops when it has enough."""
     limit = f"{_newest_first(wanted)} limit {newest:d}" if newest else ""
@@ -155,7 +155,7 @@ def _source(
         # SQLite has no statistics to choose by.
         hint = f"indexed by {index}" if index and tx.dialect == "sqlite" else ""
         where = " and ".join(conditions | own) or "true"
-        arms.append(f"select * from (select * from requests {hint} where {where} {limit}) as arm")
+        arms.append(f"select * from (select {columns} from requests {hint} where {where} {limit}) as arm")
         values += [value for each in (conditions | own).values() for value in each]
     return f"(select * from ({' union all '.join(arms)}) as arms {limit}) as found", values
 

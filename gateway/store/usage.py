@@ -123,9 +123,19 @@ class Source(NamedTuple):
 class Arithmetic(NamedTuple):
     """The SQL that reads a figure, negates one, and adds them up."""
 
-    number: str = "cast({} as numeric)"
-    negative: str = "-cast({} as numeric)"
-    total: str = "sum({})"
+    number: str
+    negative: str
+    total: str
+
+    def sum_of(self, column: str, sign: int) -> str:
+        return self.total.format((self.number if sign > 0 else self.negative).format(column))
+
+
+_NUMERIC, _64_BITS = (
+    Arithmetic(f"cast({{}} as {kind})", f"-cast({{}} as {kind})", "sum({})")
+    for kind in ("numeric", "integer")
+)
+_IN_PYTHON = Arithmetic("{}", "exact_negative({})", "exact_sum({})")
 
 
 class Only(NamedTuple):
@@ -223,9 +233,11 @@ def summed(
 ) -> Iterator[tuple[Group, Sums]]:
     """Added up by the database. Figures that are not named are 0."""
     numbers = arithmetic_for(tx, [source])
-    total = numbers.total.format(numbers.number if source.sign > 0 else numbers.negative)
     names = DAILY.sums[: max(map(DAILY.sums.index, figures)) + 1]
-    totals = (f"coalesce({total.format(name) if name in figures else 0}, 0) as {name}" for name in names)
+    totals = (
+        f"coalesce({numbers.sum_of(name, source.sign) if name in figures else 0}, 0) as {name}"
+        for name in names
+    )
     rows, values = rows_of(tx, source, only)
     grouping = f"group by {', '.join(by)}" if by else ""
     width = len(by)
@@ -236,14 +248,14 @@ def summed(
 def arithmetic_for(tx: Transaction, sources: Collection[Source], added: Collection[Sums] = ()) -> Arithmetic:
     """SQLite's own ends at 64 bits. No sum of some days is larger than the whole deployment's."""
     if tx.dialect != "sqlite":
-        return Arithmetic()
+        return _NUMERIC
     largest = sum(max(map(abs, figures_of(sums))) for sums in added)
     totals = ", ".join(f"total({name})" for name in ROLLUPS.sums)
     for source in sources:
         days = range(source.days.start, source.days.stop + 31)  # a month is under its first day
         rows, values = rows_of(tx, Source(ROLLUPS, MODEL_DAYS, days), Only())
         largest += tx.one(f"select max({totals}) as found from {rows}", *values).found
-    return Arithmetic() if largest < 2**61 else Arithmetic("{}", "exact_negative({})", "exact_sum({})")
+    return _64_BITS if largest < 2**61 else _IN_PYTHON
 
 
 def rows_of(tx: Transaction, source: Source, only: Only, *, by_key: bool = False) -> tuple[str, list[object]]:

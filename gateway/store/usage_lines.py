@@ -52,14 +52,16 @@ def dearest_keys(
 ) -> tuple[list[tuple[int, float]], int]:
     """The key and the rough cost of the dearest lines, and the number of all. It reads little else."""
     fields, arms, values = "key_id, model" if "model" in by else "key_id", [], list[object]()
+    numbers = arithmetic_for(tx, [source for source, _ in selections])
     only_adds = all(source.sign > 0 for source, _ in selections)  # or a line may have no request left
     for source, only in selections:
         rows, own = rows_of(tx, source, only, by_key=True)
         # The order in which the rows are stored, so that they need no sorting.
         stored = fields if source.level is None else f"team_id, {fields}"
-        requests = "1" if only_adds else f"{source.sign} * sum(cast(requests as bigint))"
-        arms.append(f"""select {fields}, {requests} as requests,
-            {source.sign} * sum(cast(cost as double precision)) as cost from {rows} group by {stored}""")
+        requests = 1 if only_adds else numbers.sum_of("requests", source.sign)
+        arms.append(f"""select {fields}, cast({requests} as bigint) as requests,
+            cast({numbers.sum_of("cost", source.sign)} as double precision) as cost
+            from {rows} group by {stored}""")
         values += own
     merged = f"""select key_id, sum(cost) as cost from ({" union all ".join(arms)}) as parts
         group by {fields} having sum(requests) > 0"""

@@ -110,3 +110,21 @@ def test_a_long_export_is_one_file(serve, monkeypatch):
     monkeypatch.setattr("tollway.gateway.reports.spreadsheets.LINES_AT_A_TIME", 7)
     assert [admin.get(path, params=query).content for path in paths] == at_once
     assert at_once[2].count(b"\n") > 100
+
+
+def test_the_longest_labels_can_be_summed(serve):
+    """PostgreSQL refuses a row of an index that is longer than 2,704 bytes."""
+    gateway, draw = serve(), random.Random(2)
+
+    def rare(length):
+        return "".join(chr(draw.randrange(0x20000, 0x2A000)) for _ in range(length))
+
+    labels = {"user": rare(256), "metadata": {rare(64): rare(64) for _ in range(8)}}
+    assert gateway.ask("chat", **labels).is_success
+    with gateway.deployment.transaction() as tx:
+        usage.sum_some(tx)
+        [((user, tags), sums)] = statements.read_statement(
+            tx, None, dates.last_days(2), ("user", "tag")
+        ).lines
+    assert (user, sums.requests) == (labels["user"], 1)
+    assert tags and set(tags.split(",")) <= set(map("=".join, labels["metadata"].items()))

@@ -28,7 +28,7 @@ from ..jobs import Job, Postpone, Runner
 from ..objects import Repository, Storage
 from .chunking import Chunk, chunks
 from .documents import Unreadable, read_document
-from .passages import check_dimensions, model_of, passage
+from .passages import check_dimensions, model_of, passage, terms_of
 from .private import IndexingJob, StoredStoreFile
 from .structure import Structure
 from .vector_stores import DISCARDS, STORE_FILES, VECTOR_STORES, abandon, asked_chunking, changing
@@ -149,6 +149,7 @@ async def _record(
 ) -> None:
     """The chunks, the place to go on from and the charge are one transaction."""
     store_id, texts = job.lease.parent, [chunk.text for chunk in block]
+    term = terms_of(store_id)
 
     def weight(repo: Repository) -> int:
         dimensions: int = repo.get(VECTOR_STORES, store_id).private.get("dimensions", 0)
@@ -176,7 +177,7 @@ async def _record(
     async with job.charging("indexVectorStoreFile") as scope:
         embedded = await embed(scope, model, texts, purpose=DOCUMENT)
         passages = await job.scope.share.run(
-            lambda: [passage(store_id, *pair) for pair in zip(texts, embedded.vectors, strict=True)]
+            lambda: [passage(term, *pair) for pair in zip(texts, embedded.vectors, strict=True)]
         )
         await job.commit(scope.ticket, save)
 

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from functools import cache
 from hashlib import blake2b
 
 from ... import extras
@@ -44,16 +45,22 @@ def check_dimensions(store: StoredVectorStore, dimensions: int) -> None:
         )
 
 
-def passage(store_id: str, text: str, vector: Sequence[float], most_terms: int | None = None) -> Passage:
-    """Terms are hashed with the store's id. So they hold no query syntax, a search meets no other store's,
+def terms_of(store_id: str) -> Callable[[str], str]:
+    """Words are hashed with the store's id. So terms hold no query syntax, a search meets no other store's,
     and the index, which deletes lazily, keeps no readable word of a deleted file."""
+    return cache(lambda word: blake2b(f"{store_id} {word}".encode(), digest_size=6).hexdigest())
+
+
+def passage(
+    term: Callable[[str], str], text: str, vector: Sequence[float], most_terms: int | None = None
+) -> Passage:
     import numpy
 
     numbers = numpy.array(vector, numpy.float32)
     # A hyphen may only have ended a line, so a chunk with ef-fects is also found by effects.
     joined = [] if most_terms else [word.replace("-", "") for word in re.findall(_HYPHENATED, text)]
     distinct = list(dict.fromkeys(words(" ".join([text, *joined]))))[:most_terms]
-    terms = [blake2b(f"{store_id} {word}".encode(), digest_size=6).hexdigest() for word in distinct]
+    terms = list(map(term, distinct))
     return Passage(text, numbers / (numpy.linalg.norm(numbers) or numpy.float32(1)), terms)
 
 

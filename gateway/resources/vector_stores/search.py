@@ -13,7 +13,7 @@ from ...store.vectors import index as vectors
 from ...tasks.embeddings import embed
 from ..objects import Repository, Storage
 from .filters import Test, compile_filter
-from .passages import check_dimensions, model_of, passage
+from .passages import check_dimensions, model_of, passage, terms_of
 from .private import StoredVectorStore
 from .vector_stores import STORE_FILES, live_store, touch
 
@@ -94,7 +94,7 @@ def _scan(
         for member in repo.each(STORE_FILES, store_id, tag="completed")
         if passes(member.data["attributes"])
     }
-    queries = [passage(store_id, text, vector, MAX_QUERY_TERMS) for text, vector in asked]
+    queries = [passage(terms_of(store_id), text, vector, MAX_QUERY_TERMS) for text, vector in asked]
     return [
         {
             "file_id": files[match.document].data["id"],

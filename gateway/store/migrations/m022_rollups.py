@@ -52,6 +52,9 @@ SQLITE = (
     ),
     # SQLite can group only by sorting, unless an index has the order.
     "create index if not exists daily_usage_by_key on daily_usage (key_id, day, model, requests, cost)",
+    # So that looking through a team's log for a rare label reads no rows.
+    "drop index log_by_team",
+    "create index log_by_team on requests (team_id, at, id, end_user, tags) where summed = 1",
 )
 POSTGRES = (
     *_fill(

@@ -446,5 +446,5 @@ def test_the_caller_is_told_where_a_pdfs_layout_may_be_lost():
 
 
 def test_a_word_is_found_across_a_hyphen_that_may_only_have_ended_a_line():
-    chunk = passage("s", "The ef-fects of co\xadoperation, by Smithᵃ", [1])
-    assert set(passage("s", "effects cooperation smith", [1], 64).terms) <= set(chunk.terms)
+    chunk = passage(str, "The ef-fects of co\xadoperation, by Smithᵃ", [1])
+    assert set(passage(str, "effects cooperation smith", [1], 64).terms) <= set(chunk.terms)
