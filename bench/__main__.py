@@ -25,10 +25,11 @@ from .neighbours import neighbours
 from .peers import PEERS
 from .replicas import on_postgres
 from .stress import STRESS_TRIALS, Harness
+from .waiting import waiting
 from .workloads import COMPARED
 
 TRIALS = STRESS_TRIALS | {"neighbours": neighbours, "calls": calls, "growth": growth}
-WITH_POSTGRES = {"postgres": on_postgres, "features": features}
+WITH_POSTGRES = {"postgres": on_postgres, "features": features, "waiting": waiting}
 _RESTARTED = "TOLLWAY_BENCH_RESTARTED"
 GATEWAYS = {
     "tollway": servers.tollway,
@@ -54,6 +55,8 @@ def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, second
     for name in peers:
         install, _ = PEERS[name]
         install()
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # First, since PostgreSQL refuses to run in a namespace in which every user is root.
     for name, trial in WITH_POSTGRES.items():
         if name in chosen and "tollway" in gateways and _RESTARTED not in os.environ:
@@ -61,8 +64,6 @@ def main(gateways: tuple[str, ...], chosen: tuple[str, ...], rounds: int, second
                 trial(harness)
     _leave_the_network()
 
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     click.echo(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     with _harness(rounds, seconds) as harness:
         if workloads:

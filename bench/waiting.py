@@ -21,7 +21,11 @@ from tests.support.servers import PostgresServer
 from tests.support.upstream import Reply, ScriptedUpstream
 from tollway.gateway.store.database import Store
 
-WINDOWS, WINDOW = 3, 14  # each has one keep-alive of every stream
+from .report import progress, table
+from .stress import Harness
+
+COUNT = 1000
+WINDOW = 14  # seconds, in which every stream has one keep-alive
 RUNNING = 256  # background responses, in one worker; the rest are queued
 
 
@@ -38,6 +42,10 @@ def open_streams(customer: Customer, count: int, stack: ExitStack, **fields: obj
         for stream in streams:
             if not (answer := stream.recv(4096)).startswith(b"HTTP/1.1 200"):
                 raise click.ClickException(f"a stream was refused: {answer.decode()}")
+
+
+def idle(*_: object) -> int:
+    return 0
 
 
 def short_of_credit(gateway: ProcessDeployment, count: int, _: ExitStack) -> int:
@@ -69,46 +77,48 @@ def background_streams(gateway: ProcessDeployment, count: int, stack: ExitStack)
 
 # Each gives the number of requests that reach the upstream.
 CASES: dict[str, Callable[[ProcessDeployment, int, ExitStack], int]] = {
-    "idle": lambda *_: 0,
-    "credit": short_of_credit,
-    "live": live_streams,
-    "background": background_streams,
+    "Nothing": idle,
+    f"{COUNT:,} jobs that wait for credit": short_of_credit,
+    f"{COUNT:,} silent streams": live_streams,
+    f"{COUNT:,} silent background streams": background_streams,
 }
 
 
-def measure(name: str, count: int, postgres: PostgresServer | None) -> None:
+def measure(name: str, postgres: PostgresServer | None, windows: int) -> list[float]:
+    """The percentage of a core, and MB."""
     upstream = ScriptedUpstream()
     upstream.default = Reply("word " * 9, stall_after=2)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stack.callback(upstream.stop)
         fill_tiktoken_cache(Path(folder))
-        database = {"TOLLWAY_DATABASE_URL": stores.new_database(name, postgres.url)} if postgres else {}
+        database = (
+            {"TOLLWAY_DATABASE_URL": stores.new_database(CASES[name].__name__, postgres.url)}
+            if postgres
+            else {}
+        )
         config = config_for(upstream, "vllm")
         gateway = ProcessDeployment(config, Path(folder) / "data", TIKTOKEN_CACHE_DIR=folder, **database)
         stack.callback(gateway.kill)
         gateway.environment |= database
         gateway.database = database.get("TOLLWAY_DATABASE_URL", gateway.database)
-        reaching, process = CASES[name](gateway, count, stack), psutil.Process(gateway.process.pid)
+        reaching, process = CASES[name](gateway, COUNT, stack), psutil.Process(gateway.process.pid)
         eventually(lambda: sum("completions" in each.path for each in upstream.requests) >= reaching, 300)
         shares = []
-        for _ in range(1 + WINDOWS):  # the first lets it settle
+        for _ in range(1 + windows):  # the first lets it settle
             before = sum(process.cpu_times()[:2])
             time.sleep(WINDOW)
             shares.append(100 * (sum(process.cpu_times()[:2]) - before) / WINDOW)
-        click.echo(f"| {name} | {statistics.median(shares[1:]):.1f} | {process.memory_info().rss >> 20} |")
+        return [statistics.median(shares[1:]), process.memory_info().rss / 1e6]
 
 
-@click.command(help=__doc__)
-@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
-@click.option("--count", default=1000, type=click.IntRange(1, 2000))
-@click.option("--postgres", is_flag=True)
-def main(cases: tuple[str, ...], count: int, postgres: bool) -> None:
-    with ExitStack() as stack:
-        server = stack.enter_context(closing(PostgresServer())) if postgres else None
-        click.echo("| Case | % of a core | MiB |\n|---|---|---|")
-        for name in cases or CASES:
-            measure(name, count, server)
-
-
-if __name__ == "__main__":
-    main()
+def waiting(harness: Harness) -> None:
+    rows = []
+    with closing(PostgresServer()) as postgres:
+        for name in CASES:
+            progress(f"Waiting: {name}")
+            rows.append(
+                [name, *measure(name, None, harness.rounds), *measure(name, postgres, harness.rounds)]
+            )
+    table(
+        "A waiting worker", ["It holds", "SQLite: % of a core", "MB", "PostgreSQL: % of a core", "MB"], rows
+    )

@@ -67,8 +67,8 @@ def dearest_keys(
         group by {fields} having sum(requests) > 0"""
     statement = f"""with costs as materialized ({arms[0] if len(arms) == 1 else merged})
         select key_id, cost, (select count(*) from costs) as found from costs order by cost desc limit ?"""
-    rows = tx.run(statement, *values, most).fetchall()
-    return [row[:2] for row in rows], rows[0].found if rows else 0
+    dearest = tx.run(statement, *values, most).fetchall()
+    return [row[:2] for row in dearest], dearest[0].found if dearest else 0
 
 
 def _summing(tx: Transaction, report: Report) -> tuple[str, list[object]]:

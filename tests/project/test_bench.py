@@ -1,6 +1,8 @@
 """The benchmark counts a run only if every answer is right."""
 
 import importlib
+import json
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -45,3 +47,17 @@ def test_a_run_counts_every_request_that_it_sent(bench, name):
 def test_a_run_with_a_wrong_answer_has_no_figures(bench, name, change, sample):
     with pytest.raises(bench.invalid, match=f"60 wrong answers and 0 right. {sample}"):
         bench.run(replace(getattr(bench, name), **change))
+
+
+def test_the_growth_trial_asks_for_every_page_and_list_that_grows_with_the_store(bench):
+    growth = importlib.import_module("bench.growth")
+    asked = {case.partition("?")[0] for case in (*growth.PAGES, *growth.EXPORTS)}
+    paths = json.loads((CHECKOUT / "openapi.json").read_bytes())["paths"]
+    fixed = r"/console/(quickstart|reference|static|sign-|playground|me$)|/admin/requests/"
+    missing = [
+        path
+        for path, item in paths.items()
+        if "get" in item and path.startswith(("/admin", "/console")) and not re.match(fixed, path)
+        if not any(re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), each) for each in asked)
+    ]
+    assert missing == []

@@ -61,7 +61,8 @@ def statements_of(monkeypatch, store_kind):
     def of(call):
         sent.clear()
         assert call().status_code == 200
-        return sum("objects" in (text := str(each)) and "kind =" in text for each in sent)
+        statements = ";".join(map(str, sent)).split(";")  # polls of several tables travel together
+        return sum("objects" in each and "kind =" in each for each in statements)
 
     return of
 
