@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 import threading
 import time
@@ -16,6 +17,7 @@ from support.upstream import Reply, ScriptedUpstream
 from tollway.gateway import clock
 from tollway.gateway.billing.credit_queue import CreditQueue
 from tollway.gateway.limits.heap import COLLECT_EVERY
+from tollway.gateway.store.database import Store
 from tollway.gateway.upstreams import reply
 
 settings.register_profile(
@@ -91,13 +93,28 @@ def upstream(_upstream):
     return _upstream
 
 
+@pytest.fixture(scope="session")
+def _new_data(tmp_path_factory):
+    """Makes a data folder. Its SQLite store is a copy of an empty one, which spares the migrations."""
+    empty = tmp_path_factory.mktemp("empty") / "tollway.db"
+    Store(empty).close()
+
+    def make():
+        data = tmp_path_factory.mktemp("data")
+        if stores.kind == "sqlite":
+            shutil.copy(empty, data)
+        return data
+
+    return make
+
+
 @pytest.fixture
-def deploy(tmp_path_factory):
+def deploy(_new_data):
     """Starts a gateway from a config, written as a dict."""
     started = []
 
     def start(config, data=None, **options):
-        started.append(ThreadDeployment(config, data or tmp_path_factory.mktemp("data"), **options))
+        started.append(ThreadDeployment(config, data or _new_data(), **options))
         return started[-1]
 
     yield start
@@ -174,7 +191,7 @@ def serve(deploy, upstream):
 
 
 @pytest.fixture(scope="module")
-def _shared_deployment(_upstream, tmp_path_factory):
+def _shared_deployment(_upstream, _new_data):
     """One for each file, so that what its counters learn does not depend on the order of files."""
     started = {}
 
@@ -182,7 +199,7 @@ def _shared_deployment(_upstream, tmp_path_factory):
         if kind not in started:
             config = config_for(_upstream)
             config["routing"] |= {"retries": 0, "failures_before_cooldown": 10**6}
-            started[kind] = ThreadDeployment(config, tmp_path_factory.mktemp("data"))
+            started[kind] = ThreadDeployment(config, _new_data())
         return started[kind]
 
     yield on

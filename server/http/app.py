@@ -40,8 +40,10 @@ def find_handlers(operation_ids: list[str]) -> dict[str, Handler]:
     functions = {
         name: function
         for module in modules
-        for name, function in inspect.getmembers(module, inspect.iscoroutinefunction)
-        if function.__module__ == module.__name__ and not name.startswith("_")
+        for name, function in vars(module).items()
+        if getattr(function, "__module__", None) == module.__name__
+        and inspect.iscoroutinefunction(function)
+        and not name.startswith("_")
     }
     wanted = {handler_name(operation_id): operation_id for operation_id in operation_ids}
     for name in wanted.keys() - functions.keys():

@@ -27,7 +27,7 @@ def test_a_refusal_leaves_no_large_prompt_behind(serve, upstream, monkeypatch, s
     try:
         assert customer.ask("chat", "word " * 2**18, stream=stream).status_code in (400, 503)
         assert made
-        eventually(lambda: not any(plan() for plan in made), timeout=10)
+        eventually(lambda: not any(plan() for plan in made))
     finally:
         gc.enable()
 

@@ -13,10 +13,12 @@ import uvicorn
 from click.testing import CliRunner
 
 from tollway.gateway import clock
+from tollway.gateway.accounts import accounts, terms
 from tollway.gateway.config import parse_config
 from tollway.gateway.deployment import Site
 from tollway.gateway.store.database import Store
 from tollway.server.cli import main as cli
+from tollway.server.cli.places import Places
 from tollway.server.http.app import App
 from tollway.server.http.connection import Connection
 from tollway.server.http.websocket_protocol import UVICORN_SETTINGS
@@ -26,6 +28,7 @@ from . import stores
 PRICE = {"input": "1.00", "output": "2.00"}
 PROMPT = [{"role": "user", "content": "Check bins A and B."}]
 GENERATIONS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
+_ON_LOOPBACK = {"verify": False, "trust_env": False}  # spares a client loading certificates and proxies
 
 
 def config_for(upstream, kind="openai-compatible", **model):
@@ -72,14 +75,13 @@ class Customer:
     def __init__(self, deployment, team, key):
         self.deployment, self.team, self.key = deployment, team, key
         self.url = deployment.url
-        # `verify=False` only spares loading certificates, which plain HTTP does not use.
         self.http = httpx.Client(
-            base_url=self.url, headers={"authorization": f"Bearer {key}"}, timeout=120, verify=False
+            base_url=self.url, headers={"authorization": f"Bearer {key}"}, timeout=120, **_ON_LOOPBACK
         )
         deployment.clients.append(self.http)
 
     def _sdk(self, module, kind, base_url):
-        transport = module.DefaultHttpxClient(verify=False)
+        transport = module.DefaultHttpxClient(**_ON_LOOPBACK)
         self.deployment.clients.append(transport)
         return kind(
             base_url=base_url,
@@ -160,6 +162,11 @@ class Deployment:
 
     def customer(self, credit="100", *team_options, key_options=()):
         team = f"team-{uuid.uuid4().hex[:8]}"
+        if not (team_options or key_options):  # what the two commands do, at a quarter of their cost
+            url = self.environment.get("TOLLWAY_DATABASE_URL")
+            with Places(None, self.data, url).transaction() as tx:
+                key = accounts.create_key(tx, accounts.create_team(tx, team, terms.amount(credit)))
+            return Customer(self, team, key)
         self.run("teams", "create", team, "--credit", credit, *team_options)
         return Customer(self, team, self.run("keys", "create", "--team", team, *key_options).strip())
 

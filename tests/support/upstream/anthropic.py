@@ -11,7 +11,7 @@ from typing import Literal, Required, Union, get_args, get_origin
 from typing_extensions import get_type_hints, is_typeddict
 
 from . import claude
-from .script import Refuse
+from .script import Refuse, count_words
 
 PATH = r".*/messages|.*/publishers/anthropic/models/.*:(rawPredict|streamRawPredict)"
 MEDIA_TOKENS = 85
@@ -210,19 +210,15 @@ def check(upstream, seen):
         _demand(prompt <= upstream.window, f"prompt is too long: {prompt} tokens > {upstream.window} maximum")
 
 
-def _words(text):
-    return len(re.findall(r"\w+|[^\w\s]", text))
-
-
 def _size(block):
     if block["type"] in ("image", "document"):
         return MEDIA_TOKENS
-    return _words(json.dumps(block["input"]) if "input" in block else block.get("text", ""))
+    return count_words(json.dumps(block["input"]) if "input" in block else block.get("text", ""))
 
 
 def count(upstream, body):
     """A toy tokenizer: a token per word or sign, four per turn, and three to begin the answer."""
-    tools = _words(json.dumps(body["tools"])) if body.get("tools") else 0
+    tools = count_words(json.dumps(body["tools"])) if body.get("tools") else 0
     return 3 + upstream.scaffolding + tools + 4 * len(body["messages"]) + sum(map(_size, _blocks(body)))
 
 

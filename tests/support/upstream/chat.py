@@ -4,28 +4,23 @@ A protocol module has PATH (a pattern), `check`, `count`, `whole` and `events`, 
 """
 
 import json
-import re
 
 from . import completions, gpt
-from .script import Refuse
+from .script import Refuse, count_words
 
 PATH = r".*/chat/completions"
 IMAGE_TOKENS = 85
 
 
-def _words(text):
-    return len(re.findall(r"\w+|[^\w\s]", text))
-
-
 def count(upstream, body):
     """A toy tokenizer: a token per word or sign, four per message, and three to begin the answer."""
-    total = 3 + upstream.scaffolding + _words(json.dumps(body["tools"]) if body.get("tools") else "")
+    total = 3 + upstream.scaffolding + count_words(json.dumps(body["tools"]) if body.get("tools") else "")
     for message in body["messages"]:
         content = message.get("content") or ""
         parts = [{"text": content}] if isinstance(content, str) else content
-        total += 4 + sum(_words(part["text"]) if "text" in part else IMAGE_TOKENS for part in parts)
+        total += 4 + sum(count_words(part["text"]) if "text" in part else IMAGE_TOKENS for part in parts)
         total += sum(
-            _words(" ".join(filter(None, call["function"].values())))
+            count_words(" ".join(filter(None, call["function"].values())))
             for call in message.get("tool_calls", [])
         )
     return total

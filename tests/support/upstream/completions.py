@@ -1,15 +1,13 @@
 """Text completions. Each choice says its own index, so that a test can tell them apart."""
 
-import re
-
-from .script import Refuse
+from .script import Refuse, count_words
 
 PATH = r".*(?<!/chat)/completions"
 
 
 def size(prompt):
     """A toy tokenizer: a token per word or sign."""
-    return len(re.findall(r"\w+|[^\w\s]", prompt) if isinstance(prompt, str) else prompt)
+    return count_words(prompt) if isinstance(prompt, str) else len(prompt)
 
 
 def _prompts(body):

@@ -2,10 +2,9 @@
 
 import base64
 import json
-import re
 from functools import cache
 
-from .script import Refuse
+from .script import Refuse, count_words
 
 PATH = r".*/models/.+:(generateContent|streamGenerateContent)"
 IMAGE_TOKENS = 258
@@ -27,22 +26,20 @@ def _refuse(message):
     raise Refuse(400, {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}})
 
 
-def _words(text):
-    return len(re.findall(r"\w+|[^\w\s]", text))
-
-
 def _part_tokens(part):
     if "inlineData" in part or "fileData" in part:
         return IMAGE_TOKENS
     if response := part.get("functionResponse"):
-        return _words(json.dumps(response["response"])) + sum(map(_part_tokens, response.get("parts", [])))
-    return _words(part["text"] if "text" in part else json.dumps(part.get("functionCall")))
+        return count_words(json.dumps(response["response"])) + sum(
+            map(_part_tokens, response.get("parts", []))
+        )
+    return count_words(part["text"] if "text" in part else json.dumps(part.get("functionCall")))
 
 
 def count(upstream, body):
     """A toy tokenizer: a token per word or sign, and one per turn."""
     contents = [*body["contents"], *filter(None, [body.get("systemInstruction")])]
-    total = upstream.scaffolding + _words(json.dumps(body["tools"]) if "tools" in body else "")
+    total = upstream.scaffolding + count_words(json.dumps(body["tools"]) if "tools" in body else "")
     return total + sum(1 + sum(map(_part_tokens, content["parts"])) for content in contents)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NotRequired, Required, Union, get_args, g
 from typing_extensions import get_type_hints, is_typeddict
 
 from . import gpt
-from .script import Refuse
+from .script import Refuse, count_words
 
 PATH = r".*/responses"
 MEDIA_TOKENS = 85
@@ -56,22 +56,18 @@ def _refuse(message, code=None):
     raise Refuse(400, {"error": {"message": message, "type": "invalid_request_error", "code": code}})
 
 
-def _words(text):
-    return len(re.findall(r"\w+|[^\w\s]", text))
-
-
 def _items(body):
     return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
 
 
 def count(upstream, body):
     """A toy tokenizer: a token per word or sign, four per item, and three to begin the answer."""
-    total = 3 + upstream.scaffolding + _words(json.dumps(body["tools"]) if body.get("tools") else "")
+    total = 3 + upstream.scaffolding + count_words(json.dumps(body["tools"]) if body.get("tools") else "")
     instructions = [{"content": body["instructions"]}] if body.get("instructions") else []
     for item in [*instructions, *_items(body)]:
         content = item.get("content") or item.get("output") or item.get("arguments") or ""
         parts = content if isinstance(content, list) else [{"text": str(content)}]
-        total += 4 + sum(_words(part["text"]) if "text" in part else MEDIA_TOKENS for part in parts)
+        total += 4 + sum(count_words(part["text"]) if "text" in part else MEDIA_TOKENS for part in parts)
     return total
 
 

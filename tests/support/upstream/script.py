@@ -87,3 +87,21 @@ class Refuse(Exception):
     def __init__(self, status, body):
         self.status = status
         self.body = body
+
+
+class _Kinds(dict):
+    """For `str.translate`: `w` for a character of a word, a space for any space, and `.` for a sign."""
+
+    def __missing__(self, code):
+        character = chr(code)
+        self[code] = "w" if character.isalnum() or character == "_" else " " if character.isspace() else "."
+        return self[code]
+
+
+_KINDS = _Kinds()
+
+
+def count_words(text):
+    """The words and signs of a text. A pattern would take seconds over the largest prompts."""
+    kinds = f" {text}".translate(_KINDS)
+    return kinds.count(" w") + kinds.count(".w") + kinds.count(".")
