@@ -47,3 +47,5 @@ def test_a_name_is_masked_end_to_end(deploy, upstream, presidio):
     first, second = (each.body for each in upstream.requests)
     assert second["messages"][0] == first["messages"][0] and second["tools"] == options["tools"]
     assert "maria" not in sent(upstream).lower()
+    customer.ask(text=[{"type": "text", "text": each} for each in ("Pay with 40128888", "88881881, please")])
+    assert "8888" not in str(upstream.body["messages"])

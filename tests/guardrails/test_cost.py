@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.gateway import ThreadDeployment, eventually
+from support import batches, tuning
+from support.gateway import PRICE, ThreadDeployment, config_for, eventually
 from support.guardrails import Service, guarded_config, presidio, vendor
 from tollway.gateway.guardrails import admission
 
@@ -91,6 +92,25 @@ def test_a_text_that_is_being_judged_is_waited_for(deployment, checker, checks, 
         assert customer.ask(model="gemini").status_code == 200
         gate.set()
     assert ({each.result().status_code for each in answers}, checks()) == ({400}, 1)
+
+
+def test_a_batch_within_its_limits_is_checked_and_served(deployment, checks):
+    customer = deployment.customer("1", "--rpm", "8")
+    lines = [batches.request(f"n{n}", messages=[{"role": "user", "content": f"Line {n}"}]) for n in range(4)]
+    assert (batches.run(customer, lines).request_counts.completed, checks()) == (4, 4)
+
+
+def test_a_training_file_is_no_request(deploy, checker, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_AT_ONCE", 1)
+    provider = tuning.TuningProvider()
+    try:
+        config = config_for(provider, fine_tuning="provider", price=PRICE | {"training": "8"})
+        config["guardrails"] = {"people": {"kind": "presidio", "url": checker.url}}
+        tuning.start(deploy(config).customer(), tuning.jsonl(tuning.example("I am Ann")))
+        provider.job()
+        assert "I am PERSON_" in str(provider.files)
+    finally:
+        provider.stop()
 
 
 def test_a_team_without_limits_has_only_so_much_checked_that_it_does_not_pay_for(
