@@ -94,7 +94,7 @@ class _ByWhole(Stage):
         if cut <= self._judged and not is_last:
             return ""
         item, self._judged = Item("text", self.text[:cut]), cut
-        verdict = (await guard.verdicts(rule, {item: "assistant"}, "output")).get(item)
+        verdict = (await guard.asker.verdicts(rule, {item: "assistant"}, "output")).get(item)
         text = item.content if verdict is None or verdict.rewritten is None else verdict.rewritten
         if text != item.content:
             self.has_changed = True

@@ -128,7 +128,7 @@ class Training:
             scope = Scope(job.deployment, Share(job.deployment.limiter, job.team_id), self.caller)
             scope.key, scope.share.is_heavy = job.scope.key, True
             if guard := scope.guard(base.model):
-                guard.is_limited = False  # a file is far larger than a request, and is paid for much later
+                guard.asker.is_limited = False  # a file is far larger than a request, and paid for later
                 some = await guard.input(some)
             await asyncio.to_thread(write_examples, some, target, measure)
         if not measure.examples:
