@@ -181,7 +181,7 @@ def test_the_ready_patterns_mask_secrets_and_leave_code_alone(guarded, upstream)
         (CARDS | {"on_error": "allow"}, "takes no on_error"),
         (CARDS | {"models": ["mesages"]}, "did you mean 'messages'"),
         (CARDS | {"team": ["a"]}, "did you mean 'teams'"),
-        (CARDS | {"teams": []}, "at least 1 item"),
+        (CARDS | {"teams": []}, "should not be empty"),
         ({"kind": "moderation", "model": "embedding"}, "there is no moderation model"),
         ({"kind": "moderation", "model": "m", "action": "mask"}, "does not say what to mask"),
     ],
