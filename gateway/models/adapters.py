@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import httpx
 
 from ..errors import SetupError, UpstreamFault
 from ..store.blobs import Blobs
+from ..upstreams.transport.connections import body_of
 from ..upstreams.upstream import Payload, Upstream
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class AdapterUpstream(Upstream):
         except BaseException:
             give_back()
             raise
-        response.stream = _Borrowed(cast(httpx.AsyncByteStream, response.stream), give_back)
+        body_of(response).on_close = give_back
         return response
 
     async def _start(self) -> "AdapterEngine":
@@ -129,15 +130,3 @@ class AdapterUpstream(Upstream):
         except (SetupError, OSError) as error:
             log.error("a fine-tuned model on upstream %s did not load: %s", self.name, error)
             raise UpstreamFault("the fine-tuned model could not be loaded") from None
-
-
-class _Borrowed(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, give_back: Callable[[], None]) -> None:
-        self._stream, self._give_back = stream, give_back
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._stream)
-
-    async def aclose(self) -> None:
-        self._give_back()
-        await self._stream.aclose()

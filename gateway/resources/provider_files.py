@@ -1,9 +1,9 @@
 """Files that a provider's own code has made. They stay there, and a signed id says whose each one is."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Any, cast
+from typing import Any
 from urllib.parse import quote
 
 import orjson
@@ -11,6 +11,7 @@ import orjson
 from ..dialects.provider_ids import ProviderIds
 from ..errors import NotFound, Unsupported, UpstreamFault
 from ..scope import Scope
+from ..upstreams.transport.connections import body_of
 from ..upstreams.transport.failures import NETWORK_FAILURES
 from ..upstreams.upstream import Upstream
 
@@ -54,8 +55,7 @@ async def _read(upstream: Upstream, path: str) -> AsyncGenerator[bytes]:
                 raise NotFound("the provider no longer has this file; its container may have expired")
             if response.status_code != 200:
                 raise UpstreamFault(f"the provider answered {response.status_code} for this file")
-            chunks = aiter(cast(AsyncIterable[bytes], response.stream))
-            while chunk := await asyncio.wait_for(anext(chunks, b""), upstream.config.silence_timeout):
+            while chunk := await asyncio.wait_for(body_of(response).read(), upstream.config.silence_timeout):
                 yield chunk
     except NETWORK_FAILURES as error:
         raise UpstreamFault("the connection to the file's provider failed") from error

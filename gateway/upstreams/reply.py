@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from types import TracebackType
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import httpx
 import orjson
@@ -17,7 +17,7 @@ from ..trace import Trace
 from . import attempts
 from .providers.echoes import mask_echoes
 from .providers.errors import UpstreamTimeout
-from .transport.connections import Body
+from .transport.connections import body_of
 from .transport.failures import MALFORMED, NETWORK_FAILURES
 from .transport.framing import Framing
 from .upstream import Payload, Upstream, read_body
@@ -70,7 +70,7 @@ class Reply:
         self._response, self.headers = response, response.headers
         attempts.note_response(self._attempt, response)
         self.content_type: str = response.headers.get("content-type", "")
-        self._read = cast(Body, response.stream).read
+        self._read = body_of(response).read
         if response.status_code == 200:
             return None
         body = _parsed(await self.body())

@@ -4,10 +4,9 @@ import asyncio
 import base64
 import os
 import re
-from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import httpx
 import orjson
@@ -18,7 +17,7 @@ from ..errors import SetupError, UpstreamFault
 from ..limits.pool import Pool
 from .key_file import KeyFile
 from .providers.registry import provider_of
-from .transport.connections import HOSTED_IDLE_SECONDS, IDLE_SECONDS, Connections, authorities
+from .transport.connections import HOSTED_IDLE_SECONDS, IDLE_SECONDS, Connections, authorities, body_of
 from .transport.proxies import proxy_for
 
 MAX_BODY_BYTES = 256 * 2**20
@@ -180,7 +179,7 @@ def _secrets_of(config: UpstreamConfig, proxy: str | None) -> list[str]:
 
 async def read_body(response: httpx.Response) -> bytes:
     body = bytearray()
-    async for chunk in cast(AsyncIterable[bytes], response.stream):
+    async for chunk in body_of(response):
         body += chunk
         if len(body) > MAX_BODY_BYTES:
             raise UpstreamFault(f"the model's answer is larger than {MAX_BODY_BYTES} bytes")

@@ -3,7 +3,7 @@
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from functools import cache, lru_cache
 from io import BytesIO
 from pathlib import Path
@@ -114,12 +114,20 @@ class Body(httpx.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
         self.read = response.content.readany  # gives no bytes at the end
+        self.on_close: Callable[[], None] | None = None
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._response.content.iter_any()
 
     async def aclose(self) -> None:
         self._response.release()
+        if self.on_close:
+            self.on_close()
+
+
+def body_of(response: httpx.Response) -> Body:
+    assert isinstance(response.stream, Body)
+    return response.stream
 
 
 @lru_cache(1024)
