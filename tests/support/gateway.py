@@ -1,12 +1,14 @@
 """A real gateway on a loopback port, with a real store, and the clients to call it."""
 
 import json
+import os
 import socket
 import threading
 import time
 import uuid
 from contextlib import closing, contextmanager
 from functools import cached_property
+from unittest import mock
 
 import httpx
 import uvicorn
@@ -156,7 +158,9 @@ class Deployment:
 
     def run(self, *arguments, status=0, with_errors=False):
         """Runs a `tollway` command and returns its standard output; or, if it is meant to fail, all its output."""
-        result = CliRunner().invoke(cli.main, arguments, env=self.environment, catch_exceptions=False)
+        # Not the runner's `env`: a change to C's environment crashes a thread that libpq is reading it in.
+        with mock.patch("os.environ", os.environ | self.environment):
+            result = CliRunner().invoke(cli.main, arguments, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.output if status or with_errors else result.stdout
 
