@@ -28,7 +28,7 @@ from .stress import STRESS_TRIALS, Harness
 from .waiting import waiting
 from .workloads import COMPARED
 
-TRIALS = STRESS_TRIALS | {"neighbours": neighbours, "calls": calls, "growth": growth}
+TRIALS = STRESS_TRIALS | {"calls": calls, "growth": growth, "neighbours": neighbours}
 WITH_POSTGRES = {"postgres": on_postgres, "features": features, "waiting": waiting}
 _RESTARTED = "TOLLWAY_BENCH_RESTARTED"
 GATEWAYS = {

@@ -87,6 +87,10 @@ COMMANDS = (
     f"statement --month {MONTH} --by key --csv",
     f"revenue --month {MONTH}",
 )
+# Not `ru_maxrss`, which starts at the size of the process that forked.
+_WITH_ITS_PEAK = """import atexit, runpy, sys
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+runpy.run_module("tollway", run_name="__main__")"""
 
 Cost = tuple[float, float]  # seconds of CPU, and MB
 
@@ -133,10 +137,10 @@ def _fetch(gateway: Server, path: str) -> Cost:
 
 
 def _run(gateway: Server, arguments: str) -> Cost:
-    command = [sys.executable, "-m", "tollway", *arguments.split()]
-    quiet = subprocess.DEVNULL
-    child = subprocess.Popen(command, cwd=gateway.folder, env=gateway.environment, stdout=quiet, stderr=quiet)
-    _, child.returncode, used = os.wait4(child.pid, 0)
-    if child.returncode:
+    command = [sys.executable, "-c", _WITH_ITS_PEAK, *arguments.split()]
+    before = os.times()
+    done = subprocess.run(command, cwd=gateway.folder, env=gateway.environment, capture_output=True)
+    if done.returncode:
         raise click.ClickException(f"tollway {arguments} failed")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6
+    seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return seconds, int(done.stderr.partition(b"VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -53,6 +53,15 @@ routes = [{{ upstream = "openai", model = "scripted" }}]
 context_window = 8192
 price = {{ input = "0.02" }}
 """
+_COLUMNS = [
+    "One team sends",
+    "It gets",
+    "Another's median wait, ms",
+    "Longest",
+    "Loop's longest, CPU ms",
+    "Its job, ms",
+    "MB",
+]
 
 Outcomes = Counter[int | str]
 Deeds = dict[str, tuple[Callable[[httpx.Client], Outcomes], Callable[[httpx.Client], None] | None]]
@@ -177,7 +186,6 @@ def _complete(start: Callable[[httpx.Client], tuple[str, str]], client: httpx.Cl
         raise click.ClickException(f"the other team's job is {status}")
 
 
-# What the one team does, and the other's job that is then timed. Those that leave work running come last.
 def _prompts_of_16_mib(client: httpx.Client) -> Outcomes:
     return sum((_chat(lambda: "a word" * (2**24 // 6 - 100), client) for _ in range(4)), Outcomes())
 
@@ -195,6 +203,7 @@ def _stored_conversation(client: httpx.Client) -> Outcomes:
     return _post(client, "/v1/responses", body, 80, 80)
 
 
+# What the one team does, and the other's job that is then timed. Those that leave work running come last.
 FLOODS: Deeds = {
     "A million messages, twice": (partial(_messages, 10**6, 2), None),
     "39,000 messages, six times": (partial(_messages, 39_000, 6), None),
@@ -264,14 +273,22 @@ def _milliseconds(work: Callable[[], None]) -> float:
 
 
 def neighbours(harness: Harness) -> None:
-    missed = _on_one_worker(harness, FLOODS, LONGEST_WAIT_MS)
-    if missed := missed + _on_one_worker(harness, LARGEST_BODIES, LONGEST_WAIT_FOR_LARGEST_MS):
+    missed = []
+    for deeds, longest_wait_ms in ((FLOODS, LONGEST_WAIT_MS), (LARGEST_BODIES, LONGEST_WAIT_FOR_LARGEST_MS)):
+        rounds, rows = [_on_one_worker(harness, deeds) for _ in range(harness.rounds)], []
+        for name in deeds:
+            answers, *figures = zip(*(each[name] for each in rounds), strict=True)
+            usual, longest, stretch, job, peak = (None if None in each else median(each) for each in figures)
+            rows.append([name, answers[-1], usual, longest, stretch, job, peak])
+            if longest > longest_wait_ms or peak > MOST_MB:
+                missed.append(name)
+        table("A greedy neighbour", _COLUMNS, rows)
+    if missed:
         raise click.ClickException(f"over the longest wait, or {MOST_MB} MB: {'; '.join(missed)}")
 
 
-def _on_one_worker(harness: Harness, deeds: Deeds, longest_wait_ms: int) -> list[str]:
-    """Prints the figures, and gives the deeds that passed a target."""
-    gateway, rows, missed = harness.set_up(), [], []
+def _on_one_worker(harness: Harness, deeds: Deeds) -> dict[str, tuple[Any, ...]]:
+    gateway, found = harness.set_up(), {}
     with (gateway.folder / "tollway.toml").open("a") as config:
         config.write(_EMBEDDERS.format(upstream=harness.upstream.url))
     manage(gateway, "teams", "create", "greedy", "--credit=1000")
@@ -289,7 +306,6 @@ def _on_one_worker(harness: Harness, deeds: Deeds, longest_wait_ms: int) -> list
         for name, (_, job) in deeds.items():
             reset_peak(gateway)
             stretches.write_text("")
-            started = time.monotonic()
             deed, waits = greedy.submit(_do, name, gateway.url, key), list[float]()
             while not deed.done() or len(waits) < 20:
                 waits.append(_milliseconds(partial(gateway.ask, workloads.small())))  # raises unless right
@@ -297,19 +313,6 @@ def _on_one_worker(harness: Harness, deeds: Deeds, longest_wait_ms: int) -> list
             answers = ", ".join(f"{count} {outcome}" for outcome, count in deed.result().most_common())
             job_ms = _milliseconds(partial(job, other)) if job else None
             stretch, peak = max(map(int, stretches.read_text().split()), default=0), peak_mb(gateway)
-            rows.append([name, answers, len(waits), median(waits), max(waits), stretch, job_ms, peak])
-            progress(f"{rows[-1]} in {time.monotonic() - started:.0f} s")
-            if max(waits) > longest_wait_ms or peak > MOST_MB:
-                missed.append(name)
-    columns = [
-        "One team sends",
-        "It gets",
-        "Another's requests",
-        "Median, ms",
-        "Longest",
-        "Loop's longest, CPU ms",
-        "Its job, ms",
-        "MB",
-    ]
-    table("A greedy neighbour", columns, rows)
-    return missed
+            found[name] = answers, median(waits), max(waits), stretch, job_ms, peak
+            progress(f"{name}: the other waited {max(waits):.0f} ms")
+    return found

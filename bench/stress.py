@@ -23,7 +23,7 @@ from .workloads import KB, Workload
 STREAMS = 1000
 LOG_ROWS = 1_000_000
 STAGES, ANSWERED, HANG_UPS = 10, 19_400, 600  # 200,000 requests in all
-IDLE = 6  # seconds after which no upstream connection is kept
+IDLE = 9  # seconds after which no upstream connection is kept: aiohttp sweeps them only every 4
 
 
 @dataclass

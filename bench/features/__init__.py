@@ -25,6 +25,7 @@ from .cases import CASES, Rig, pair
 from .conversations import DIALECTS
 
 APART = 30  # seconds between two calls to a hosted provider
+AT_LEAST = 0.25  # seconds for each figure, since a quick use varies severalfold
 KINDS = {  # a model of each name is on an upstream of that kind
     "chat": "openai-compatible",
     "openai": "openai",
@@ -142,8 +143,8 @@ def _judge(path: str, body: object) -> object:
 
 def _cpu_ms(rig: Rig, use: Callable[[], object], rounds: int) -> float:
     """The median of one use at a time."""
-    readings = [rig.gateway.cpu_seconds()]
-    for _ in range(rounds):
+    readings, until = [rig.gateway.cpu_seconds()], time.monotonic() + AT_LEAST
+    while len(readings) <= rounds or time.monotonic() < until:
         use()
         readings.append(rig.gateway.cpu_seconds())
     rig.upstream.requests.clear()  # it would keep every one
