@@ -13,7 +13,7 @@ from tests.support.batches import ENDED, counts, numbered, results, run, start
 from tests.support.encodings import fill_tiktoken_cache
 from tests.support.gateway import config_for
 from tests.support.process import ProcessDeployment
-from tests.support.upstream import Reply, ScriptedUpstream
+from tests.support.upstream import Reply, ScriptedUpstream, Tokens
 
 WARM_UP = 500
 READINGS = 5
@@ -55,7 +55,7 @@ def measure(gateway: ProcessDeployment, upstream: ScriptedUpstream, lines: int) 
 @click.argument("lines", type=click.IntRange(READINGS, 100_000))
 def main(lines: int) -> None:
     upstream = ScriptedUpstream()
-    upstream.default = Reply("word " * 200)
+    upstream.default = Reply("word " * 200, usage=Tokens(260, 200))  # an unlikely usage would be counted
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         running.callback(upstream.stop)
         fill_tiktoken_cache(Path(folder))

@@ -79,7 +79,7 @@ def small_messages() -> Workload:
 
 
 def turn() -> Workload:
-    """A coding agent's: 423 KB with 120 calls to its own provider, answered by a stream."""
+    """A coding agent's: over 400 KB with 120 calls to its own provider, answered by a stream."""
     fields = _as_messages(_Session(423 * KB, calls=120))
     fields["messages"][-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}
     body = _body(CLAUDE, **fields, stream=True)
