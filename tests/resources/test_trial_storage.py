@@ -86,6 +86,7 @@ def test_all_that_a_trial_stored_goes_when_it_expires(deployment, upstream, stor
     assert all(count(deployment, table) > before[table] for table in TABLES)
 
     expire(deployment)
+    eventually(lambda: count(deployment, "jobs") == before["jobs"])  # a stopped run has a row until it ends
     assert {table: count(deployment, table) for table in TABLES} == before
     if store_kind == "sqlite":
         eventually(lambda: len(list(deployment.data.glob("blobs/*"))) == 2)
