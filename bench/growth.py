@@ -18,7 +18,7 @@ from . import servers
 from .books import SHOP, SMALL_TEAM, Size, fill
 from .report import progress, table
 from .servers import Server
-from .stress import Harness, peak_mb, reset_peak
+from .stress import Harness, peak_mb, peak_mb_in, reset_peak
 
 LARGE = Size(1_000_000, 5_000, 50_000)
 SIZES = {
@@ -143,4 +143,4 @@ def _run(gateway: Server, arguments: str) -> Cost:
     if done.returncode:
         raise click.ClickException(f"tollway {arguments} failed")
     seconds = sum(os.times()[2:4]) - sum(before[2:4])
-    return seconds, int(done.stderr.partition(b"VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return seconds, peak_mb_in(done.stderr.decode())

@@ -156,7 +156,11 @@ def reset_peak(server: Server) -> float:
 
 
 def peak_mb(server: Server) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return peak_mb_in(Path(f"/proc/{server.process.pid}/status").read_text())
+
+
+def peak_mb_in(status: str) -> float:
+    """From the text of a process's /proc/PID/status."""
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
